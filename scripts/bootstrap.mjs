@@ -1,0 +1,76 @@
+// Usage: bootstrap.mjs [TOOLSET...] -- COMMAND [ARGUMENT...]
+// Installs whatever COMMAND needs that is missing, then runs it. Must itself run on Node 20 with no dependencies.
+import { spawn, spawnSync } from "node:child_process";
+import { createHash } from "node:crypto";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { delimiter, dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+const DEVELOPMENT_NODE_MAJOR = 24;
+const root = dirname(dirname(fileURLToPath(import.meta.url)));
+
+function say(text) {
+  console.error(`bootstrap: ${text}`);
+}
+
+function fail(text) {
+  say(text);
+  process.exit(1);
+}
+
+function run(program, args) {
+  const { status } = spawnSync(program, args, { cwd: root, stdio: ["ignore", 2, 2] });
+  if (status !== 0) fail(`"${program} ${args[0]}" failed; mend the error above and run the same command again`);
+}
+
+/** The stamp is written last, so that an interrupted install starts over. */
+function installOnce(folder, pinsPath, install) {
+  const stampPath = join(folder, ".installed");
+  const digest = createHash("sha256").update(readFileSync(pinsPath)).digest("hex");
+  if (existsSync(stampPath) && readFileSync(stampPath, "utf8") === digest) return;
+  install();
+  writeFileSync(stampPath, digest);
+}
+
+function findConda() {
+  const candidates = [process.env.MAMBA_EXE, "micromamba", "mamba", process.env.CONDA_EXE, "conda"];
+  return (
+    candidates.find((name) => name && spawnSync(name, ["--version"]).status === 0) ??
+    fail("install micromamba, mamba or conda (https://mamba.readthedocs.io), which fetches the pinned tools")
+  );
+}
+
+function addToPath(folder) {
+  process.env.PATH = `${folder}${delimiter}${process.env.PATH}`;
+}
+
+function useToolset(name) {
+  const prefix = join(root, ".tools", name);
+  const pinsPath = join(root, "scripts", "tools", `${name}.txt`);
+  installOnce(prefix, pinsPath, () => {
+    const conda = findConda();
+    const pins = readFileSync(pinsPath, "utf8").trim().split(/\s+/);
+    say(`installing ${pins.join(", ")} from conda-forge into .tools/${name} (first run only)`);
+    rmSync(prefix, { recursive: true, force: true });
+    run(conda, ["create", "-y", "-q", "-p", prefix, "--override-channels", "-c", "conda-forge", ...pins]);
+  });
+  addToPath(join(prefix, "bin"));
+}
+
+const words = process.argv.slice(2);
+const divider = words.indexOf("--");
+const [program, ...args] = words.slice(divider + 1);
+
+if (Number.parseInt(process.versions.node, 10) < DEVELOPMENT_NODE_MAJOR) useToolset("node");
+for (const name of words.slice(0, divider)) useToolset(name);
+installOnce(join(root, "node_modules"), join(root, "package-lock.json"), () => {
+  say("installing the npm dependencies (first run only)");
+  run("npm", ["ci", "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"]);
+});
+addToPath(join(root, "node_modules", ".bin"));
+
+const child = spawn(program, args, { cwd: root, stdio: "inherit" });
+// Outlive the command, which needs a moment to stop the lab's servers.
+for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => child.kill(signal));
+child.on("error", (error) => fail(`cannot run ${program}: ${error.message}`));
+child.on("exit", (code) => process.exit(code ?? 1));
