@@ -1,0 +1,29 @@
+import { validate } from "../errors.ts";
+import { ACCOUNT, type Service } from "../model/types.ts";
+import type { World } from "../model/world.ts";
+import { classicActions, targetGroupActions } from "./balancers.ts";
+import { ec2Actions } from "./ec2.ts";
+import { groupActions } from "./groups.ts";
+import { hookActions } from "./hooks.ts";
+import { instanceActions } from "./instances.ts";
+import { refreshActions } from "./refreshes.ts";
+
+const ACTIONS: Record<Service, Record<string, (world: World, input: never) => unknown>> = {
+  autoscaling: { ...groupActions, ...hookActions, ...instanceActions, ...refreshActions },
+  ec2: ec2Actions,
+  elbv2: targetGroupActions,
+  elb: classicActions,
+  sts: {
+    GetCallerIdentity: () => ({ Account: ACCOUNT, UserId: "lab", Arn: `arn:aws:sts::${ACCOUNT}:assumed-role/lab/lab` }),
+  },
+};
+
+/** Both directions are copied, so that a caller never shares an object with the model. */
+export function dispatch(world: World, service: Service, action: string, input: object) {
+  validate(
+    Object.hasOwn(ACTIONS[service] ?? {}, action),
+    `The simulator has no action ${service}:${action}`,
+    "InvalidAction",
+  );
+  return structuredClone(ACTIONS[service][action](world, structuredClone(input) as never) ?? {});
+}
