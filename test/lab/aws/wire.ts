@@ -38,8 +38,9 @@ function pathOf(service: Service, key: string) {
   );
 }
 
-function typed(name: string, text: string) {
-  if (text === "" && LISTS.test(name)) return [];
+function typed(path: string[], text: string) {
+  if (text === "" && LISTS.test(path.at(-1) ?? "")) return [];
+  const name = path.findLast((step) => !isIndex(step)) ?? "";
   if (NUMBERS.test(name)) return Number(text);
   return BOOLEANS.test(name) ? text === "true" : text;
 }
@@ -53,7 +54,7 @@ export function decodeInput(service: Service, form: URLSearchParams) {
     let parent = input;
     for (const [at, step] of path.entries()) {
       const slot = isIndex(step) ? Number(step) - 1 : step;
-      if (at === path.length - 1) parent[slot] = typed(path.findLast((name) => !isIndex(name)) ?? "", text);
+      if (at === path.length - 1) parent[slot] = typed(path, text);
       else parent[slot] ??= isIndex(path[at + 1]) ? [] : {};
       parent = parent[slot] as Record<string, unknown>;
     }

@@ -36,7 +36,7 @@ function passHooks(
   const hooks = hooksFor(world.group(instance.groupName), transition);
   if (!hooks.length) return done("CONTINUE");
   const state = instance.state;
-  updateActivity(instance, transition === LAUNCHING ? "MidLifecycleAction" : "MidTerminatingLifecycleAction", 60);
+  updateActivity(instance, "MidLifecycleAction", 60);
   setState(world, instance, `${state}:Wait`);
   const proceed = (result: Result) => {
     updateActivity(instance, "InProgress", 80);

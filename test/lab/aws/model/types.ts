@@ -159,6 +159,7 @@ export interface CloudEvents {
   launched: [Instance];
   /** Every boot: the first, out of a warm pool, and after a root volume replacement. */
   poweredOn: [Instance];
+  /** A stopped instance gets a second one, `terminated`, when it goes for good. */
   poweredOff: [Instance, PowerOffReason];
   stateChanged: [Instance];
   hookOpened: [HookEvent];
