@@ -1,0 +1,73 @@
+import { createReadStream, existsSync, statSync } from "node:fs";
+import { text } from "node:stream/consumers";
+import type { KubeObject } from "./api.ts";
+
+export const ADMIN_USER = "lab";
+export const OPERATOR_USER = "operator";
+export const CONTROLLER_USER = "system:serviceaccount:default:lastcall";
+
+/** Everything that the product does is logged, and so is every version of every Node, whoever wrote it. */
+export const AUDIT_POLICY = {
+  apiVersion: "audit.k8s.io/v1",
+  kind: "Policy",
+  omitStages: ["RequestReceived"],
+  omitManagedFields: true,
+  rules: [
+    { level: "RequestResponse", verbs: ["create", "update", "patch"], resources: [{ resources: ["nodes"] }] },
+    { level: "None", users: [ADMIN_USER, "system:apiserver", "system:anonymous"] },
+    { level: "Request", resources: [{ resources: ["pods/eviction"] }] },
+    { level: "Metadata" },
+  ],
+};
+
+export type Call = {
+  user: string;
+  verb: string;
+  /** With its subresource, as in `pods/eviction`. */
+  resource: string;
+  name: string | undefined;
+  uri: string;
+  status: number;
+  atMs: number;
+  request: KubeObject;
+  response: KubeObject;
+};
+
+export class AuditLog {
+  readonly path: string;
+  #offset = 0;
+
+  constructor(path: string) {
+    this.path = path;
+  }
+
+  /** The calls since the last reset. A watch counts once, when it starts. */
+  async calls(filter: Partial<Call> = {}): Promise<Call[]> {
+    const lines = (await text(createReadStream(this.path, { start: this.#offset }))).split("\n").slice(0, -1);
+    return lines
+      .filter((line) => line.startsWith('{"kind":"Event"'))
+      .map((line) => JSON.parse(line))
+      .filter(({ verb, stage }) => stage === (verb === "watch" ? "ResponseStarted" : "ResponseComplete"))
+      .map(toCall)
+      .filter((call) => Object.entries(filter).every(([key, value]) => call[key as keyof Call] === value));
+  }
+
+  reset() {
+    this.#offset = existsSync(this.path) ? statSync(this.path).size : 0;
+  }
+}
+
+function toCall(entry: KubeObject): Call {
+  const { resource, subresource, name } = entry.objectRef ?? {};
+  return {
+    user: entry.user.username,
+    verb: entry.verb,
+    resource: [resource, subresource].filter(Boolean).join("/"),
+    name,
+    uri: entry.requestURI,
+    status: entry.responseStatus?.code,
+    atMs: Date.parse(entry.requestReceivedTimestamp),
+    request: entry.requestObject,
+    response: entry.responseObject,
+  };
+}

@@ -1,0 +1,97 @@
+import { sleep, until } from "../support/until.ts";
+import { type Api, editTaints, type KubeObject, nodePath } from "./api.ts";
+import type { ControlPlane } from "./control-plane.ts";
+import { Kubelet } from "./kubelet.ts";
+import { Mirror } from "./mirror.ts";
+import { isServing } from "./pods.ts";
+
+const RBAC = "rbac.authorization.k8s.io";
+const EVERYTHING = [{ apiGroups: ["*"], resources: ["*"], verbs: ["*"] }];
+
+// Collections go by their names in etcd. Owners are erased first, so that they do not replace their pods.
+const OWNERS = ["deployments", "replicasets", "daemonsets", "statefulsets", "jobs"];
+const BELONGINGS = [
+  ...["pods", "minions", "poddisruptionbudgets", "controllerrevisions", "horizontalpodautoscalers", "events"],
+  ...["persistentvolumes", "persistentvolumeclaims", "volumeattachments", "storageclasses"],
+  ...["leases/default", "configmaps/default"],
+];
+
+/** The running cluster as a test sees it. Reads come from watches, so wait for what you expect with `until`. */
+export class Cluster {
+  readonly api: Api;
+  readonly pods: Mirror;
+  readonly nodes: Mirror;
+  readonly kubelet: Kubelet;
+  readonly #plane: ControlPlane;
+  controllerToken = "";
+
+  constructor(plane: ControlPlane) {
+    this.#plane = plane;
+    this.api = plane.api;
+    this.pods = new Mirror(this.api, "/api/v1/pods");
+    this.nodes = new Mirror(this.api, "/api/v1/nodes");
+    this.kubelet = new Kubelet(this.api, this.pods);
+  }
+
+  /** The controller signs in as a real service account, which may do anything until `grant` says otherwise. */
+  async createControllerAccount() {
+    const metadata = { name: "lastcall" };
+    await this.api.create({ apiVersion: "v1", kind: "ServiceAccount", metadata });
+    await this.api.create({ apiVersion: `${RBAC}/v1`, kind: "ClusterRole", metadata, rules: EVERYTHING });
+    await this.api.create({
+      apiVersion: `${RBAC}/v1`,
+      kind: "ClusterRoleBinding",
+      metadata,
+      roleRef: { apiGroup: RBAC, kind: "ClusterRole", name: "lastcall" },
+      subjects: [{ kind: "ServiceAccount", name: "lastcall", namespace: "default" }],
+    });
+    const request = { spec: { expirationSeconds: 7 * 24 * 3600 } };
+    const { status } = await this.api.post("/api/v1/namespaces/default/serviceaccounts/lastcall/token", request);
+    this.controllerToken = status.token;
+  }
+
+  /** Replaces the controller's RBAC rules. */
+  async grant(rules: KubeObject[] = EVERYTHING) {
+    await this.api.patch(`/apis/${RBAC}/v1/clusterroles/lastcall`, { rules });
+  }
+
+  podsOn = (node: string) => this.pods.all().filter((pod) => pod.spec.nodeName === node);
+  podsOf = (app: string) => this.pods.all().filter((pod) => pod.metadata.labels?.app === app);
+  readyCount = (app: string) => this.podsOf(app).filter(isServing).length;
+
+  /** The Kubernetes Events about a node. */
+  events = (node: string) => this.api.list(`/api/v1/events?fieldSelector=involvedObject.name=${node}`);
+
+  taint(node: string, taint: { key: string; effect: string; value?: string }) {
+    return editTaints(this.api, node, (taints) => [...taints, taint]);
+  }
+
+  async cordon(node: string) {
+    await this.api.patch(nodePath(node), { spec: { unschedulable: true } });
+  }
+
+  async markReady(node: string) {
+    const conditions = [{ type: "Ready", status: "True", reason: null, lastTransitionTime: new Date().toISOString() }];
+    await this.api.patch(`${nodePath(node)}/status`, { status: { conditions } });
+    await editTaints(this.api, node, (taints) => taints.filter(({ key }) => !/\/(not-ready|unreachable)$/.test(key)));
+  }
+
+  async reset() {
+    if (!this.#plane.isUp) await this.#plane.startApiServer();
+    await Promise.all([this.grant(), this.#plane.erase(OWNERS)]);
+    do await sleep(40);
+    while (await this.#plane.erase([...OWNERS, ...BELONGINGS]));
+    await until(async () => {
+      if (this.pods.all().length + this.nodes.all().length === 0) return true;
+      await this.#plane.erase([...OWNERS, ...BELONGINGS]);
+    });
+    this.kubelet.reset();
+    this.#plane.audit.reset();
+  }
+
+  stop() {
+    this.pods.stop();
+    this.nodes.stop();
+    this.kubelet.reset();
+  }
+}

@@ -1,0 +1,167 @@
+import { randomUUID } from "node:crypto";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { Child } from "../support/child.ts";
+import { freePort } from "../support/ports.ts";
+import { Api } from "./api.ts";
+import { ADMIN_USER, AUDIT_POLICY, AuditLog, OPERATOR_USER } from "./audit.ts";
+
+// With no node lifecycle controller, a Node stays Ready without a single heartbeat.
+const CONTROLLERS = [
+  "deployment-controller",
+  "replicaset-controller",
+  "daemonset-controller",
+  "statefulset-controller",
+  "job-controller",
+  "disruption-controller",
+  "garbage-collector-controller",
+  "persistentvolume-binder-controller",
+];
+const GO_ENV = { GOGC: "300" };
+
+/** Real etcd, kube-apiserver, kube-scheduler and kube-controller-manager, on loopback. */
+export class ControlPlane {
+  url = "";
+  certificate = "";
+  key = "";
+  api!: Api;
+  readonly audit: AuditLog;
+  readonly adminToken = randomUUID();
+  readonly operatorToken = randomUUID();
+  readonly #folder: string;
+  #etcdUrl = "";
+  #etcd?: Child;
+  #apiServer?: Child;
+  #managers: Child[] = [];
+
+  constructor(folder: string) {
+    this.#folder = folder;
+    this.audit = new AuditLog(this.#path("audit.log"));
+  }
+
+  get isUp() {
+    return this.#apiServer?.isRunning === true;
+  }
+
+  async start() {
+    this.url = `https://127.0.0.1:${await freePort()}`;
+    await Promise.all([this.#startEtcd(), this.#writeCredentials()]);
+    this.api = new Api(this.url, this.certificate, this.adminToken);
+    await this.startApiServer();
+  }
+
+  /** Starts the scheduler and the controller manager afresh too, to skip their long backoff after an outage. */
+  async startApiServer() {
+    this.#apiServer = new Child("kube-apiserver", this.#apiServerFlags(), GO_ENV);
+    await this.#apiServer.until(() => this.api.get("/readyz"));
+    await this.#apiServer.until(() => this.api.get("/api/v1/namespaces/default"));
+    const shared = [
+      `--kubeconfig=${this.writeKubeconfig("admin", this.adminToken)}`,
+      ...["--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=1000"],
+    ];
+    this.#managers = [
+      new Child("kube-scheduler", shared, GO_ENV),
+      new Child("kube-controller-manager", [...shared, `--controllers=${CONTROLLERS}`], GO_ENV),
+    ];
+  }
+
+  /** An outage: connections are reset and refused until `startApiServer`. Nothing stored is lost. */
+  async stopApiServer() {
+    await Promise.all([this.#apiServer, ...this.#managers].map((child) => child?.kill()));
+  }
+
+  async restartApiServer() {
+    await this.stopApiServer();
+    await this.startApiServer();
+  }
+
+  async stop() {
+    await Promise.all([this.stopApiServer(), this.#etcd?.kill()]);
+    this.api?.close();
+  }
+
+  /** Deletes whole collections in one etcd transaction, past finalizers and grace periods. True if any had objects. */
+  async erase(collections: string[]): Promise<boolean> {
+    const key = (text: string) => Buffer.from(`/registry/${text}`).toString("base64");
+    // "0" is the byte after "/", so the range is exactly the prefix.
+    const success = collections.map((name) => ({
+      request_delete_range: { key: key(`${name}/`), range_end: key(`${name}0`) },
+    }));
+    const response = await fetch(`${this.#etcdUrl}/v3/kv/txn`, { method: "POST", body: JSON.stringify({ success }) });
+    const answer = await response.text();
+    if (!response.ok) throw new Error(`etcd refused to erase ${collections}: ${answer}`);
+    return answer.includes('"deleted"');
+  }
+
+  writeKubeconfig(name: string, token: string, server = this.url): string {
+    return this.#write(`${name}.kubeconfig`, {
+      apiVersion: "v1",
+      kind: "Config",
+      "current-context": "lab",
+      clusters: [{ name: "lab", cluster: { server, "certificate-authority": this.#path("tls.crt") } }],
+      users: [{ name, user: { token } }],
+      contexts: [{ name: "lab", context: { cluster: "lab", user: name, namespace: "default" } }],
+    });
+  }
+
+  async #startEtcd() {
+    this.#etcdUrl = `http://127.0.0.1:${await freePort()}`;
+    const peerUrl = `http://127.0.0.1:${await freePort()}`;
+    this.#etcd = new Child("etcd", [
+      `--data-dir=${this.#path("etcd")}`,
+      `--listen-client-urls=${this.#etcdUrl}`,
+      `--advertise-client-urls=${this.#etcdUrl}`,
+      `--listen-peer-urls=${peerUrl}`,
+      `--initial-advertise-peer-urls=${peerUrl}`,
+      `--initial-cluster=default=${peerUrl}`,
+      "--unsafe-no-fsync",
+    ]);
+    await this.#etcd.until(async () => (await fetch(`${this.#etcdUrl}/health`)).ok);
+  }
+
+  async #writeCredentials() {
+    const { code, stderr } = await new Child("openssl", [
+      ..."req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 30 -subj /CN=lab".split(" "),
+      ...["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", this.#path("tls.key"), "-out", this.#path("tls.crt")],
+    ]).exited;
+    if (code !== 0) throw new Error(`openssl could not make the lab's certificate: ${stderr}`);
+    this.certificate = readFileSync(this.#path("tls.crt"), "utf8");
+    this.key = readFileSync(this.#path("tls.key"), "utf8");
+    const rows = [
+      `${this.adminToken},${ADMIN_USER},1,system:masters`,
+      `${this.operatorToken},${OPERATOR_USER},2,system:masters`,
+    ];
+    writeFileSync(this.#path("tokens.csv"), rows.join("\n"));
+  }
+
+  #apiServerFlags() {
+    return [
+      `--etcd-servers=${this.#etcdUrl}`,
+      "--bind-address=127.0.0.1",
+      "--advertise-address=127.0.0.1",
+      `--secure-port=${new URL(this.url).port}`,
+      "--endpoint-reconciler-type=none",
+      "--service-cluster-ip-range=10.96.0.0/16",
+      `--tls-cert-file=${this.#path("tls.crt")}`,
+      `--tls-private-key-file=${this.#path("tls.key")}`,
+      `--token-auth-file=${this.#path("tokens.csv")}`,
+      "--authorization-mode=RBAC",
+      "--service-account-issuer=lab",
+      `--service-account-key-file=${this.#path("tls.crt")}`,
+      `--service-account-signing-key-file=${this.#path("tls.key")}`,
+      "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+      `--audit-policy-file=${this.#write("audit-policy.json", AUDIT_POLICY)}`,
+      `--audit-log-path=${this.audit.path}`,
+      "--audit-log-maxsize=100000",
+    ];
+  }
+
+  #path(name: string) {
+    return join(this.#folder, name);
+  }
+
+  #write(name: string, content: object) {
+    writeFileSync(this.#path(name), JSON.stringify(content));
+    return this.#path(name);
+  }
+}

@@ -1,0 +1,151 @@
+import { EventEmitter } from "node:events";
+import { until } from "../support/until.ts";
+import { collectionPath, type KubeObject } from "./api.ts";
+import type { Cluster } from "./cluster.ts";
+import { BEHAVIOUR_ANNOTATION, type Behaviour, isServing } from "./pods.ts";
+
+export type PodOptions = Behaviour & {
+  graceSeconds?: number;
+  cpu?: string;
+  annotations?: Record<string, string>;
+  /** Merged into the pod's spec: volumes, tolerations, priorityClassName and so on. */
+  spec?: KubeObject;
+};
+export type Budget = { minAvailable?: number | string; maxUnavailable?: number | string };
+export type AppOptions = PodOptions & {
+  /** One replica starts on each of these nodes, Ready at once. Replacements go wherever the scheduler likes. */
+  on?: string[];
+  /** Leaves even the first placement to the scheduler. */
+  replicas?: number;
+  budget?: Budget;
+};
+
+/** Makes workloads, and resolves when each has settled. Pods carry the label `app: <name>`. */
+export class Workloads extends EventEmitter<{ app: [name: string, replicas: number]; budget: [string, Budget] }> {
+  readonly #cluster: Cluster;
+
+  constructor(cluster: Cluster) {
+    super();
+    this.#cluster = cluster;
+  }
+
+  async deployment(name: string, options: AppOptions) {
+    const spec = { ...selecting(name, options), replicas: replicasOf(options) };
+    if (options.on) {
+      // A template cannot place pods without pinning their replacements too. So the pods come first, a ReplicaSet
+      // adopts them, and the Deployment adopts that.
+      const labels = { app: name, "pod-template-hash": "first" };
+      await this.#place(name, options, labels);
+      const template = { ...spec.template, metadata: { ...spec.template.metadata, labels } };
+      const replicaSet = { ...spec, selector: { matchLabels: labels }, template };
+      await this.#own("ReplicaSet", { name: `${name}-first`, labels }, replicaSet);
+    }
+    await this.#own("Deployment", { name }, spec);
+    await this.#settle(name, options);
+  }
+
+  async statefulSet(name: string, options: AppOptions) {
+    await this.#place(name, options, { app: name });
+    const policies = { updateStrategy: { type: "OnDelete" }, podManagementPolicy: "Parallel" };
+    await this.#own(
+      "StatefulSet",
+      { name },
+      { ...selecting(name, options), replicas: replicasOf(options), ...policies },
+    );
+    await this.#settle(name, options);
+  }
+
+  async daemonSet(name: string, options: PodOptions = {}) {
+    await this.#own("DaemonSet", { name }, selecting(name, options));
+    await this.#untilStarted(name, this.#cluster.nodes.all().length, options);
+  }
+
+  /** A pod with no owner, unless `metadata` gives it one. */
+  async pod(name: string, options: PodOptions & { on: string; metadata?: KubeObject }): Promise<KubeObject> {
+    const { metadata, spec } = templateFor(name, options);
+    const created = await this.#cluster.api.create({
+      apiVersion: "v1",
+      kind: "Pod",
+      metadata: { name, ...metadata, ...options.metadata },
+      spec: { ...spec, nodeName: options.on },
+    });
+    return until(() => {
+      const pod = this.#cluster.pods.get(created.metadata.uid);
+      return hasStarted(pod, options) && pod;
+    });
+  }
+
+  /** A Job with one pod, which succeeds after `runMs`. */
+  async job(name: string, options: PodOptions & { on: string }) {
+    const template = templateFor(name, { ...options, spec: { restartPolicy: "Never", nodeName: options.on } });
+    await this.#cluster.api.create({ apiVersion: "batch/v1", kind: "Job", metadata: { name }, spec: { template } });
+    await this.#untilStarted(name, 1, options);
+  }
+
+  /** Creates or changes a PodDisruptionBudget, and waits until its status has caught up. */
+  async budget(app: string, budget: Budget, name = app) {
+    const { api } = this.#cluster;
+    const spec = { selector: { matchLabels: { app } }, ...budget };
+    const object = { apiVersion: "policy/v1", kind: "PodDisruptionBudget", metadata: { name }, spec };
+    const path = `${collectionPath(object)}/${name}`;
+    this.emit("budget", app, budget);
+    const exists = (await api.list(collectionPath(object))).some(({ metadata }) => metadata.name === name);
+    await (exists
+      ? api.patch(path, { spec: { minAvailable: null, maxUnavailable: null, ...budget } })
+      : api.create(object));
+    await until(async () => {
+      const { metadata, status } = await api.get(path);
+      const isCurrent = status.observedGeneration === metadata.generation;
+      return exists
+        ? isCurrent
+        : isCurrent && status.expectedPods > 0 && status.currentHealthy === this.#cluster.readyCount(app);
+    });
+  }
+
+  #place(name: string, options: AppOptions, labels: Record<string, string>) {
+    const place = (on: string, index: number) =>
+      this.pod(`${name}-${index}`, { ...options, on, startMs: 0, metadata: { labels } });
+    return Promise.all((options.on ?? []).map(place));
+  }
+
+  async #own(kind: string, metadata: KubeObject, spec: KubeObject) {
+    const object = { apiVersion: "apps/v1", kind, metadata, spec };
+    await this.#cluster.api.create(object);
+    const path = `${collectionPath(object)}/${metadata.name}`;
+    await until(async () => (await this.#cluster.api.get(path)).status.observedGeneration, { what: path });
+  }
+
+  async #settle(name: string, options: AppOptions) {
+    await this.#untilStarted(name, replicasOf(options), options);
+    this.emit("app", name, replicasOf(options));
+    if (options.budget) await this.budget(name, options.budget);
+  }
+
+  #untilStarted(name: string, count: number, options: PodOptions) {
+    const isSettled = (pods: KubeObject[]) =>
+      pods.length === count && pods.every((pod) => pod.metadata.ownerReferences && hasStarted(pod, options));
+    return until(() => isSettled(this.#cluster.podsOf(name)), { what: `${count} pods of ${name} to start` });
+  }
+}
+
+const replicasOf = ({ on, replicas }: AppOptions) => on?.length ?? replicas ?? 1;
+
+const hasStarted = (pod: KubeObject, { fault, runMs }: Behaviour) =>
+  pod && (fault || runMs !== undefined ? pod.status.containerStatuses : isServing(pod));
+
+const selecting = (app: string, options: PodOptions) => ({
+  selector: { matchLabels: { app } },
+  template: templateFor(app, options),
+});
+
+function templateFor(app: string, { startMs, stopMs, runMs, fault, ...options }: PodOptions) {
+  const behaviour = JSON.stringify({ startMs, stopMs, runMs, fault });
+  return {
+    metadata: { labels: { app }, annotations: { [BEHAVIOUR_ANNOTATION]: behaviour, ...options.annotations } },
+    spec: {
+      terminationGracePeriodSeconds: options.graceSeconds ?? 30,
+      containers: [{ name: "main", image: "stand-in", resources: { requests: { cpu: options.cpu ?? "50m" } } }],
+      ...options.spec,
+    },
+  };
+}

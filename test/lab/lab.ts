@@ -1,0 +1,203 @@
+import { type GroupOptions, type HookOptions, REGION } from "./aws/cloud.ts";
+import { Controller, Lastcall } from "./controller.ts";
+import { type Interceptor, startGateway } from "./kube/gateway.ts";
+import { Workloads } from "./kube/workloads.ts";
+import { type Machine, Machines, type NodeOptions } from "./machines.ts";
+import { Observer } from "./observer/observer.ts";
+import { PostOffice } from "./post-office.ts";
+import { Queue } from "./queue.ts";
+import type { Servers } from "./servers.ts";
+import { Child, type Env } from "./support/child.ts";
+import { freePort } from "./support/ports.ts";
+import { until } from "./support/until.ts";
+
+export const CLUSTER_NAME = "c1";
+export const CLUSTER_TAG = `kubernetes.io/cluster/${CLUSTER_NAME}`;
+export const CONTROLLER_KEY_ID = "LABCONTROLLER";
+export const OPERATOR_KEY_ID = "LABOPERATOR";
+
+export type ControllerOptions = {
+  flags?: string[];
+  env?: Env;
+  /** Passed as `--settle`, and held against the product by the observer. */
+  settleMs?: number;
+  /** Sees each of the controller's Kubernetes requests first. */
+  intercept?: Interceptor;
+};
+
+/** An empty account and an empty cluster, with an observer watching both. */
+export class Lab {
+  readonly servers: Servers;
+  readonly cloud: Servers["cloud"];
+  readonly cluster: Servers["cluster"];
+  readonly plane: Servers["plane"];
+  readonly queue: Queue;
+  readonly post: PostOffice;
+  readonly machines: Machines;
+  readonly apps: Workloads;
+  readonly observer: Observer;
+  readonly controllers: Controller[] = [];
+  /** Which hooks the product may answer. Change these along with `--group-tag` and `--hook-name`. */
+  readonly ownership = { tag: CLUSTER_TAG, hookNames: ["lastcall-drain", "lastcall-ready"] };
+  readonly #cleanups: (() => unknown)[] = [];
+  readonly #terms = {
+    settleMs: 0,
+    accessKeyId: CONTROLLER_KEY_ID,
+    isOurs: (group: string, hook: string) => this.#isOurs(group, hook),
+    isControllerRunning: () => this.controllers.some((controller) => controller.isRunning),
+  };
+
+  static async open(servers: Servers) {
+    return new Lab(servers, await Queue.create(servers.motoUrl));
+  }
+
+  private constructor(servers: Servers, queue: Queue) {
+    const { cloud, cluster, plane } = servers;
+    this.servers = servers;
+    this.cloud = cloud;
+    this.cluster = cluster;
+    this.plane = plane;
+    this.queue = queue;
+    this.post = new PostOffice(cloud, queue);
+    this.machines = new Machines(cloud, cluster);
+    this.apps = new Workloads(cluster);
+    const scene = { cloud, cluster, audit: plane.audit, machines: this.machines, workloads: this.apps };
+    this.observer = new Observer(scene, this.#terms);
+    cloud.switches.allowShortHooks = true;
+  }
+
+  /** The terminate hook that a group gets unless it is given others. */
+  drainHook(changes: Partial<HookOptions> = {}): HookOptions {
+    return {
+      name: "lastcall-drain",
+      timeoutSeconds: 300,
+      defaultResult: "CONTINUE",
+      targetArn: this.queue.arn,
+      ...changes,
+    };
+  }
+
+  /** A group of this cluster, with three Ready nodes called `<name>-1` and so on unless told otherwise. */
+  async group(name: string, { nodes = {}, ...options }: Partial<GroupOptions> & { nodes?: NodeOptions } = {}) {
+    const { joinMs = 0 } = nodes;
+    this.machines.configure(name, { ...nodes, joinMs: joinMs === "never" ? joinMs : 0 });
+    this.cloud.createGroup({
+      name,
+      desired: 3,
+      tags: { [CLUSTER_TAG]: "owned" },
+      hooks: [this.drainHook()],
+      ...options,
+    });
+    this.machines.configure(name, { joinMs });
+    const machines = this.machinesOf(name);
+    if (joinMs !== "never") await until(() => machines.every(({ node }) => this.cluster.nodes.named(node)));
+    return machines;
+  }
+
+  machinesOf = (group: string): Machine[] => this.cloud.instancesOf(group).map(this.machines.of);
+
+  /** The machine's Node as last seen, if it has one. */
+  node = ({ node }: Machine) => this.cluster.nodes.named(node);
+
+  isWaiting = ({ id }: Machine) => this.cloud.instance(id).state.endsWith(":Wait");
+
+  /** Waits until the machines are terminated and their Nodes are gone. */
+  untilGone(...machines: Machine[]) {
+    const isGone = (machine: Machine) =>
+      this.cloud.instance(machine.id).ec2State === "terminated" && !this.node(machine);
+    return until(() => machines.every(isGone), { what: `${machines.map(({ node }) => node)} to be terminated` });
+  }
+
+  /** The controller's calls to AWS, optionally only those of one action. */
+  awsCalls(action?: string) {
+    return this.cloud.calls.filter(
+      (call) => call.accessKeyId === CONTROLLER_KEY_ID && (!action || call.action === action),
+    );
+  }
+
+  /** Starts `lastcall run` and waits until it is ready. */
+  async startController(options: ControllerOptions = {}) {
+    const controller = await this.spawnController(options);
+    await controller.untilReady();
+    return controller;
+  }
+
+  async spawnController({ flags = [], env, settleMs = 200, intercept }: ControllerOptions = {}) {
+    const gateway = intercept && (await startGateway(this.plane, intercept));
+    if (gateway) this.#cleanups.push(gateway.close);
+    const port = await freePort();
+    const KUBECONFIG = this.plane.writeKubeconfig(`controller-${port}`, this.cluster.controllerToken, gateway?.url);
+    const controller = new Controller(
+      ["--cluster-name", CLUSTER_NAME, "--queue-url", this.queue.url, "--settle", `${settleMs}ms`, ...flags],
+      { ...this.#baseEnv(CONTROLLER_KEY_ID), KUBECONFIG, ...env },
+      port,
+    );
+    this.#terms.settleMs = settleMs;
+    this.controllers.push(controller);
+    return this.#adopt(controller);
+  }
+
+  /** What a person needs in their shell to use `kubectl`, `aws` and `lastcall` on this lab. */
+  operatorEnv(): Env {
+    return {
+      ...this.#baseEnv(OPERATOR_KEY_ID),
+      KUBECONFIG: this.plane.writeKubeconfig("operator", this.plane.operatorToken),
+      LASTCALL_CLUSTER_NAME: CLUSTER_NAME,
+      LASTCALL_QUEUE_URL: this.queue.url,
+    };
+  }
+
+  /** Runs a `lastcall` command as the operator. Await its `exited` for the code and the output. */
+  lastcall(args: string[], env: Env = {}) {
+    return this.#adopt(new Lastcall(args, { ...this.operatorEnv(), ...env }));
+  }
+
+  /** Runs the real `aws` CLI, and returns its parsed answer. */
+  async aws(...args: string[]) {
+    return JSON.parse((await this.#runTool("aws", [...args, "--output", "json"])) || "{}");
+  }
+
+  kubectl(...args: string[]) {
+    return this.#runTool("kubectl", args);
+  }
+
+  /** Ends what this lab started. The servers stay up, empty, for the next one. */
+  async close() {
+    this.observer.stop();
+    await Promise.all(this.#cleanups.map((cleanup) => cleanup()));
+    this.cloud.reset();
+    this.cloud.removeAllListeners();
+    await Promise.all([this.machines.reset(), this.post.delivered()]);
+    await this.cluster.reset();
+  }
+
+  async #runTool(program: string, args: string[]) {
+    const { code, stdout, stderr } = await this.#adopt(new Child(program, args, this.operatorEnv())).exited;
+    if (code !== 0) throw new Error(`${program} ${args.join(" ")} failed: ${stderr}`);
+    return stdout;
+  }
+
+  #adopt<T extends Child>(child: T): T {
+    this.#cleanups.push(() => child.kill());
+    return child;
+  }
+
+  #baseEnv(accessKeyId: string): Env {
+    return {
+      HOME: this.servers.folder,
+      NODE_COMPILE_CACHE: `${this.servers.folder}/compile-cache`,
+      AWS_ACCESS_KEY_ID: accessKeyId,
+      AWS_SECRET_ACCESS_KEY: "not-a-secret",
+      AWS_REGION: REGION,
+      AWS_ENDPOINT_URL: this.servers.awsUrl,
+      AWS_ENDPOINT_URL_SQS: this.servers.motoUrl,
+      AWS_EC2_METADATA_DISABLED: "true",
+    };
+  }
+
+  #isOurs(groupName: string, hookName: string) {
+    const group = this.cloud.groups().find(({ name }) => name === groupName);
+    if (!group?.tags.has(this.ownership.tag)) return false;
+    return this.ownership.hookNames.includes(hookName) || group.hooks.get(hookName)?.targetArn === this.queue.arn;
+  }
+}

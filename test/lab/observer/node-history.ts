@@ -1,0 +1,51 @@
+import type { KubeObject } from "../kube/api.ts";
+import { ADMIN_USER, type Call } from "../kube/audit.ts";
+
+export const LEAVING_TAINT = "lastcall/leaving";
+
+export const isFenced = (node: KubeObject): boolean =>
+  node.spec.unschedulable === true &&
+  node.spec.taints?.some(({ key, effect }: KubeObject) => key === LEAVING_TAINT && effect === "NoSchedule") === true;
+
+/** Every stored version of every Node, oldest first. It comes from the audit log, so it has authors and no lag. */
+export function nodeWrites(calls: Call[]): Call[] {
+  const versionOf = (call: Call) => Number(call.response.metadata.resourceVersion);
+  return calls
+    .filter((call) => call.response?.kind === "Node" && !call.uri.includes("dryRun"))
+    .sort((a, b) => versionOf(a) - versionOf(b) || a.atMs - b.atMs);
+}
+
+/** When the fence that stood at `atMs` went up, or nothing if none stood. */
+export function fencedSinceMs(writes: Call[], node: string, atMs: number): number | undefined {
+  let sinceMs: number | undefined;
+  for (const write of writes) {
+    if (write.response.metadata.name !== node || write.atMs > atMs) continue;
+    sinceMs = isFenced(write.response) ? (sinceMs ?? write.atMs) : undefined;
+  }
+  return sinceMs;
+}
+
+/** The taints, cordons and labels that the lab set and the product then removed or changed. */
+export function foreignMarksRemoved(writes: Call[]): string[] {
+  const authorsByNode = new Map<string, Map<string, string>>();
+  const removed: string[] = [];
+  for (const { user, response: node } of writes) {
+    const before = authorsByNode.get(node.metadata.uid) ?? new Map<string, string>();
+    const after = new Map(marksOf(node).map((mark) => [mark, before.get(mark) ?? user]));
+    authorsByNode.set(node.metadata.uid, after);
+    for (const [mark, author] of before) {
+      if (author === ADMIN_USER && user !== ADMIN_USER && !after.has(mark)) {
+        removed.push(`${user} removed someone else's ${mark} from ${node.metadata.name}`);
+      }
+    }
+  }
+  return removed;
+}
+
+function marksOf({ metadata, spec }: KubeObject): string[] {
+  return [
+    ...(spec.unschedulable ? ["cordon"] : []),
+    ...(spec.taints ?? []).map(({ key, effect }: KubeObject) => `taint ${key}:${effect}`),
+    ...Object.entries(metadata.labels ?? {}).map(([key, value]) => `label ${key}=${value}`),
+  ];
+}

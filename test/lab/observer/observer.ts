@@ -1,0 +1,158 @@
+import { type Call, type Cloud, type CloudEvents, TERMINATING } from "../aws/cloud.ts";
+import { ignoreMissing, type KubeObject, nodePath } from "../kube/api.ts";
+import type { AuditLog } from "../kube/audit.ts";
+import type { Cluster } from "../kube/cluster.ts";
+import { isWorkload } from "../kube/pods.ts";
+import type { Workloads } from "../kube/workloads.ts";
+import type { Machines } from "../machines.ts";
+import { AppRecord } from "./availability.ts";
+import { fencedSinceMs, foreignMarksRemoved, nodeWrites } from "./node-history.ts";
+
+type ClosedHook = CloudEvents["hookClosed"][0];
+type Release = { node: string; atMs: number; settleMs: number; isRegistered: boolean; pods: KubeObject[] };
+
+const isStopping = (pod: KubeObject) => pod.metadata.deletionTimestamp !== undefined;
+
+/** The named reasons for which a pod may be on its node at release, and the pods that each can excuse. */
+const EXCUSES = {
+  deadline: () => true,
+  "own-replica": () => true,
+  "returned-pod": () => true,
+  "dead-kubelet": isStopping,
+  "containers-exited": (pod: KubeObject) =>
+    pod.status.containerStatuses?.every((container: KubeObject) => container.state.terminated),
+};
+
+export type Exception = keyof typeof EXCUSES | "forced-deletion" | "broken-budget" | "expired-hook";
+
+/** What the product was told, which the promises are relative to. */
+export type Terms = {
+  settleMs: number;
+  accessKeyId: string;
+  isOurs(groupName: string, hookName: string): boolean;
+  isControllerRunning(): boolean;
+};
+
+type Scene = { cloud: Cloud; cluster: Cluster; audit: AuditLog; machines: Machines; workloads: Workloads };
+
+/**
+ * Checks the product's promises from outside. No verdict rests on a watch being up to date: they come from the
+ * simulator's events, consistent reads, the kubelet's own notes and the audit log.
+ */
+export class Observer {
+  /** Workload pods that were running when their machine lost power. */
+  readonly cutOff: string[] = [];
+  readonly apps = new Map<string, AppRecord>();
+  readonly closedHooks: (ClosedHook & { atMs: number })[] = [];
+  readonly #scene: Scene;
+  readonly #terms: Terms;
+  readonly #allowed = new Set<Exception>();
+  readonly #noted: string[] = [];
+  readonly #releases: Promise<Release | undefined>[] = [];
+
+  constructor(scene: Scene, terms: Terms) {
+    this.#scene = scene;
+    this.#terms = terms;
+    const { cloud, cluster, machines, workloads } = scene;
+    cloud.on("hookClosed", (hook) => this.#onHookClosed(hook));
+    cloud.on("call", (call) => this.#onCall(call));
+    machines.on("cutOff", (pod) => this.cutOff.push(pod.metadata.name));
+    machines.beforeRemoval = () => Promise.all(this.#releases);
+    workloads.on("app", (name, replicas) => this.apps.set(name, new AppRecord(name, replicas, cluster.podsOf(name))));
+    workloads.on("budget", (name, budget) => this.apps.get(name)?.setBudget(budget));
+    cluster.pods.on("change", this.#onPod);
+  }
+
+  /** Declares what this test provokes on purpose. */
+  allow(...exceptions: Exception[]) {
+    for (const exception of exceptions) this.#allowed.add(exception);
+  }
+
+  app(name: string): AppRecord {
+    const record = this.apps.get(name);
+    if (!record) throw new Error(`the lab has no app called ${name}`);
+    return record;
+  }
+
+  /** One sentence for each broken promise so far. */
+  async violations(): Promise<string[]> {
+    const releases = (await Promise.all(this.#releases)).filter((release) => release !== undefined);
+    const calls = await this.#scene.audit.calls();
+    const writes = nodeWrites(calls);
+    const deletions = calls
+      .filter(({ verb, resource }) => verb.startsWith("delete") && resource === "pods")
+      .map(({ user, name }) => `${user} deleted pod ${name} without the Eviction API`);
+    const breaches = [...this.apps.values()].flatMap((app) => app.breaches);
+    return [
+      ...this.#noted,
+      ...releases.flatMap((release) => this.#judge(release, fencedSinceMs(writes, release.node, release.atMs))),
+      ...foreignMarksRemoved(writes),
+      ...(this.#allowed.has("forced-deletion") ? [] : deletions),
+      ...(this.#allowed.has("broken-budget") ? [] : breaches),
+    ];
+  }
+
+  stop() {
+    this.#scene.cluster.pods.off("change", this.#onPod);
+  }
+
+  #onPod = (pod: KubeObject | undefined, before: KubeObject | undefined) =>
+    this.apps.get((pod ?? before).metadata.labels?.app)?.see(pod, before);
+
+  #onCall({ action, input, accessKeyId }: Call) {
+    const answersHook = action === "CompleteLifecycleAction" || action === "RecordLifecycleActionHeartbeat";
+    if (!answersHook || accessKeyId !== this.#terms.accessKeyId) return;
+    const { AutoScalingGroupName: group, LifecycleHookName: hook } = input as Record<string, string>;
+    if (!this.#terms.isOurs(group, hook))
+      this.#noted.push(`${action} answered someone else's hook ${hook} of ${group}`);
+  }
+
+  #onHookClosed(hook: ClosedHook) {
+    const { cloud, machines } = this.#scene;
+    this.closedHooks.push({ ...hook, atMs: Date.now() });
+    if (!this.#terms.isOurs(hook.groupName, hook.hookName)) return;
+    if (hook.how === "timeout" && this.#terms.isControllerRunning() && !this.#allowed.has("expired-hook")) {
+      this.#noted.push(`hook ${hook.hookName} of ${hook.instanceId} expired while a controller ran`);
+    }
+    const instance = cloud.instance(hook.instanceId);
+    const retention = cloud.group(hook.groupName).settings.InstanceLifecyclePolicy?.RetentionTriggers;
+    const isRetained = hook.result === "ABANDON" && retention?.TerminateHookAbandon === "retain";
+    if (hook.how === "completed" && hook.transition === TERMINATING && instance.ec2State === "running" && !isRetained) {
+      this.#releases.push(this.#inspect(machines.of(instance).node));
+    }
+  }
+
+  async #inspect(node: string): Promise<Release | undefined> {
+    const { api } = this.#scene.cluster;
+    const moment = { node, atMs: Date.now(), settleMs: this.#terms.settleMs };
+    try {
+      const [object, pods] = await Promise.all([
+        api.get(nodePath(node)).catch(ignoreMissing),
+        api.list(`/api/v1/pods?fieldSelector=spec.nodeName=${node}`),
+      ]);
+      return { ...moment, isRegistered: object !== undefined, pods };
+    } catch {
+      if (!this.#allowed.has("deadline")) this.#noted.push(`${node} was released while Kubernetes was unreachable`);
+    }
+  }
+
+  #judge({ node, atMs, settleMs, isRegistered, pods }: Release, fencedAtMs: number | undefined): string[] {
+    if (!isRegistered) return [];
+    // A pod that stopped between the release and our read of the node is missing from the list, but not from these.
+    const stoppedLate = this.#scene.cluster.kubelet.stops
+      .filter((stop) => stop.pod.spec.nodeName === node && stop.atMs > atMs && isStopping(stop.pod))
+      .map((stop) => stop.pod);
+    const isExcused = (pod: KubeObject) =>
+      Object.entries(EXCUSES).some(([name, covers]) => this.#allowed.has(name as Exception) && covers(pod));
+    const names = new Set(
+      [...pods, ...stoppedLate].filter((pod) => isWorkload(pod) && !isExcused(pod)).map((pod) => pod.metadata.name),
+    );
+    const faults = [...names].map((name) => `${node} was released with pod ${name} on it`);
+    if (fencedAtMs === undefined) return [...faults, `${node} was released without a fence`];
+    if (atMs - fencedAtMs >= settleMs || this.#allowed.has("deadline")) return faults;
+    return [
+      ...faults,
+      `${node} was released ${atMs - fencedAtMs} ms after its fence, before ${settleMs} ms had passed`,
+    ];
+  }
+}

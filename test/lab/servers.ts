@@ -1,0 +1,32 @@
+import { Cloud } from "./aws/cloud.ts";
+import { startAwsServer } from "./aws/server.ts";
+import { Cluster } from "./kube/cluster.ts";
+import { ControlPlane } from "./kube/control-plane.ts";
+import { startMoto } from "./queue.ts";
+import { scratchFolder } from "./support/child.ts";
+
+export type Servers = Awaited<ReturnType<typeof startServers>>;
+
+/** The part of the lab that takes seconds to start. One set serves many labs, one after another. */
+export async function startServers() {
+  const folder = scratchFolder();
+  const plane = new ControlPlane(folder.path);
+  const cloud = new Cloud();
+  const [moto, aws] = await Promise.all([startMoto(), startAwsServer(cloud), plane.start()]);
+  const cluster = new Cluster(plane);
+  await cluster.createControllerAccount();
+  return {
+    folder: folder.path,
+    plane,
+    cluster,
+    cloud,
+    awsUrl: aws.url,
+    motoUrl: moto.url,
+    async stop() {
+      cloud.reset();
+      cluster.stop();
+      await Promise.all([plane.stop(), moto.stop(), aws.close()]);
+      folder.remove();
+    },
+  };
+}
