@@ -1,0 +1,94 @@
+import { parseArgs } from "node:util";
+import { build, PROJECT_ROOT } from "../lab/controller.ts";
+import { Lab } from "../lab/lab.ts";
+import { startServers } from "../lab/servers.ts";
+import { until } from "../lab/support/until.ts";
+import { Narrator, totals } from "./narrator.ts";
+
+const DEFAULT_SETTLE_MS = 2000;
+
+function parseOptions() {
+  try {
+    return parseArgs({ options: { keep: { type: "boolean" } } }).values;
+  } catch (error) {
+    console.error(`${error.message}. Usage: npm run demo [-- --keep]`);
+    process.exit(2);
+  }
+}
+
+async function populate(lab: Lab) {
+  const nodes = { joinMs: 3000 };
+  const blue = await lab.group("blue", { nodes });
+  const on = blue.map(({ node }) => node);
+  await lab.apps.deployment("web", { on: [...on, ...on], budget: { maxUnavailable: 1 }, startMs: 800, stopMs: 1500 });
+  await lab.apps.deployment("api", { on, budget: { minAvailable: 2 }, startMs: 1200, stopMs: 2000 });
+  await lab.apps.statefulSet("db", { on, budget: { maxUnavailable: 1 }, startMs: 1000, stopMs: 1000 });
+  await lab.group("green", { desired: 0, nodes });
+  await lab.apps.daemonSet("logs");
+}
+
+/** Runs what a user would type, and waits until blue's present machines are gone and every app is whole again. */
+async function retireBlue(lab: Lab, narrator: Narrator, command: string[]) {
+  const leaving = lab.machinesOf("blue");
+  await aws(lab, narrator, command);
+  for (const machine of leaving) await lab.untilGone(machine);
+  await until(() => !lab.cloud.group("blue").refresh);
+  await until(() => lab.observer.apps.values().every((app) => lab.cluster.readyCount(app.name) === app.replicas));
+  narrator.showCluster();
+}
+
+function aws(lab: Lab, narrator: Narrator, command: string[]) {
+  narrator.showCommand(["aws autoscaling", ...command]);
+  return lab.aws("autoscaling", ...command.flatMap((part) => part.split(" ")));
+}
+
+async function play(lab: Lab, narrator: Narrator) {
+  narrator.heading("1. Replace every node in blue with an instance refresh");
+  await retireBlue(lab, narrator, [
+    "start-instance-refresh",
+    "--auto-scaling-group-name blue",
+    "--preferences MinHealthyPercentage=100,MaxHealthyPercentage=200",
+  ]);
+
+  narrator.heading("2. Bring up green, then scale blue to zero");
+  await aws(lab, narrator, ["set-desired-capacity", "--auto-scaling-group-name green --desired-capacity 3"]);
+  await until(() => lab.machinesOf("green").filter(lab.node).length === 3);
+  await retireBlue(lab, narrator, ["set-desired-capacity", "--auto-scaling-group-name blue --desired-capacity 0"]);
+}
+
+async function keep(lab: Lab, narrator: Narrator) {
+  const quote = (text: string) => `'${text.replaceAll("'", `'\\''`)}'`;
+  // HOME stays the user's own, so their AWS profile is set aside by name instead.
+  const { HOME, NODE_COMPILE_CACHE, ...variables } = lab.operatorEnv();
+  narrator.heading("The lab is still up. Paste this into another terminal; Ctrl-C here stops it.");
+  console.log("unset AWS_PROFILE AWS_SESSION_TOKEN");
+  console.log(`export PATH=${quote(`${PROJECT_ROOT}.tools/lab/bin`)}:"$PATH"`);
+  for (const [name, value] of Object.entries(variables)) console.log(`export ${name}=${quote(value)}`);
+  console.log(`lastcall() { ${quote(process.execPath)} \\\n  ${quote(`${PROJECT_ROOT}dist/main.js`)} "$@"; }`);
+  narrator.heading("Then try:");
+  console.log("kubectl get pods -o wide");
+  console.log("aws autoscaling start-instance-refresh --auto-scaling-group-name green");
+  console.log("lastcall --help\n");
+  await new Promise((resolve) => process.once("SIGINT", resolve).once("SIGTERM", resolve));
+}
+
+const options = parseOptions();
+// A reader that has seen enough, such as `head`, closes the pipe. The lab's servers end with this process.
+process.stdout.on("error", () => process.exit());
+console.log("Building lastcall, and starting a real Kubernetes control plane with stand-in");
+console.log("kubelets and a simulated AWS account, all on this machine...");
+const [servers] = await Promise.all([startServers(), build()]);
+const lab = await Lab.open(servers);
+await populate(lab);
+const controller = await lab.startController({ settleMs: DEFAULT_SETTLE_MS });
+const narrator = new Narrator(lab, controller);
+narrator.showCluster();
+await play(lab, narrator);
+
+const violations = await lab.observer.violations();
+narrator.heading("Totals, measured from outside lastcall");
+console.log(totals(lab, violations));
+if (options.keep) await keep(lab, narrator);
+await controller.stop();
+await servers.stop();
+process.exit(violations.length > 0 ? 1 : 0);
