@@ -1,0 +1,32 @@
+import type { NodeView } from "./cluster.ts";
+import { type Group, type Instance, isStaying } from "./fleet.ts";
+
+export interface Member {
+  instance: Instance;
+  node: NodeView | undefined;
+  /** Fenced or about to be, which a node can be while its instance is still in service. */
+  leaving: boolean;
+}
+
+export interface Capacity {
+  readyStaying: number;
+  /** A replacement is on its way while this is above zero. */
+  shortfall: number;
+  /** Instances that are being terminated. */
+  terminating: number;
+}
+
+export function isServing({ instance, node, leaving }: Member): boolean {
+  return isStaying(instance) && !leaving && node?.ready === true;
+}
+
+export function capacityOf(group: Group, members: readonly Member[]): Capacity {
+  const readyStaying = members.filter(isServing).length;
+  // The group still counts these as its own, so it launches nothing in their place.
+  const unreplaced = members.filter(({ instance, leaving }) => leaving && isStaying(instance)).length;
+  return {
+    readyStaying,
+    shortfall: Math.max(0, group.desired - readyStaying - unreplaced),
+    terminating: members.filter(({ instance }) => ["Terminating", "Terminating:Wait"].includes(instance.state)).length,
+  };
+}

@@ -1,0 +1,52 @@
+import type { NodeView, PodView } from "../cluster.ts";
+import type { Identity } from "../policy.ts";
+import type { Exception } from "../reports.ts";
+import { tolerates } from "../selectors.ts";
+import { MINUTE_MS } from "../time.ts";
+import { cutOffAtMs, type Deadline } from "./deadline.ts";
+import { LEAVING_TAINT } from "./marks.ts";
+
+/** Workload holds its node. An exception is workload that no longer does. */
+export type Verdict = "stays" | "workload" | Exception;
+
+export interface VerdictFacts {
+  node: NodeView;
+  deadline: Deadline | undefined;
+  ownPod: Identity["pod"];
+  /** By pod uid: how many times over its owner has put a pod back on this node after we evicted one. */
+  returns: ReadonlyMap<string, number>;
+}
+
+export const DEAD_KUBELET_WAIT_MS = MINUTE_MS;
+
+/** A pod without the toleration may be the scheduler's last, late choice. Only one pinned by name keeps coming. */
+const RETURNS_OF_A_PINNED_POD = 3;
+
+export function isWorkload(pod: PodView): boolean {
+  return pod.phase !== "finished" && !pod.mirror && pod.owner?.kind !== "DaemonSet";
+}
+
+export function isOwnPod(pod: PodView, ownPod: Identity["pod"]): boolean {
+  return pod.name === ownPod?.name && pod.namespace === ownPod.namespace;
+}
+
+export function verdictFor(pod: PodView, { node, deadline, ownPod, returns }: VerdictFacts, nowMs: number): Verdict {
+  if (!isWorkload(pod)) return "stays";
+  if (pod.stopping !== undefined) {
+    if (pod.containersExited) return "containers-exited";
+    if (!node.ready && nowMs >= pod.stopping.dueAtMs + DEAD_KUBELET_WAIT_MS) return "dead-kubelet";
+  } else {
+    if (isOwnPod(pod, ownPod)) return "own-replica";
+    const returnsAllowed = tolerates(pod.tolerations, LEAVING_TAINT) ? 1 : RETURNS_OF_A_PINNED_POD;
+    if ((returns.get(pod.uid) ?? 0) >= returnsAllowed) return "returned-pod";
+  }
+  return nowMs >= cutOffAtMs(pod, deadline) ? "deadline" : "workload";
+}
+
+export const EXCEPTION_REASONS: Readonly<Record<Exception, string>> = {
+  deadline: "the deadline has come",
+  "dead-kubelet": "its kubelet is dead and it should have stopped a minute ago",
+  "returned-pod": "it came back to this node after its eviction",
+  "containers-exited": "all its containers have exited",
+  "own-replica": "it is lastcall's own last replica",
+};

@@ -1,0 +1,79 @@
+import type { Blocker } from "../blockers.ts";
+import type { BudgetView, NodeView, PodView } from "../cluster.ts";
+import type { Interruption } from "../notices.ts";
+import type { Identity } from "../policy.ts";
+import type { EvictionAnswer, NodePatch } from "../ports.ts";
+import type { Deadline } from "./deadline.ts";
+import type { DepartureRecord, Phase, Progress } from "./record.ts";
+
+export interface EvictionAttempt {
+  answer: EvictionAnswer | { kind: "pending" | "failed" };
+  atMs: number;
+  /** The versions of the pod's budgets at the time. Asking again makes sense once they differ. */
+  budgetVersions: string;
+}
+
+/** A budget as one node sees it: other nodes may be ahead in its line. */
+export interface BudgetTurn extends BudgetView {
+  mayTryAtMs: number;
+}
+
+/** All that is known of one leaving instance at one moment. Undefined means unknown, never "none". */
+export interface DepartureView {
+  instanceId: string;
+  cause: DepartureRecord["cause"];
+  /** Set while a terminate hook of ours holds the instance. */
+  hookOpenedAtMs: number | undefined;
+  interruption: Interruption | undefined;
+  deadline: Deadline | undefined;
+  /** How an instance that is in service can be replaced: with a hook to cover its drain, without, or not at all. */
+  replaceable: "with-hook" | "without-hook" | "no";
+  hasReplacementTurn: boolean;
+  node: NodeView | undefined;
+  /** A fresh look that found no Node, but found some with no provider id that could be this instance. */
+  unidentified: { atMs: number; names: readonly string[] } | undefined;
+  pods: readonly PodView[] | undefined;
+  fenceSeenAtMs: number | undefined;
+  emptySinceMs: number | undefined;
+  verifiedEmpty: boolean;
+  admission: "admitted" | Blocker | undefined;
+  attempts: ReadonlyMap<string, EvictionAttempt>;
+  returns: ReadonlyMap<string, number>;
+  budgetsOf(pod: PodView): readonly BudgetTurn[];
+  ownPod: Identity["pod"];
+  /** Whether any other instance still needs this controller. */
+  othersWaiting: boolean;
+  progress: Progress | undefined;
+}
+
+/** A view past the steps that find the node and its pods. */
+export interface DrainView extends DepartureView {
+  node: NodeView;
+  pods: readonly PodView[];
+  /** The pods that hold the node. */
+  workload: readonly PodView[];
+}
+
+export type Action =
+  | { kind: "replace" }
+  | { kind: "release-if-no-node" }
+  | { kind: "mark"; node: NodeView; patch: NodePatch }
+  | { kind: "evict"; pod: PodView }
+  | { kind: "force-delete"; pod: PodView }
+  | { kind: "verify" }
+  | { kind: "verify-and-release" }
+  | { kind: "abandon" };
+
+export interface Plan {
+  phase: Phase;
+  actions: Action[];
+  blockers: Blocker[];
+  /** Infinity when only an event can change the plan. */
+  wakeAtMs: number;
+  /** The budgets in whose line this node stands, by uid, once for each pod. */
+  wants: string[];
+}
+
+export function planOf(phase: Phase, parts: Partial<Plan> = {}): Plan {
+  return { phase, actions: [], blockers: [], wakeAtMs: Infinity, wants: [], ...parts };
+}

@@ -1,0 +1,62 @@
+import type { Blocker } from "./blockers.ts";
+
+export type Level = "debug" | "info" | "warn" | "error";
+
+/** Everything that lastcall says. Each is a log line and a count; with `onNode`, also an Event on the Node. */
+export const EVENTS = {
+  Started: { level: "info" },
+  Stopping: { level: "info" },
+  Leading: { level: "info" },
+  StandingBy: { level: "info" },
+  HandingOver: { level: "info" },
+  CallFailed: { level: "warn" },
+  NoGroups: { level: "warn" },
+  TestNotification: { level: "info" },
+  UnreadableMessage: { level: "warn" },
+  IgnoredMessage: { level: "debug" },
+  UnclaimedHook: { level: "warn" },
+  HookAdopted: { level: "info" },
+  Heartbeat: { level: "debug" },
+  NoticeReceived: { level: "info", onNode: true },
+  Replacing: { level: "info", onNode: true },
+  Fenced: { level: "info", onNode: true },
+  Draining: { level: "info", onNode: true },
+  Waiting: { level: "info" },
+  Blocked: { level: "warn", onNode: true },
+  Evicted: { level: "info" },
+  LocalDataLost: { level: "warn", onNode: true },
+  OwnerlessPodEvicted: { level: "warn", onNode: true },
+  GraceTooLong: { level: "warn", onNode: true },
+  ForcedDeletion: { level: "warn", onNode: true },
+  ReleaseException: { level: "warn", onNode: true },
+  Released: { level: "info", onNode: true },
+  Retained: { level: "warn", onNode: true },
+  Drained: { level: "info", onNode: true },
+  MarksLifted: { level: "info", onNode: true },
+  Joined: { level: "info", onNode: true },
+  JoinFailed: { level: "error", onNode: true },
+  BadImage: { level: "error" },
+  RefreshCancelled: { level: "warn" },
+} as const satisfies Record<string, { level: Level; onNode?: true }>;
+
+export type EventName = keyof typeof EVENTS;
+
+/** The reasons for which a node may be released with a workload pod still on it. */
+export const EXCEPTIONS = ["deadline", "dead-kubelet", "returned-pod", "containers-exited", "own-replica"] as const;
+export type Exception = (typeof EXCEPTIONS)[number];
+
+export interface Report {
+  event: EventName;
+  text: string;
+  instanceId?: string | undefined;
+  group?: string | undefined;
+  node?: { name: string; uid: string } | undefined;
+  pod?: string | undefined;
+  blocker?: Blocker["kind"];
+  exception?: Exception;
+  cause?: string;
+  elapsedMs?: number;
+}
+
+/** Must return at once and never throw. */
+export type Reporter = (report: Report) => void;

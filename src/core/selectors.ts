@@ -1,0 +1,67 @@
+import type { BudgetView, Labels, NodeView, PodView, Requirement, Selector, Taint, Toleration } from "./cluster.ts";
+
+function holds({ key, operator, values = [] }: Requirement, labels: Labels): boolean {
+  const value = Object.hasOwn(labels, key) ? labels[key] : undefined;
+  switch (operator) {
+    case "In":
+      return value !== undefined && values.includes(value);
+    case "NotIn":
+      return value === undefined || !values.includes(value);
+    case "Exists":
+      return value !== undefined;
+    case "DoesNotExist":
+      return value === undefined;
+    case "Gt":
+      return Number(value) > Number(values[0]);
+    case "Lt":
+      return Number(value) < Number(values[0]);
+    default:
+      return false;
+  }
+}
+
+export function matches(selector: Selector, labels: Labels): boolean {
+  return selector.every((requirement) => holds(requirement, labels));
+}
+
+export function selectorFor(labels: Labels): Selector {
+  return Object.entries(labels).map(([key, value]) => ({ key, operator: "In", values: [value] }));
+}
+
+export function budgetsOf<Budget extends BudgetView>(pod: PodView, budgets: Iterable<Budget>): Budget[] {
+  return [...budgets].filter(
+    ({ namespace, selector }) => namespace === pod.namespace && selector !== undefined && matches(selector, pod.labels),
+  );
+}
+
+export function tolerates(tolerations: readonly Toleration[], taint: Taint): boolean {
+  return tolerations.some(
+    ({ key, operator, value, effect }) =>
+      (!effect || effect === taint.effect) &&
+      (!key || key === taint.key) &&
+      (operator === "Exists" || (value ?? "") === (taint.value ?? "")),
+  );
+}
+
+/** Node affinity can match this field as if it were a label. */
+export const NODE_NAME_FIELD = "metadata.name";
+
+export function placementAllows(placement: readonly Selector[], node: NodeView): boolean {
+  if (placement.length === 0) return true;
+  const labels = { ...node.labels, [NODE_NAME_FIELD]: node.name };
+  return placement.some((selector) => matches(selector, labels));
+}
+
+/** Whether selectors and taints let a pod onto the node, with the taints named in `ignoring` taken as lifted. */
+export function mayRunOn(
+  pod: Pick<PodView, "placement" | "tolerations">,
+  node: NodeView,
+  ignoring: (taint: Taint) => boolean = () => false,
+): boolean {
+  return (
+    placementAllows(pod.placement, node) &&
+    node.taints.every(
+      (taint) => taint.effect === "PreferNoSchedule" || ignoring(taint) || tolerates(pod.tolerations, taint),
+    )
+  );
+}

@@ -1,0 +1,28 @@
+import prettyMilliseconds from "pretty-ms";
+
+export const SECOND_MS = 1000;
+export const MINUTE_MS = 60 * SECOND_MS;
+export const HOUR_MS = 60 * MINUTE_MS;
+export const DAY_MS = 24 * HOUR_MS;
+
+export function formatDuration(durationMs: number): string {
+  const roundedMs = durationMs < SECOND_MS ? Math.max(durationMs, 0) : Math.round(durationMs / SECOND_MS) * SECOND_MS;
+  return prettyMilliseconds(roundedMs, { unitCount: 2 }).replaceAll(" ", "");
+}
+
+export function formatTime(atMs: number): string {
+  return new Date(atMs).toISOString().replace(/\.\d+Z$/, "Z");
+}
+
+/** Infinity, which is "never", when there is none. */
+export function earliest(timesMs: Iterable<number | undefined>): number {
+  let earliestMs = Infinity;
+  for (const atMs of timesMs) earliestMs = Math.min(earliestMs, atMs ?? Infinity);
+  return earliestMs;
+}
+
+export function latest(timesMs: Iterable<number | undefined>): number {
+  let latestMs = -Infinity;
+  for (const atMs of timesMs) latestMs = Math.max(latestMs, atMs ?? -Infinity);
+  return latestMs;
+}
