@@ -1,0 +1,55 @@
+import type { NodeView } from "../../core/cluster.ts";
+import { type Deadline, deadlineOf } from "../../core/drain/deadline.ts";
+import { isOver, mostUrgent } from "../../core/drain/interruptions.ts";
+import { recordOf } from "../../core/drain/record.ts";
+import type { DepartureView } from "../../core/drain/view.ts";
+import type { Interruption } from "../../core/notices.ts";
+import { earliest } from "../../core/time.ts";
+import type { World } from "../world.ts";
+
+export type Reasons = Pick<DepartureView, "cause" | "hookOpenedAtMs" | "interruption" | "replaceable"> & {
+  startedAtMs: number;
+  deadline: Deadline | undefined;
+};
+
+/** Spot and Health notices cannot be swept, so the Node's record carries them over a restart. */
+function recordedInterruption(node: NodeView | undefined, world: World): Interruption | undefined {
+  const recorded = node && recordOf(node)?.interruption;
+  const isOurs =
+    world.ownership.tagIsExplicit || world.inventory.isOurs(world.inventory.instance(node?.instanceId)?.groupName);
+  return recorded && isOurs ? { kind: recorded.kind, atMs: recorded.at } : undefined;
+}
+
+/** Why an instance is leaving, and by when. Undefined if it is not. */
+export function reasonsOf(instanceId: string, told: Interruption | undefined, world: World): Reasons | undefined {
+  const nowMs = world.clock.now();
+  const node = world.nodes.of(instanceId);
+  const record = node && recordOf(node);
+  const instance = world.inventory.instance(instanceId);
+  const known = world.inventory.group(instance?.groupName);
+  const hooks = world.hooks.open(instanceId, "terminate");
+  const interruption = mostUrgent(
+    [told, recordedInterruption(node, world)].filter((candidate) => candidate && !isOver(candidate, node, nowMs)),
+  );
+
+  // Once our hook has been answered, or with no Node to drain, a notice has nothing left to ask of us.
+  const isAnswered = record?.cause === "hook" && instance?.state !== "InService";
+  const isMoot = isAnswered || (world.nodes.known && node === undefined);
+  const cause = hooks.length > 0 ? "hook" : isMoot ? undefined : interruption?.kind;
+  if (cause === undefined) return undefined;
+
+  const openedAtMs = hooks.length > 0 ? world.hooks.openedAtMs(hooks, record?.hookOpenedAt) : undefined;
+  const startedAtMs = openedAtMs ?? record?.fencedAt ?? nowMs;
+  const capMs = earliest(hooks.map(({ hook }) => hook.capMs));
+  const hook = openedAtMs === undefined ? undefined : { openedAtMs, capMs, retains: !!known?.group.retainsOnAbandon };
+  const hasDrainHook = known?.ourHooks.some(({ transition }) => transition === "terminate");
+  const isUndated = hooks.some(({ dating }) => dating === "pending");
+  return {
+    cause,
+    startedAtMs,
+    interruption,
+    hookOpenedAtMs: isUndated ? record?.hookOpenedAt : openedAtMs,
+    deadline: deadlineOf({ startedAtMs, hook, interruption, drainDeadlineMs: world.policy.drainDeadlineMs }),
+    replaceable: instance?.state !== "InService" ? "no" : hasDrainHook ? "with-hook" : "without-hook",
+  };
+}

@@ -1,0 +1,180 @@
+import { type Group, type Hook, type Instance, isRefreshActive, type Refresh } from "../core/fleet.ts";
+import { hasTag, isOurHook } from "../core/ownership.ts";
+import { MINUTE_MS } from "../core/time.ts";
+import { Batcher } from "../runtime/batcher.ts";
+import { Listeners } from "../runtime/listeners.ts";
+import type { Context } from "./context.ts";
+
+/** A group that carries the cluster's tag. */
+export interface KnownGroup {
+  group: Group;
+  ourHooks: readonly Hook[];
+  refresh: Refresh | undefined;
+  detailsReadAtMs: number;
+}
+
+/** A quiet group's hooks and refresh are read less often: they cost two calls a group, from a shared quota. */
+const QUIET_DETAILS_EVERY_MS = 2 * MINUTE_MS;
+
+/** The tagged groups and their instances, as Auto Scaling last described them. */
+export class Inventory {
+  readonly instanceChanged = new Listeners<[instanceId: string]>();
+  readonly groupChanged = new Listeners<[groupName: string]>();
+  /** False until the first list of groups: before that, an instance's absence means nothing. */
+  known = false;
+
+  readonly #context: Context;
+  readonly #groups = new Map<string, KnownGroup>();
+  readonly #instances = new Map<string, { instance: Instance; firstSeenAtMs: number }>();
+  /** Which read last spoke of each instance or group, so that a slow reply never overwrites a later one. */
+  readonly #lastRead = new Map<string, number>();
+  #reads = 0;
+  readonly #sweeps = new Batcher(() => this.#sweep());
+  readonly #instanceReads = new Batcher<string>((ids) => this.#readInstances(ids));
+  readonly #groupReads = new Batcher<string>((names) => this.#readGroups(names));
+
+  constructor(context: Context) {
+    this.#context = context;
+  }
+
+  groups(): KnownGroup[] {
+    return [...this.#groups.values()];
+  }
+
+  group(name: string | undefined): KnownGroup | undefined {
+    return this.#groups.get(name ?? "");
+  }
+
+  isOurs(groupName: string | undefined): boolean {
+    const known = this.group(groupName);
+    return known !== undefined && (known.ourHooks.length > 0 || this.#context.ownership.tagIsExplicit);
+  }
+
+  instance(id: string | undefined): Instance | undefined {
+    return this.#instances.get(id ?? "")?.instance;
+  }
+
+  firstSeenAtMs(id: string): number | undefined {
+    return this.#instances.get(id)?.firstSeenAtMs;
+  }
+
+  instances(): Instance[] {
+    return Array.from(this.#instances.values(), ({ instance }) => instance);
+  }
+
+  sweep(): Promise<void> {
+    return this.#sweeps.add();
+  }
+
+  rereadGroup(name: string): Promise<void> {
+    return this.#groupReads.add(name);
+  }
+
+  rereadInstance(id: string): Promise<void> {
+    return this.#instanceReads.add(id);
+  }
+
+  async #sweep(): Promise<void> {
+    const { fleet, ownership, clock } = this.#context;
+    const read = ++this.#reads;
+    const listings = await fleet.groupsTagged(ownership.tag);
+    const names = new Set(listings.map(({ group }) => group.name));
+    for (const name of this.#groups.keys()) if (!names.has(name)) this.#storeGroup(name, undefined, read);
+
+    const listed = new Set<string>();
+    const unread = new Set<string>();
+    const outcomes = await Promise.allSettled(
+      listings.map(async ({ group, instances }) => {
+        unread.add(group.name);
+        const members = group.hasWarmPool ? [...instances, ...(await fleet.warmPool(group.name))] : instances;
+        const known = this.#groups.get(group.name);
+        const isQuiet =
+          known !== undefined &&
+          !isRefreshActive(known.refresh) &&
+          clock.now() < known.detailsReadAtMs + QUIET_DETAILS_EVERY_MS &&
+          members.every(({ id, state }) => this.instance(id)?.state === state && !state.endsWith(":Wait"));
+        const details = isQuiet ? known : await this.#details(group.name);
+        this.#storeGroup(group.name, { ...details, group }, read);
+        for (const instance of members) {
+          listed.add(instance.id);
+          this.#storeInstance(instance.id, instance, read);
+        }
+        unread.delete(group.name);
+      }),
+    );
+    for (const { id, groupName } of this.instances()) {
+      if (!listed.has(id) && !unread.has(groupName)) this.#storeInstance(id, undefined, read);
+    }
+    for (const [key, lastRead] of this.#lastRead) if (lastRead < read) this.#lastRead.delete(key);
+    this.known = true;
+    throwFirstFailure(outcomes);
+  }
+
+  async #details(groupName: string): Promise<Omit<KnownGroup, "group">> {
+    const { fleet, ownership, clock } = this.#context;
+    const detailsReadAtMs = clock.now();
+    const [hooks, refresh] = await Promise.all([
+      fleet.hooks(groupName),
+      // Hooks must be answered even where refreshes cannot be read. The failed call is counted and fails readiness.
+      fleet.latestRefresh(groupName).catch(() => this.#groups.get(groupName)?.refresh),
+    ]);
+    return { ourHooks: hooks.filter((hook) => isOurHook(hook, ownership)), refresh, detailsReadAtMs };
+  }
+
+  async #readGroups(names: readonly string[]): Promise<void> {
+    const { fleet, ownership } = this.#context;
+    const read = ++this.#reads;
+    const groups = (await fleet.groupsNamed(names)).filter(({ tags }) => hasTag(tags, ownership.tag));
+    const outcomes = await Promise.allSettled(
+      names.map(async (name) => {
+        const group = groups.find((candidate) => candidate.name === name);
+        this.#storeGroup(name, group && { group, ...(await this.#details(name)) }, read);
+      }),
+    );
+    throwFirstFailure(outcomes);
+  }
+
+  async #readInstances(ids: readonly string[]): Promise<void> {
+    const read = ++this.#reads;
+    const found = new Map((await this.#context.fleet.instances(ids)).map((instance) => [instance.id, instance]));
+    const strangers = new Set(
+      [...found.values()].map(({ groupName }) => groupName).filter((name) => !this.group(name)),
+    );
+    await Promise.all([...strangers].map((name) => this.rereadGroup(name)));
+    for (const id of ids) {
+      const instance = found.get(id);
+      this.#storeInstance(id, this.group(instance?.groupName) && instance, read);
+    }
+  }
+
+  #isNewest(key: string, read: number): boolean {
+    if (read < (this.#lastRead.get(key) ?? 0)) return false;
+    this.#lastRead.set(key, read);
+    return true;
+  }
+
+  #storeGroup(name: string, known: KnownGroup | undefined, read: number): void {
+    if (!this.#isNewest(`group ${name}`, read)) return;
+    const hooksChanged = JSON.stringify(known?.ourHooks) !== JSON.stringify(this.group(name)?.ourHooks);
+    if (known) this.#groups.set(name, known);
+    else if (!this.#groups.delete(name)) return;
+    if (hooksChanged) {
+      for (const { id, groupName } of this.instances()) if (groupName === name) this.instanceChanged.emit(id);
+    }
+    this.groupChanged.emit(name);
+  }
+
+  #storeInstance(id: string, instance: Instance | undefined, read: number): void {
+    if (!this.#isNewest(id, read)) return;
+    const before = this.#instances.get(id);
+    const firstSeenAtMs = before?.firstSeenAtMs ?? this.#context.clock.now();
+    if (instance) this.#instances.set(id, { instance, firstSeenAtMs });
+    else this.#instances.delete(id);
+    if (before?.instance.state !== instance?.state) this.instanceChanged.emit(id);
+  }
+}
+
+/** One group's failure is reported only after every other group has been read. */
+function throwFirstFailure(outcomes: readonly PromiseSettledResult<unknown>[]): void {
+  for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
+}

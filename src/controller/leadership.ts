@@ -1,0 +1,74 @@
+import {
+  followerRole,
+  LEASE_DURATION_MS,
+  mayClaim,
+  RENEW_DEADLINE_MS,
+  RENEW_EVERY_MS,
+  type Role,
+  type Sighting,
+  sight,
+} from "../core/election.ts";
+import type { LeaseView } from "../core/ports.ts";
+import { MINUTE_MS } from "../core/time.ts";
+import { sleep } from "../runtime/clock.ts";
+import { type Context, reportFailure } from "./context.ts";
+
+export interface Candidacy {
+  onRole(role: Role): void;
+  /** This replica's node is on its way out. */
+  isLeaving(): boolean;
+  /** Another replica is Ready on a node that stays. */
+  hasSuccessor(): boolean;
+}
+
+/** A successor that looks Ready but never takes the Lease must not keep the cluster without a leader. */
+const HAND_OVER_AT_MOST_EVERY_MS = MINUTE_MS;
+
+/** Holds or waits for the Lease until the signal aborts, then gives it up so that a standby starts at once. */
+export async function campaign(candidacy: Candidacy, context: Context): Promise<void> {
+  const { cluster, clock, signal, identity } = context;
+  const beat = context.pulse.watch("leadership", 2 * MINUTE_MS, signal);
+  let sighting: Sighting | undefined;
+  let leadsUntilMs = 0;
+  let handedOverAtMs = -Infinity;
+
+  const isLeading = (): boolean => clock.now() < leadsUntilMs;
+
+  async function write(holder: string | undefined): Promise<LeaseView | undefined> {
+    const renewedAtMs = clock.now();
+    const written = await cluster.writeLease({ holder, renewedAtMs, durationMs: LEASE_DURATION_MS }, sighting?.lease);
+    if (written === "stale") return undefined;
+    sighting = sight(written, sighting, clock.now());
+    leadsUntilMs = holder === undefined ? 0 : renewedAtMs + RENEW_DEADLINE_MS;
+    return written;
+  }
+
+  async function step(): Promise<void> {
+    if (isLeading() && candidacy.hasSuccessor() && clock.now() >= handedOverAtMs + HAND_OVER_AT_MOST_EVERY_MS) {
+      context.report({ event: "HandingOver", text: "this replica's node is leaving, so another takes over" });
+      handedOverAtMs = clock.now();
+      leadsUntilMs = 0;
+      candidacy.onRole("caretaker");
+      await write(undefined);
+      return;
+    }
+    if (isLeading() && (await write(identity.replicaId))) return;
+    sighting = sight(await cluster.readLease(), sighting, clock.now());
+    if (sighting.lease?.holder !== identity.replicaId) leadsUntilMs = 0;
+    if (mayClaim(sighting, identity.replicaId, candidacy.isLeaving(), clock.now())) await write(identity.replicaId);
+  }
+
+  for (let failures = 0; !signal.aborted; beat()) {
+    try {
+      await step();
+      failures = 0;
+    } catch (error) {
+      reportFailure(context, error, ++failures);
+    }
+    if (signal.aborted) break;
+    candidacy.onRole(isLeading() ? "leader" : followerRole(sighting, identity.replicaId, clock.now()));
+    await sleep(clock, isLeading() ? RENEW_EVERY_MS : RENEW_EVERY_MS / 2, signal);
+  }
+  // If this fails, the Lease runs out by itself.
+  if (isLeading()) await write(undefined).catch(() => undefined);
+}

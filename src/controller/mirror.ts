@@ -1,0 +1,145 @@
+import type { Versioned } from "../core/cluster.ts";
+import type { Change, Collection, Freshness } from "../core/ports.ts";
+import { SECOND_MS } from "../core/time.ts";
+import { Batcher } from "../runtime/batcher.ts";
+import { backoffMs, sleep } from "../runtime/clock.ts";
+import { type Context, reportFailure, scoped } from "./context.ts";
+
+export interface MirrorOptions<Item> {
+  freshness: Freshness;
+  /** For each item that changes, and once with neither after each list, each failure and each recovery. */
+  onChange(before: Item | undefined, after: Item | undefined): void;
+  /** Lists at this interval instead of watching, until `follow` is called. */
+  listEveryMs?: number;
+  onAttempt?(): void;
+}
+
+const LONGEST_RETRY_MS = 5 * SECOND_MS;
+
+/** A local copy of a collection, kept by list and watch through any failure. */
+export class Mirror<Item extends Versioned> {
+  /** Why the copy may be stale. */
+  error: unknown;
+  /** Since when the API server has answered without a failure. */
+  reachableSinceMs: number | undefined;
+
+  readonly #collection: Collection<Item>;
+  readonly #context: Context;
+  readonly #options: MirrorOptions<Item>;
+  readonly #reloads = new Batcher(() => this.#list("consistent"));
+  #items: Map<string, Item> | undefined;
+  #version: string | undefined;
+  #following: boolean;
+  #listsBegun = 0;
+  #newestListApplied = 0;
+  #interrupt = (): void => {};
+
+  constructor(collection: Collection<Item>, context: Context, options: MirrorOptions<Item>) {
+    this.#collection = collection;
+    this.#context = context;
+    this.#options = options;
+    this.#following = options.listEveryMs === undefined;
+    void this.#run();
+  }
+
+  /** By uid. Undefined until a whole list has arrived. */
+  get items(): ReadonlyMap<string, Item> | undefined {
+    return this.#items;
+  }
+
+  follow(): void {
+    if (this.#following) return;
+    this.#following = true;
+    this.#interrupt();
+  }
+
+  /** Resolves once the copy holds every write made before the call. */
+  async reload(): Promise<void> {
+    await this.#reloads.add();
+  }
+
+  /** Takes in what a write or a read of ours returned, which the watch may not have brought yet. */
+  update(item: Item): void {
+    if (this.#items?.has(item.uid)) this.#apply({ kind: "put", item });
+  }
+
+  remove(item: Item): void {
+    this.#apply({ kind: "delete", item });
+  }
+
+  async #run(): Promise<void> {
+    const { clock, signal } = this.#context;
+    for (let failures = 0; !signal.aborted; this.#options.onAttempt?.()) {
+      try {
+        if (this.#version === undefined) await this.#list(this.#items ? "consistent" : this.#options.freshness);
+        failures = 0;
+        await this.#keepUp();
+      } catch (error) {
+        this.error = error;
+        this.reachableSinceMs = undefined;
+        // A new list shows at once when the server is back; a quiet watch would not.
+        this.#version = undefined;
+        reportFailure(this.#context, error, ++failures);
+        this.#options.onChange(undefined, undefined);
+        await sleep(clock, backoffMs(failures + 1, LONGEST_RETRY_MS), signal);
+      }
+    }
+  }
+
+  async #keepUp(): Promise<void> {
+    const { context, stop } = scoped(this.#context);
+    const { clock, signal } = context;
+    this.#interrupt = stop;
+    try {
+      if (!this.#following) {
+        await sleep(clock, this.#options.listEveryMs ?? 0, signal);
+        if (!signal.aborted) this.#version = undefined;
+        return;
+      }
+      const startedAtMs = clock.now();
+      const end = await this.#collection.watch(this.#version ?? "0", (change) => this.#onWatch(change, signal), signal);
+      if (end === "expired" && !signal.aborted) this.#version = undefined;
+      // A server that closes every watch at once must not be asked in a tight loop.
+      await sleep(clock, startedAtMs + SECOND_MS / 4 - clock.now(), signal);
+    } catch (error) {
+      if (!signal.aborted) throw error;
+    } finally {
+      stop();
+    }
+  }
+
+  #onWatch(change: Change<Item>, signal: AbortSignal): void {
+    if (signal.aborted) return;
+    this.#version = change.kind === "bookmark" ? change.version : change.item.version;
+    if (change.kind !== "bookmark") this.#apply(change);
+  }
+
+  #apply({ kind, item }: Exclude<Change<Item>, { kind: "bookmark" }>): void {
+    const before = this.#items?.get(item.uid);
+    if (kind === "delete") {
+      if (this.#items?.delete(item.uid)) this.#options.onChange(before, undefined);
+    } else if (before === undefined || Number(item.version) > Number(before.version)) {
+      this.#items?.set(item.uid, item);
+      this.#options.onChange(before, item);
+    }
+  }
+
+  async #list(freshness: Freshness): Promise<void> {
+    const sequence = ++this.#listsBegun;
+    const { items, version } = await this.#collection.list(freshness);
+    if (sequence < this.#newestListApplied || this.#context.signal.aborted) return;
+    this.#newestListApplied = sequence;
+    this.#interrupt();
+    const previous = this.#items ?? new Map<string, Item>();
+    const current = new Map(items.map((item) => [item.uid, item]));
+    this.#items = current;
+    this.#version = version;
+    this.error = undefined;
+    this.reachableSinceMs ??= this.#context.clock.now();
+    for (const [uid, before] of previous) if (!current.has(uid)) this.#options.onChange(before, undefined);
+    for (const item of items) {
+      if (previous.get(item.uid)?.version !== item.version) this.#options.onChange(previous.get(item.uid), item);
+    }
+    this.#options.onChange(undefined, undefined);
+  }
+}

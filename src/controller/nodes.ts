@@ -1,0 +1,80 @@
+import type { NodeView } from "../core/cluster.ts";
+import type { NodePatch } from "../core/ports.ts";
+import { MINUTE_MS } from "../core/time.ts";
+import { Listeners } from "../runtime/listeners.ts";
+import type { Context } from "./context.ts";
+import { Mirror } from "./mirror.ts";
+
+/** Well above the longest watch, and a list of every page timing out. */
+const STALL_AFTER_MS = 10 * MINUTE_MS;
+
+/** Every Node of the cluster, found by instance id. */
+export class Nodes {
+  readonly changed = new Listeners<[before: NodeView | undefined, after: NodeView | undefined]>();
+  readonly mirror: Mirror<NodeView>;
+  readonly #byInstance = new Map<string, NodeView[]>();
+  readonly #byName = new Map<string, NodeView>();
+  readonly #context: Context;
+
+  constructor(context: Context) {
+    this.#context = context;
+    this.mirror = new Mirror(context.cluster.nodes, context, {
+      freshness: "consistent",
+      onChange: (before, after) => this.#index(before, after),
+      onAttempt: context.pulse.watch("node watch", STALL_AFTER_MS, context.signal),
+    });
+  }
+
+  get known(): boolean {
+    return this.mirror.items !== undefined;
+  }
+
+  all(): NodeView[] {
+    return [...this.#byName.values()];
+  }
+
+  named(name: string | undefined): NodeView | undefined {
+    return this.#byName.get(name ?? "");
+  }
+
+  /** An instance that changed its host name leaves an old Node behind. The Ready one, else the newer, is the real one. */
+  of(instanceId: string): NodeView | undefined {
+    return this.#byInstance.get(instanceId)?.[0];
+  }
+
+  /** Undefined if the node had changed meanwhile. The copy is then up to date, and the caller plans again. */
+  async patch(node: NodeView, patch: NodePatch): Promise<NodeView | undefined> {
+    const patched = await this.#context.cluster.patchNode(node, patch);
+    if (patched === "stale") {
+      await this.reread(node);
+      return undefined;
+    }
+    this.mirror.update(patched);
+    return patched;
+  }
+
+  /** Undefined if this very Node is gone. */
+  async reread(node: NodeView): Promise<NodeView | undefined> {
+    const fresh = await this.#context.cluster.node(node.name);
+    if (fresh?.uid === node.uid) {
+      this.mirror.update(fresh);
+      return fresh;
+    }
+    this.mirror.remove(node);
+    return undefined;
+  }
+
+  #index(before: NodeView | undefined, after: NodeView | undefined): void {
+    if (before && this.#byName.get(before.name)?.uid === before.uid) this.#byName.delete(before.name);
+    if (after) this.#byName.set(after.name, after);
+    const instanceId = after?.instanceId ?? before?.instanceId;
+    if (instanceId !== undefined) {
+      const nodes = (this.#byInstance.get(instanceId) ?? []).filter(({ uid }) => uid !== (after ?? before)?.uid);
+      if (after) nodes.push(after);
+      nodes.sort((a, b) => Number(b.ready) - Number(a.ready) || b.createdAtMs - a.createdAtMs);
+      if (nodes.length > 0) this.#byInstance.set(instanceId, nodes);
+      else this.#byInstance.delete(instanceId);
+    }
+    this.changed.emit(before, after);
+  }
+}

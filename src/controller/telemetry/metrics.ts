@@ -1,0 +1,80 @@
+import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
+import { BLOCKER_KINDS } from "../../core/blockers.ts";
+import { PHASES } from "../../core/drain/record.ts";
+import type { Failure, Service } from "../../core/errors.ts";
+import { EVENTS, EXCEPTIONS, type Report } from "../../core/reports.ts";
+import { earliest, SECOND_MS } from "../../core/time.ts";
+import type { Snapshot } from "../controller.ts";
+
+const DRAIN_BUCKETS_SECONDS = [5, 15, 30, 60, 120, 300, 600, 1800, 3600, 14_400, 86_400];
+
+/** No label names a node, a pod or a group, so the number of series stays the same however the fleet churns. */
+export class Metrics {
+  readonly registry = new Registry();
+
+  readonly #events = this.#counter("events_total", "Things that lastcall logged, by event", ["event"]);
+  readonly #heartbeats = this.#counter("heartbeats_total", "Heartbeats that AWS accepted");
+  readonly #forced = this.#counter("forced_deletions_total", "Pods deleted past a refusal, ahead of a deadline");
+  readonly #exceptions = this.#counter("release_exceptions_total", "Pods not waited for at a release", ["exception"]);
+  readonly #calls = this.#counter("api_calls_total", "Calls to AWS and Kubernetes", ["service", "action"]);
+  readonly #errors = this.#counter("api_errors_total", "Calls that failed", ["service", "action", "kind"]);
+  readonly #leader = this.#gauge("leader", "1 on the replica that holds the Lease");
+  readonly #hooks = this.#gauge("open_hooks", "Lifecycle actions that this replica keeps alive");
+  readonly #joining = this.#gauge("joining_instances", "Instances held by a launch hook");
+  readonly #nodes = this.#gauge("nodes", "Leaving nodes, by phase", ["phase"]);
+  readonly #blocked = this.#gauge("blocked_nodes", "Leaving nodes that wait, by blocker", ["blocker"]);
+  readonly #deadline = this.#gauge(
+    "time_to_deadline_seconds",
+    "Time to the nearest deadline of a node that is still draining",
+  );
+  readonly #duration = new Histogram({
+    name: "lastcall_drain_duration_seconds",
+    help: "From a terminate hook's opening to its completion",
+    buckets: DRAIN_BUCKETS_SECONDS,
+    registers: [this.registry],
+  });
+
+  constructor() {
+    collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 50 });
+    // An alert on increase() misses a series' first event unless the series starts at zero.
+    for (const event of Object.keys(EVENTS)) this.#events.inc({ event }, 0);
+    for (const exception of EXCEPTIONS) this.#exceptions.inc({ exception }, 0);
+  }
+
+  record({ event, exception, elapsedMs }: Report): void {
+    this.#events.inc({ event });
+    if (event === "Heartbeat") this.#heartbeats.inc();
+    if (event === "ForcedDeletion") this.#forced.inc();
+    if (event === "Released" && elapsedMs !== undefined) this.#duration.observe(elapsedMs / SECOND_MS);
+    if (exception !== undefined) this.#exceptions.inc({ exception });
+  }
+
+  observeCall(service: Service, action: string, failure?: Failure): void {
+    this.#calls.inc({ service, action });
+    if (failure !== undefined) this.#errors.inc({ service, action, kind: failure.kind });
+  }
+
+  render({ role, openHooks, launches, departures }: Snapshot, nowMs: number): Promise<string> {
+    this.#leader.set(Number(role === "leader"));
+    this.#hooks.set(openHooks);
+    this.#joining.set(launches);
+    for (const phase of PHASES) this.#nodes.set({ phase }, departures.filter((each) => each.phase === phase).length);
+    for (const blocker of BLOCKER_KINDS) {
+      this.#blocked.set(
+        { blocker },
+        departures.filter(({ blockers }) => blockers.some(({ kind }) => kind === blocker)).length,
+      );
+    }
+    const unfinished = departures.filter(({ phase }) => phase !== "drained");
+    this.#deadline.set((earliest(unfinished.map(({ deadlineAtMs }) => deadlineAtMs)) - nowMs) / SECOND_MS);
+    return this.registry.metrics();
+  }
+
+  #counter(name: string, help: string, labelNames: string[] = []): Counter {
+    return new Counter({ name: `lastcall_${name}`, help, labelNames, registers: [this.registry] });
+  }
+
+  #gauge(name: string, help: string, labelNames: string[] = []): Gauge {
+    return new Gauge({ name: `lastcall_${name}`, help, labelNames, registers: [this.registry] });
+  }
+}
