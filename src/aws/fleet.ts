@@ -1,0 +1,143 @@
+import type { AutoScalingGroup, AutoScalingGroupNamesType } from "@aws-sdk/client-auto-scaling";
+import type {
+  Activity,
+  Group,
+  GroupListing,
+  Hook,
+  HookAction,
+  HookResult,
+  Instance,
+  Machine,
+  Refresh,
+} from "../core/fleet.ts";
+import type { TagFilter } from "../core/ownership.ts";
+import type { Fleet } from "../core/ports.ts";
+import { chunksOf } from "../runtime/batcher.ts";
+import type { AutoScalingApi } from "./auto-scaling.ts";
+import type { Ec2 } from "./ec2.ts";
+import { slimActivity, slimGroup, slimHook, slimInstance, slimRefresh } from "./shapes.ts";
+
+const IDS_PER_CALL = 50;
+
+function answerOf(reply: Promise<unknown>): Promise<"accepted" | "no-action"> {
+  return reply.then(
+    () => "accepted",
+    (error: Error) => {
+      if (error.name === "ValidationError" && /No active Lifecycle Action/i.test(error.message)) return "no-action";
+      throw error;
+    },
+  );
+}
+
+function addressOf({ groupName, hookName, instanceId }: HookAction): {
+  AutoScalingGroupName: string;
+  LifecycleHookName: string;
+  InstanceId: string;
+} {
+  return { AutoScalingGroupName: groupName, LifecycleHookName: hookName, InstanceId: instanceId };
+}
+
+export function describeGroups(api: AutoScalingApi, input: AutoScalingGroupNamesType): Promise<AutoScalingGroup[]> {
+  const pages = api.pages("autoscaling:DescribeAutoScalingGroups", (client, NextToken) =>
+    client.describeAutoScalingGroups({ MaxRecords: 100, ...input, NextToken }),
+  );
+  return Array.fromAsync(pages, (page) => page.AutoScalingGroups ?? []).then((lists) => lists.flat());
+}
+
+export function listingOf(group: AutoScalingGroup): GroupListing {
+  const instances = (group.Instances ?? []).map((instance) => slimInstance(instance, group.AutoScalingGroupName));
+  return { group: slimGroup(group), instances };
+}
+
+export class AwsFleet implements Fleet {
+  readonly #api: AutoScalingApi;
+  readonly #ec2: Ec2;
+
+  constructor(api: AutoScalingApi, ec2: Ec2) {
+    this.#api = api;
+    this.#ec2 = ec2;
+  }
+
+  async groupsTagged({ key, value }: TagFilter): Promise<GroupListing[]> {
+    const filter = value === undefined ? { Name: "tag-key", Values: [key] } : { Name: `tag:${key}`, Values: [value] };
+    return (await describeGroups(this.#api, { Filters: [filter] })).map(listingOf);
+  }
+
+  async groupsNamed(names: readonly string[]): Promise<Group[]> {
+    const lists = chunksOf(names, IDS_PER_CALL).map((AutoScalingGroupNames) =>
+      describeGroups(this.#api, { AutoScalingGroupNames, IncludeInstances: false }),
+    );
+    return (await Promise.all(lists)).flat().map(slimGroup);
+  }
+
+  async instances(ids: readonly string[]): Promise<Instance[]> {
+    const pageLists = chunksOf(ids, IDS_PER_CALL).map((InstanceIds) =>
+      Array.fromAsync(
+        this.#api.pages("autoscaling:DescribeAutoScalingInstances", (client, NextToken) =>
+          client.describeAutoScalingInstances({ InstanceIds, NextToken }),
+        ),
+      ),
+    );
+    const instances = (await Promise.all(pageLists)).flat().flatMap((page) => page.AutoScalingInstances ?? []);
+    return instances.map((instance) => slimInstance(instance, instance.AutoScalingGroupName));
+  }
+
+  async warmPool(AutoScalingGroupName: string): Promise<Instance[]> {
+    const pages = this.#api.pages("autoscaling:DescribeWarmPool", (client, NextToken) =>
+      client.describeWarmPool({ AutoScalingGroupName, NextToken }),
+    );
+    const instances = (await Array.fromAsync(pages)).flatMap((page) => page.Instances ?? []);
+    return instances.map((instance) => slimInstance(instance, AutoScalingGroupName));
+  }
+
+  async hooks(AutoScalingGroupName: string): Promise<Hook[]> {
+    const reply = await this.#api.call("autoscaling:DescribeLifecycleHooks", (client) =>
+      client.describeLifecycleHooks({ AutoScalingGroupName }),
+    );
+    return (reply.LifecycleHooks ?? []).map(slimHook);
+  }
+
+  async latestRefresh(AutoScalingGroupName: string): Promise<Refresh | undefined> {
+    const reply = await this.#api.call("autoscaling:DescribeInstanceRefreshes", (client) =>
+      client.describeInstanceRefreshes({ AutoScalingGroupName, MaxRecords: 1 }),
+    );
+    return reply.InstanceRefreshes?.map(slimRefresh)[0];
+  }
+
+  async *activities(AutoScalingGroupName: string): AsyncGenerator<Activity> {
+    const pages = this.#api.pages("autoscaling:DescribeScalingActivities", (client, NextToken) =>
+      client.describeScalingActivities({ AutoScalingGroupName, NextToken }),
+    );
+    for await (const page of pages) yield* (page.Activities ?? []).map(slimActivity);
+  }
+
+  machine(instanceId: string): Promise<Machine | undefined> {
+    return this.#ec2.machine(instanceId);
+  }
+
+  heartbeat(action: HookAction): Promise<"accepted" | "no-action"> {
+    return this.#api.callFirst("autoscaling:RecordLifecycleActionHeartbeat", (client) =>
+      answerOf(client.recordLifecycleActionHeartbeat(addressOf(action))),
+    );
+  }
+
+  complete(action: HookAction, LifecycleActionResult: HookResult): Promise<"accepted" | "no-action"> {
+    return this.#api.callFirst("autoscaling:CompleteLifecycleAction", (client) =>
+      answerOf(client.completeLifecycleAction({ ...addressOf(action), LifecycleActionResult })),
+    );
+  }
+
+  async terminate(InstanceId: string, capacity: "replace" | "shrink"): Promise<void> {
+    await this.#api.call("autoscaling:TerminateInstanceInAutoScalingGroup", (client) =>
+      client.terminateInstanceInAutoScalingGroup({ InstanceId, ShouldDecrementDesiredCapacity: capacity === "shrink" }),
+    );
+  }
+
+  async cancelRefresh(AutoScalingGroupName: string): Promise<void> {
+    await this.#api.call("autoscaling:CancelInstanceRefresh", (client) =>
+      client.cancelInstanceRefresh({ AutoScalingGroupName }).catch((error: Error) => {
+        if (error.name !== "ActiveInstanceRefreshNotFoundFault") throw error;
+      }),
+    );
+  }
+}

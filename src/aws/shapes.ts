@@ -1,0 +1,111 @@
+import type * as Sdk from "@aws-sdk/client-auto-scaling";
+import type { Activity, Group, Hook, Instance, LaunchSpec, Refresh, TemplateRef } from "../core/fleet.ts";
+import { plainText } from "../core/text.ts";
+import { HOUR_MS, SECOND_MS } from "../core/time.ts";
+
+function slimTemplate(template: Sdk.LaunchTemplateSpecification | undefined): TemplateRef | undefined {
+  return (
+    template && {
+      id: template.LaunchTemplateId,
+      name: template.LaunchTemplateName,
+      version: template.Version || "$Default",
+    }
+  );
+}
+
+function slimLaunchSpec(spec: Sdk.DesiredConfiguration & { LaunchConfigurationName?: string | undefined }): LaunchSpec {
+  const mixed = spec.MixedInstancesPolicy?.LaunchTemplate;
+  return {
+    configurationName: spec.LaunchConfigurationName || undefined,
+    template: slimTemplate(mixed?.LaunchTemplateSpecification ?? spec.LaunchTemplate),
+    mixed: mixed !== undefined,
+    overrides: (mixed?.Overrides ?? []).map((override) => ({
+      instanceType: override.InstanceType,
+      template: slimTemplate(override.LaunchTemplateSpecification),
+    })),
+  };
+}
+
+export function tagsOf(tags: readonly { Key?: string | undefined; Value?: string | undefined }[] = []): Group["tags"] {
+  return Object.fromEntries(tags.map(({ Key = "", Value = "" }) => [Key, Value]));
+}
+
+export function slimGroup(group: Sdk.AutoScalingGroup): Group {
+  return {
+    name: group.AutoScalingGroupName ?? "",
+    tags: tagsOf(group.Tags),
+    min: group.MinSize ?? 0,
+    max: group.MaxSize ?? 0,
+    desired: group.DesiredCapacity ?? 0,
+    zones: group.AvailabilityZones ?? [],
+    launch: slimLaunchSpec(group),
+    retainsOnAbandon: group.InstanceLifecyclePolicy?.RetentionTriggers?.TerminateHookAbandon === "retain",
+    hasWarmPool: group.WarmPoolConfiguration !== undefined,
+    suspended: (group.SuspendedProcesses ?? []).map(({ ProcessName = "" }) => ProcessName),
+    balancerIds: [...(group.TargetGroupARNs ?? []), ...(group.LoadBalancerNames ?? [])],
+  };
+}
+
+export function slimInstance(instance: Sdk.Instance | Sdk.AutoScalingInstanceDetails, groupName = ""): Instance {
+  return {
+    id: instance.InstanceId ?? "",
+    groupName,
+    zone: instance.AvailabilityZone ?? "",
+    state: instance.LifecycleState ?? "",
+    // One call says "Healthy" and another "HEALTHY".
+    healthy: instance.HealthStatus?.toLowerCase() === "healthy",
+    protectedFromScaleIn: instance.ProtectedFromScaleIn ?? false,
+    type: instance.InstanceType,
+    configurationName: instance.LaunchConfigurationName || undefined,
+    template: slimTemplate(instance.LaunchTemplate),
+  };
+}
+
+export function slimHook(hook: Sdk.LifecycleHook): Hook {
+  const timeoutMs = (hook.HeartbeatTimeout ?? 3600) * SECOND_MS;
+  return {
+    name: hook.LifecycleHookName ?? "",
+    transition: hook.LifecycleTransition === "autoscaling:EC2_INSTANCE_LAUNCHING" ? "launch" : "terminate",
+    timeoutMs,
+    capMs: hook.GlobalTimeout ? hook.GlobalTimeout * SECOND_MS : Math.min(48 * HOUR_MS, 100 * timeoutMs),
+    defaultResult: hook.DefaultResult === "CONTINUE" ? "CONTINUE" : "ABANDON",
+    targetArn: hook.NotificationTargetARN || undefined,
+  };
+}
+
+export function slimRefresh(refresh: Sdk.InstanceRefresh): Refresh {
+  const { Preferences: preferences, DesiredConfiguration: desired } = refresh;
+  return {
+    id: refresh.InstanceRefreshId ?? "",
+    status: refresh.Status ?? "",
+    statusReason: refresh.StatusReason && plainText(refresh.StatusReason),
+    startedAtMs: refresh.StartTime?.getTime(),
+    percentComplete: refresh.PercentageComplete,
+    replacesRootVolumes: refresh.Strategy === "ReplaceRootVolume",
+    skipsMatching: preferences?.SkipMatching ?? false,
+    replacesProtected: preferences?.ScaleInProtectedInstances === "Refresh",
+    replacesStandby: preferences?.StandbyInstances === "Terminate",
+    desired: desired?.LaunchTemplate || desired?.MixedInstancesPolicy ? slimLaunchSpec(desired) : undefined,
+  };
+}
+
+const ENDED: Readonly<Record<string, Activity["status"]>> = {
+  Successful: "succeeded",
+  Failed: "failed",
+  Cancelled: "cancelled",
+};
+
+/** An activity names its instance only in prose. */
+export function slimActivity({ Description = "", StartTime, StatusCode, StatusMessage }: Sdk.Activity): Activity {
+  return {
+    instanceId: /\bi-[0-9a-z]+\b/.exec(Description)?.[0],
+    transition: Description.startsWith("Launching")
+      ? "launch"
+      : Description.startsWith("Terminating")
+        ? "terminate"
+        : undefined,
+    startedAtMs: StartTime?.getTime() ?? 0,
+    status: ENDED[StatusCode ?? ""] ?? "running",
+    message: StatusMessage && plainText(StatusMessage),
+  };
+}

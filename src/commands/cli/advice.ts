@@ -1,0 +1,31 @@
+import { type Failure, failureOf, messageOf } from "../../core/errors.ts";
+import { plainText } from "../../core/text.ts";
+
+function awsFix({ kind, code, action }: Failure, message: string): string | undefined {
+  if (/ProviderError/.test(code))
+    return "give AWS credentials: an IAM role for the pod, --profile, or the AWS_* variables";
+  if (/Region/.test(message)) return "set --region or AWS_REGION";
+  if (/QueueDoesNotExist|NonExistentQueue/.test(code))
+    return "check --queue-url, and that the region and account are the queue's";
+  if (/AccessDenied|Unauthorized/.test(code)) return `allow ${action} in this identity's IAM policy`;
+  if (kind === "denied") return "check the AWS credentials";
+  return kind === "unreachable" ? "check the address, the network and the proxy settings" : undefined;
+}
+
+function kubernetesFix({ kind, code, action }: Failure): string | undefined {
+  if (code === "403") return `grant "${action}" to this user through RBAC`;
+  if (kind === "denied") return "check the kubeconfig's credentials and certificate authority";
+  return kind === "unreachable" ? "check the kubeconfig's server and the network" : undefined;
+}
+
+export function fixFor(error: unknown): string | undefined {
+  const failure = failureOf(error);
+  return failure && (failure.service === "aws" ? awsFix(failure, messageOf(error)) : kubernetesFix(failure));
+}
+
+/** One line, with the cause and, where it is known, the fix. */
+export function explain(error: unknown): string {
+  const fix = fixFor(error);
+  const cause = plainText(messageOf(error)).trim();
+  return fix === undefined ? cause : `${cause.replace(/\.$/, "")}; ${fix}`;
+}

@@ -1,0 +1,67 @@
+import { Command, CommanderError, Option } from "commander";
+import { UsageError } from "../../core/errors.ts";
+import { plainText } from "../../core/text.ts";
+import { explain } from "./advice.ts";
+import { COMMANDS, type CommandSpec } from "./catalogue.ts";
+import { EXIT, type ExitCode } from "./exit-codes.ts";
+import { type Environment, type Flag, flagName, readFlags } from "./flags.ts";
+import { VERSION } from "./version.ts";
+
+function optionOf(key: string, { takes, short, help, fallback, required, repeats }: Flag<unknown>): Option {
+  const note = required ? " (required)" : takes && fallback ? ` (default: ${fallback})` : "";
+  const option = new Option(`${short ? `${short}, ` : ""}${flagName(key)}${takes ? ` <${takes}>` : ""}`, help + note);
+  // Commander would read `--no-wait` as the negation of `--wait`.
+  option.negate = false;
+  return repeats ? option.argParser((text: string, before?: string) => (before ? `${before},${text}` : text)) : option;
+}
+
+function register(
+  program: Command,
+  spec: CommandSpec,
+  environment: Environment,
+  onExit: (code: ExitCode) => void,
+): void {
+  const command = program.command(spec.name).description(spec.summary);
+  if (spec.operands) command.argument(spec.operands);
+  for (const [key, flag] of Object.entries(spec.flags)) command.addOption(optionOf(key, flag));
+  const examples = spec.examples.map((example) => `  ${example}`).join("\n");
+  command.addHelpText("after", `\nEvery flag also reads LASTCALL_<FLAG_NAME>.\n\nExamples:\n${examples}`);
+  command.action(async () => {
+    const typed = Object.fromEntries(Object.entries(command.opts()).map(([key, value]) => [key, String(value)]));
+    onExit(await spec.start(readFlags(spec.flags, typed, environment), command.args));
+  });
+}
+
+function complain(line: string): void {
+  console.error(`lastcall: ${line}`);
+}
+
+export async function runProgram(args: readonly string[], environment: Environment): Promise<ExitCode> {
+  let exitCode: ExitCode = EXIT.ok;
+  const program = new Command("lastcall")
+    .description("Empties a Kubernetes node before AWS takes its instance away.")
+    .version(VERSION)
+    .enablePositionalOptions()
+    .exitOverride()
+    .configureOutput({
+      outputError: (text) =>
+        complain(
+          `${plainText(text)
+            .replace(/^error: /, "")
+            .trim()}; see --help`,
+        ),
+    });
+  for (const spec of COMMANDS) {
+    register(program, spec, environment, (code) => {
+      exitCode = code;
+    });
+  }
+  try {
+    await program.parseAsync(args, { from: "user" });
+    return exitCode;
+  } catch (error) {
+    if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.ok : EXIT.usage;
+    complain(explain(error));
+    return error instanceof UsageError ? EXIT.usage : EXIT.failed;
+  }
+}

@@ -1,0 +1,85 @@
+/** Parsers for what users type. Each forgives what is harmless, and otherwise says what it expects. */
+import parseDurationMs from "parse-duration";
+import { UserError } from "../../core/errors.ts";
+import type { TagFilter } from "../../core/ownership.ts";
+import type { Limit } from "../../core/policy.ts";
+
+export type Parser<Value> = (text: string) => Value;
+
+export function expected(what: string): never {
+  throw new UserError(`expected ${what}`);
+}
+
+const DURATION = /^(\d+(\.\d+)? ?(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) ?)+$/;
+
+export function duration(text: string): number {
+  if (text === "0") return 0;
+  if (/^[\d.]+$/.test(text)) expected(`a unit, as in ${text}s or ${text}m`);
+  const lower = text.toLowerCase();
+  return (DURATION.test(lower) ? parseDurationMs(lower) : null) ?? expected("a duration such as 90s, 5m or 1h30m");
+}
+
+export function positiveDuration(text: string): number {
+  return duration(text) || expected("a duration above zero");
+}
+
+export function count(text: string): number {
+  return /^(\d{1,9}|\d{1,3}(,\d{3}){1,2})$/.test(text) ? Number(text.replaceAll(",", "")) : expected("a whole number");
+}
+
+export function positiveCount(text: string): number {
+  return count(text) || expected("a whole number above zero");
+}
+
+export function limit(text: string): Limit {
+  const [, digits, percent] = /^([1-9]\d{0,8}) ?(%)?$/.exec(text) ?? [];
+  if (digits === undefined || (percent && Number(digits) > 100))
+    expected("a number of nodes such as 5, or a share such as 10%");
+  return percent ? { percent: Number(digits) } : { count: Number(digits) };
+}
+
+export function oneOf<const Choice extends string>(choices: readonly Choice[]): Parser<Choice> {
+  return (text) =>
+    choices.find((choice) => choice.toLowerCase() === text.toLowerCase()) ?? expected(`one of ${choices.join(", ")}`);
+}
+
+export function yesOrNo(text: string): boolean {
+  if (/^(true|t|yes|on|1)$/i.test(text)) return true;
+  return /^(false|f|no|off|0)$/i.test(text) ? false : expected("true or false");
+}
+
+export function nonEmpty(text: string): string {
+  return text || expected("a value");
+}
+
+export function names(text: string): string[] {
+  const list = text.split(/[,\s]+/).filter(Boolean);
+  return list.length > 0 ? list : expected("one or more names, with commas between");
+}
+
+/** An EKS cluster's ARN is also the name of its kubectl context, so it is often what gets pasted. */
+export function clusterName(text: string): string {
+  const name = text.replace(/^arn:[\w-]+:eks:[\w-]*:\d*:cluster\//i, "").replace(/\/+$/, "");
+  return /^[\w.-]{1,100}$/.test(name) ? name : expected("the cluster's name, as in its tag kubernetes.io/cluster/NAME");
+}
+
+export function kubernetesName(text: string): string {
+  const name = text.toLowerCase();
+  return /^[a-z0-9][a-z0-9.-]{0,252}$/.test(name) ? name : expected("a Kubernetes name: letters, digits and hyphens");
+}
+
+export function region(text: string): string {
+  const name = text.toLowerCase();
+  return /^[a-z]+(-[a-z]+)+-\d+$/.test(name) ? name : expected("a region such as us-east-1");
+}
+
+export function tagFilter(text: string): TagFilter {
+  const [, key, value] = /^([^=]+)(?:=(.*))?$/.exec(text) ?? [];
+  return key === undefined ? expected("a tag as KEY or KEY=VALUE") : { key: key.trim(), value: value?.trim() };
+}
+
+export function listenAddress(text: string): { host: string | undefined; port: number } {
+  const [, host, port] = /^(?:\[?(.*?)\]?:)?(\d{1,5})$/.exec(text) ?? [];
+  if (port === undefined || Number(port) > 65_535) expected("an address such as :9092 or 127.0.0.1:9092");
+  return { host: host || undefined, port: Number(port) };
+}

@@ -1,0 +1,123 @@
+import { once, setMaxListeners } from "node:events";
+import { hostname } from "node:os";
+import { AutoScalingApi } from "../aws/auto-scaling.ts";
+import { Ec2 } from "../aws/ec2.ts";
+import { AwsFleet } from "../aws/fleet.ts";
+import { SqsQueue } from "../aws/queue.ts";
+import { Controller } from "../controller/controller.ts";
+import { Denials } from "../controller/telemetry/denials.ts";
+import { logReport } from "../controller/telemetry/log-report.ts";
+import { Metrics } from "../controller/telemetry/metrics.ts";
+import { serveProbes } from "../controller/telemetry/server.ts";
+import { type CallObserver, type FailureKind, failureOf } from "../core/errors.ts";
+import type { Identity } from "../core/policy.ts";
+import type { Ports } from "../core/ports.ts";
+import type { Reporter } from "../core/reports.ts";
+import { plainText } from "../core/text.ts";
+import { SECOND_MS } from "../core/time.ts";
+import { kubeCluster } from "../kube/cluster.ts";
+import { type KubeTarget, loadKubeTarget } from "../kube/config.ts";
+import { Connection } from "../kube/connection.ts";
+import { NodeEvents } from "../kube/events.ts";
+import { systemClock as clock, sleep } from "../runtime/clock.ts";
+import { createLogger } from "../runtime/log.ts";
+import { Pulse } from "../runtime/pulse.ts";
+import { ownershipOf } from "./cli/common-flags.ts";
+import { EXIT, type ExitCode } from "./cli/exit-codes.ts";
+import { policyOf, type RunFlags } from "./cli/run-flags.ts";
+import { VERSION } from "./cli/version.ts";
+import { connectToAws } from "./connect.ts";
+
+const CHECK_TIMEOUT_MS = 8 * SECOND_MS;
+const STOP_TIMEOUT_MS = 5 * SECOND_MS;
+
+function identityOf({ podName }: RunFlags, { inCluster, namespace }: KubeTarget): Identity {
+  const name = podName ?? (inCluster ? hostname() : undefined);
+  return {
+    replicaId: name ?? `${hostname()}-${process.pid}`,
+    pod: name === undefined ? undefined : { namespace, name },
+  };
+}
+
+function stopSignal(): AbortSignal {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  for (const name of ["SIGTERM", "SIGINT"]) process.once(name, () => controller.abort());
+  return controller.signal;
+}
+
+function within<Value>(
+  timeoutMs: number,
+  work: Promise<Value>,
+  signal = new AbortController().signal,
+): Promise<Value | undefined> {
+  return Promise.race([work, sleep(clock, timeoutMs, signal).then(() => undefined)]);
+}
+
+/** A mistake in the set-up stops the start. An outage does not: there may be hooks to keep alive. */
+function check<Value>(
+  call: Promise<Value>,
+  fatal: readonly FailureKind[],
+  signal: AbortSignal,
+): Promise<Value | undefined> {
+  const lenient = call.catch((error: unknown) => {
+    if (fatal.includes(failureOf(error)?.kind ?? "rejected")) throw error;
+    return undefined;
+  });
+  return within(CHECK_TIMEOUT_MS, lenient, signal);
+}
+
+export async function run(flags: RunFlags): Promise<ExitCode> {
+  const signal = stopSignal();
+  const metrics = new Metrics();
+  const denials = new Denials();
+  const observe: CallObserver = (service, action, failure) => {
+    metrics.observeCall(service, action, failure);
+    denials.observeCall(action, failure, clock.now());
+  };
+
+  const target = loadKubeTarget(flags);
+  const connection = new Connection(target, observe);
+  const account = connectToAws(flags, observe);
+  const queue = await SqsQueue.open(flags.queueUrl, account);
+  const fleet = new AwsFleet(new AutoScalingApi(account), new Ec2(account));
+  const ports: Ports = { queue, fleet, cluster: kubeCluster(connection) };
+  const [queueFacts] = await Promise.all([
+    check(queue.describe(), ["denied", "rejected", "unreachable"], signal),
+    check(fleet.groupsNamed([flags.clusterName]), ["denied", "rejected"], signal),
+    check(ports.cluster.readLease(), ["denied", "rejected"], signal),
+  ]);
+  const ownership = ownershipOf(flags, queueFacts?.arn ?? (await queue.presumedArn()));
+
+  const log = await createLogger(flags);
+  const events = new NodeEvents(connection);
+  const report: Reporter = (raw) => {
+    const told = { ...raw, text: plainText(raw.text) };
+    logReport(log, told);
+    metrics.record(told);
+    events.record(told);
+  };
+
+  const pulse = new Pulse(clock);
+  const server = await serveProbes(flags.listen, {
+    health: () => pulse.stalled().map((loop) => `the ${loop} loop has stopped making progress`),
+    readiness: () => [
+      ...(controller.snapshot().knowsNodes ? [] : ["the Nodes have not been listed yet"]),
+      ...denials.current(clock.now()).map((action) => `access to ${action} is denied`),
+    ],
+    metrics: () => metrics.render(controller.snapshot(), clock.now()),
+  });
+  report({
+    event: "Started",
+    text: `lastcall ${VERSION} serves ${flags.clusterName} at ${target.server}, from ${queue.url}`,
+  });
+  const settings = { policy: policyOf(flags), ownership, identity: identityOf(flags, target) };
+  const controller: Controller = new Controller({ ...ports, ...settings, clock, report, pulse, signal });
+
+  if (!signal.aborted) await once(signal, "abort");
+  report({ event: "Stopping", text: "stopping; the next replica carries on from AWS and the Nodes" });
+  server.close();
+  await within(STOP_TIMEOUT_MS, Promise.all([controller.stopped, events.flushed()]));
+  log.flush();
+  return EXIT.ok;
+}

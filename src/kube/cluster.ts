@@ -1,0 +1,10 @@
+import type { Cluster } from "../core/ports.ts";
+import type { Connection } from "./connection.ts";
+import { leasePorts } from "./lease.ts";
+import { nodePorts } from "./nodes.ts";
+import { podPorts } from "./pods.ts";
+import { workloadPorts } from "./workloads.ts";
+
+export function kubeCluster(connection: Connection): Cluster {
+  return { ...nodePorts(connection), ...podPorts(connection), ...workloadPorts(connection), ...leasePorts(connection) };
+}

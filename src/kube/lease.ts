@@ -1,0 +1,49 @@
+import type { V1Lease } from "@kubernetes/client-node";
+import { LEASE_NAME } from "../core/election.ts";
+import type { Cluster, LeaseView } from "../core/ports.ts";
+import { SECOND_MS } from "../core/time.ts";
+import type { Connection } from "./connection.ts";
+import { identityOf, timeMsOf, type Wire } from "./wire.ts";
+
+/** A leader has ten seconds to renew, and must get more than one try. */
+const QUICK = { urgent: true, timeoutMs: 4 * SECOND_MS };
+
+export function slimLease({ metadata, spec }: Wire<V1Lease>): LeaseView {
+  return {
+    version: identityOf(metadata).version,
+    holder: spec?.holderIdentity || undefined,
+    renewedAtMs: timeMsOf(spec?.renewTime),
+    durationMs: (spec?.leaseDurationSeconds ?? 0) * SECOND_MS,
+  };
+}
+
+export function leasePorts(connection: Connection): Pick<Cluster, "readLease" | "writeLease"> {
+  const leases = `/apis/coordination.k8s.io/v1/namespaces/${connection.namespace}/leases`;
+  const path = `${leases}/${LEASE_NAME}`;
+  return {
+    async readLease(): Promise<LeaseView | undefined> {
+      const raw = await connection.get<Wire<V1Lease>>({ ...QUICK, action: "get leases", path });
+      return raw && slimLease(raw);
+    },
+
+    async writeLease(lease: Omit<LeaseView, "version">, over: LeaseView | undefined): Promise<LeaseView | "stale"> {
+      const reply = await connection.call<Wire<V1Lease>>({
+        ...QUICK,
+        ...(over
+          ? { action: "update leases", method: "PUT", path }
+          : { action: "create leases", method: "POST", path: leases }),
+        body: {
+          metadata: { name: LEASE_NAME, resourceVersion: over?.version },
+          spec: {
+            holderIdentity: lease.holder,
+            leaseDurationSeconds: lease.durationMs / SECOND_MS,
+            // The API insists on microseconds.
+            renewTime: new Date(lease.renewedAtMs).toISOString().replace("Z", "000Z"),
+          },
+        },
+        expect: ({ code }) => code === 409,
+      });
+      return reply.ok ? slimLease(reply.body) : "stale";
+    },
+  };
+}
