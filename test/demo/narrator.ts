@@ -21,6 +21,9 @@ export class Narrator {
     lab.cloud.on("hookOpened", ({ instanceId }) =>
       this.#say("aws", nodeOf(instanceId), "wants this instance; the hook holds it", "yellow"),
     );
+    lab.cloud.on("hookClosed", ({ instanceId, how }) => {
+      if (how === "completed") this.#say("lastcall", nodeOf(instanceId), "completes the hook", "cyan");
+    });
     lab.cloud.on("poweredOff", ({ id }) => this.#say("aws", nodeOf(id), "terminates the instance", "yellow"));
     lab.cluster.nodes.on("change", (node, before) => {
       if (!before) this.#say("k8s", node.metadata.name, "joins the cluster", "green");
@@ -54,7 +57,6 @@ export class Narrator {
 
   #onLog({ event, node, level, blocker, msg }: Record<string, string>) {
     if (event === "Fenced") this.#say("lastcall", node, "fences the node: no new pod lands on it", "cyan");
-    else if (event === "Released") this.#say("lastcall", node, "has proved it empty, and completes the hook", "cyan");
     else if (level !== "info" && blocker !== "budget") this.#say("lastcall", node ?? "", msg, "red");
   }
 

@@ -1,7 +1,7 @@
 import { nodePath } from "../lab/kube/api.ts";
 import { CONTROLLER_USER } from "../lab/kube/audit.ts";
 import { isFenced, nodeWrites } from "../lab/observer/node-history.ts";
-import { blueWithWeb, evictions, expect, test, UNTIL_TOLD, until, untilStopping } from "./support/fixture.ts";
+import { blueWithWeb, evictions, expect, sleep, test, UNTIL_TOLD, until, untilStopping } from "./support/fixture.ts";
 
 test("the taint, the cordon and the record are stored in one patch, before any eviction", async ({ lab }) => {
   const { a } = await blueWithWeb(lab);
@@ -86,4 +86,21 @@ test("a pod that the watch has not shown is found by the final read", async ({ l
   await lab.untilGone(a);
 
   expect(await evictions(lab)).toMatchObject([{ name: "latecomer", status: 201 }]);
+});
+
+test.for([
+  ["the fence is stored", /^GET .*\/pods\?/],
+  ["the node's pods are listed", /^PATCH .*\/nodes\//],
+])("the drain begins at once, even if %s first", async ([, slowRequest], { lab }) => {
+  const { a } = await blueWithWeb(lab);
+  await lab.startController({
+    async intercept({ method, url }) {
+      if (slowRequest.test(`${method} ${url}`)) await sleep(400);
+    },
+  });
+
+  lab.cloud.scaleIn(a.id);
+  await lab.untilGone(a);
+
+  expect(await evictions(lab)).toMatchObject([{ name: "web-0" }]);
 });

@@ -1,9 +1,13 @@
 import { viaEventBridge, viaSns } from "../lab/envelopes.ts";
 import { nodePath } from "../lab/kube/api.ts";
+import type { Lab } from "../lab/lab.ts";
 import { isFenced } from "../lab/observer/node-history.ts";
 import { blueWithWeb, expect, test, until } from "./support/fixture.ts";
 
-// A sweep would find these instances without any message, 30 s after the start. A deleted message shows that it was read.
+/** The first sweep would find a waiting instance without any message, so these tests let it pass. */
+const untilSwept = (lab: Lab) =>
+  until(() => lab.awsCalls("DescribeAutoScalingGroups").some(({ input }) => "Filters" in input));
+
 const ENVELOPES = {
   "sent direct": (body: string) => body,
   "through SNS": viaSns,
@@ -14,6 +18,7 @@ const ENVELOPES = {
 test.for(Object.entries(ENVELOPES))("a hook's message %s drains and releases the node", async ([, wrap], { lab }) => {
   const { a } = await blueWithWeb(lab);
   const controller = await lab.startController();
+  await untilSwept(lab);
   lab.post.hookRoute = (body) => [wrap(body)];
 
   lab.cloud.scaleIn(a.id);
@@ -21,13 +26,13 @@ test.for(Object.entries(ENVELOPES))("a hook's message %s drains and releases the
 
   expect(lab.observer.closedHooks).toMatchObject([{ instanceId: a.id, how: "completed", result: "CONTINUE" }]);
   await until(async () => (await lab.queue.depth()) === 0);
-  expect(controller.logged("UnreadableMessage")).toEqual([]);
-  expect(controller.logged("HookAdopted")).toEqual([]);
+  expect(controller.logged("HookAdopted")).toMatchObject([{ cause: "message" }]);
 });
 
 test("a test notification is deleted, and junk is counted, left in the queue and delays nothing", async ({ lab }) => {
   const { a } = await blueWithWeb(lab);
   const controller = await lab.startController();
+  await untilSwept(lab);
   await lab.queue.send('{"Event":"autoscaling:TEST_NOTIFICATION","AutoScalingGroupName":"blue"}');
   await lab.queue.send("not json");
   await lab.queue.send("null");
@@ -36,10 +41,9 @@ test("a test notification is deleted, and junk is counted, left in the queue and
   await lab.untilGone(a);
 
   await expect.poll(() => lab.queue.depth()).toBe(2);
-  expect(controller.logged("TestNotification")).not.toEqual([]);
+  expect(controller.logged("TestNotification")).toHaveLength(2); // The hook sent one when it was made.
   expect(controller.logged("UnreadableMessage")).toHaveLength(2);
   expect(await controller.metric("lastcall_events_total", { event: "UnreadableMessage" })).toBe(2);
-  expect(controller.logged("HookAdopted")).toEqual([]);
 });
 
 test("a message about an instance that is not waiting drains nothing", async ({ lab }) => {

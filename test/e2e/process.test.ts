@@ -80,7 +80,7 @@ const MISTAKES: [string, RegExp, (lab: Lab) => Promise<Outcome>][] = [
   ],
   [
     "a queue that does not exist",
-    /queue.*-typo/i,
+    /queue does not exist; check --queue-url/,
     (lab) => run(lab, { flags: ["--queue-url", `${lab.queue.url}-typo`] }),
   ],
   [
@@ -99,7 +99,7 @@ const MISTAKES: [string, RegExp, (lab: Lab) => Promise<Outcome>][] = [
   ],
   [
     "a token that Kubernetes rejects",
-    /Kubernetes.*credentials/i,
+    /Unauthorized; check the kubeconfig/,
     (lab) => run(lab, { env: { KUBECONFIG: lab.plane.writeKubeconfig("stranger", "expired") } }),
   ],
   [

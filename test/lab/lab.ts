@@ -101,11 +101,17 @@ export class Lab {
 
   isWaiting = ({ id }: Machine) => this.cloud.instance(id).state.endsWith(":Wait");
 
-  /** Waits until the machines are terminated and their Nodes are gone. */
+  /**
+   * Waits until the machines are terminated and their Nodes are gone. It gives up before the controller's next sweep,
+   * which would hide a message that was not acted on. A test that relies on the sweep waits with `until`.
+   */
   untilGone(...machines: Machine[]) {
     const isGone = (machine: Machine) =>
       this.cloud.instance(machine.id).ec2State === "terminated" && !this.node(machine);
-    return until(() => machines.every(isGone), { what: `${machines.map(({ node }) => node)} to be terminated` });
+    return until(() => machines.every(isGone), {
+      what: `${machines.map(({ node }) => node)} to be terminated`,
+      timeoutMs: 25_000,
+    });
   }
 
   /** The controller's calls to AWS, optionally only those of one action. */
