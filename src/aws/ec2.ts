@@ -1,5 +1,5 @@
 import type { EC2 } from "@aws-sdk/client-ec2";
-import type { Machine } from "../core/fleet.ts";
+import type { Machine, TemplateRef, TemplateVersions } from "../core/fleet.ts";
 import { type Account, lazily } from "./account.ts";
 import { tagsOf } from "./shapes.ts";
 
@@ -10,6 +10,16 @@ export class Ec2 {
   constructor(account: Account) {
     this.#account = account;
     this.#client = lazily(async () => new (await import("@aws-sdk/client-ec2")).EC2(account.clientConfig()));
+  }
+
+  async templateVersions({ id, name = "" }: TemplateRef): Promise<TemplateVersions> {
+    const client = await this.#client();
+    const reply = await this.#account.call("ec2:DescribeLaunchTemplates", () =>
+      client.describeLaunchTemplates(id ? { LaunchTemplateIds: [id] } : { LaunchTemplateNames: [name] }),
+    );
+    const [template] = reply.LaunchTemplates ?? [];
+    if (template === undefined) throw new Error(`launch template ${id ?? name} was not found`);
+    return { latest: template.LatestVersionNumber ?? 1, default: template.DefaultVersionNumber ?? 1 };
   }
 
   async machine(instanceId: string): Promise<Machine | undefined> {

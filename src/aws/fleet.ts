@@ -9,6 +9,8 @@ import type {
   Instance,
   Machine,
   Refresh,
+  TemplateRef,
+  TemplateVersions,
 } from "../core/fleet.ts";
 import type { TagFilter } from "../core/ownership.ts";
 import type { Fleet } from "../core/ports.ts";
@@ -113,6 +115,10 @@ export class AwsFleet implements Fleet {
 
   machine(instanceId: string): Promise<Machine | undefined> {
     return this.#ec2.machine(instanceId);
+  }
+
+  templateVersions(template: TemplateRef): Promise<TemplateVersions> {
+    return this.#ec2.templateVersions(template);
   }
 
   heartbeat(action: HookAction): Promise<"accepted" | "no-action"> {

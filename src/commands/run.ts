@@ -1,6 +1,7 @@
 import { once, setMaxListeners } from "node:events";
 import { hostname } from "node:os";
 import { AutoScalingApi } from "../aws/auto-scaling.ts";
+import { AwsBalancers } from "../aws/balancers.ts";
 import { Ec2 } from "../aws/ec2.ts";
 import { AwsFleet } from "../aws/fleet.ts";
 import { SqsQueue } from "../aws/queue.ts";
@@ -81,7 +82,7 @@ export async function run(flags: RunFlags): Promise<ExitCode> {
   const account = connectToAws(flags, observe);
   const queue = await SqsQueue.open(flags.queueUrl, account);
   const fleet = new AwsFleet(new AutoScalingApi(account), new Ec2(account));
-  const ports: Ports = { queue, fleet, cluster: kubeCluster(connection) };
+  const ports: Ports = { queue, fleet, balancers: new AwsBalancers(account), cluster: kubeCluster(connection) };
   const [queueFacts] = await Promise.all([
     check(queue.describe(), ["denied", "rejected", "unreachable"], signal),
     check(fleet.groupsNamed([flags.clusterName]), ["denied", "rejected"], signal),

@@ -12,8 +12,11 @@ import { Launches } from "./launches.ts";
 import { campaign } from "./leadership.ts";
 import { identifyNewcomers } from "./newcomers.ts";
 import { Nodes } from "./nodes.ts";
+import { OnDemand } from "./on-demand.ts";
 import { OpenHooks } from "./open-hooks.ts";
 import { OwnPod } from "./own-pod.ts";
+import { OutdatedMarks } from "./rollout/outdated-marks.ts";
+import { Turnovers } from "./rollout/turnovers.ts";
 import { keepSweeping } from "./sweep.ts";
 import type { World } from "./world.ts";
 
@@ -113,7 +116,9 @@ export class Controller {
   #startTerm({ inventory, hooks }: Duty): Term {
     const { context, stop } = scoped(this.#context);
     const world: World = { ...context, nodes: this.#nodes, inventory, hooks };
-    const departures = new Departures(world, new JoinWatch(world));
+    const pendingPods = new OnDemand(context.cluster.pods({ on: "no-node" }), context);
+    const outdated = new OutdatedMarks(new Turnovers(world), pendingPods, world);
+    const departures = new Departures(world, { joins: new JoinWatch(world), outdated, pendingPods });
     identifyNewcomers(world);
     takeMessages(departures, world);
     return { departures, launches: new Launches(world), stop };

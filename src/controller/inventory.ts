@@ -1,7 +1,7 @@
 import { type Group, type Hook, type Instance, isRefreshActive, type Refresh } from "../core/fleet.ts";
 import { hasTag, isOurHook } from "../core/ownership.ts";
 import { MINUTE_MS } from "../core/time.ts";
-import { Batcher } from "../runtime/batcher.ts";
+import { Batcher, throwFirstFailure } from "../runtime/batcher.ts";
 import { Listeners } from "../runtime/listeners.ts";
 import type { Context } from "./context.ts";
 
@@ -172,9 +172,4 @@ export class Inventory {
     else this.#instances.delete(id);
     if (before?.instance.state !== instance?.state) this.instanceChanged.emit(id);
   }
-}
-
-/** One group's failure is reported only after every other group has been read. */
-function throwFirstFailure(outcomes: readonly PromiseSettledResult<unknown>[]): void {
-  for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
 }

@@ -1,7 +1,8 @@
 import type { Blocker } from "./blockers.ts";
 import type { Capacity } from "./capacity.ts";
+import type { Displaced } from "./displacement.ts";
 import type { Limit, Policy } from "./policy.ts";
-import { earliest, SECOND_MS } from "./time.ts";
+import { earliest, MINUTE_MS, SECOND_MS } from "./time.ts";
 
 /** A node that has only waited for this long, on a budget or a job, gives its slot to the next. It drains on. */
 export const PARK_AFTER_MS = 30 * SECOND_MS;
@@ -30,6 +31,10 @@ export interface AdmissionFacts {
   candidates: readonly Candidate[];
   groups: ReadonlyMap<string, GroupOutlook>;
   nodeCount: number;
+  /** The pod of ours that has been unschedulable longest, unless there is nowhere for any pod to go. */
+  displaced: Displaced | undefined;
+  /** Set while outdated nodes are still being tainted. */
+  taintingSinceMs: number | undefined;
 }
 
 export interface Admissions {
@@ -83,6 +88,25 @@ const roomFirst: Rule = (candidate, { groups, tally, policy, nowMs }) => {
   return { blocker: { kind: "room", text: `its replacement in ${groupName} is not Ready yet` }, untilMs };
 };
 
+const LONGEST_TAINTING_MS = 2 * MINUTE_MS;
+
+/** A pod evicted before then could land on a node that is itself about to leave. */
+const taintsFirst: Rule = (_, { taintingSinceMs, policy, nowMs }) => {
+  const untilMs = (taintingSinceMs ?? -Infinity) + Math.min(policy.roomTimeoutMs, LONGEST_TAINTING_MS);
+  if (nowMs >= untilMs) return undefined;
+  return { blocker: { kind: "outdated-taint", text: "the other outdated nodes are being tainted first" }, untilMs };
+};
+
+/** No new drain while pods that we displaced have nowhere to run; past the cap, one at a time. */
+const displacedFirst: Rule = (_, { displaced, tally, policy, nowMs }) => {
+  if (displaced === undefined) return undefined;
+  const text = `pod ${displaced.pod}, displaced by a drain, cannot be scheduled`;
+  const blocker: Blocker = { kind: "pending-pods", text, pod: displaced.pod };
+  const untilMs = displaced.sinceMs + policy.roomTimeoutMs;
+  if (nowMs < untilMs) return { blocker, untilMs };
+  return tally.slots > 0 ? { blocker } : undefined;
+};
+
 const freeSlot: Rule = ({ zone }, { tally, policy, nodeCount }) => {
   const slots = policy.maxDraining
     ? slotsUnder(policy.maxDraining, nodeCount)
@@ -93,7 +117,7 @@ const freeSlot: Rule = ({ zone }, { tally, policy, nodeCount }) => {
   return { blocker: { kind: "slot", text: `as many nodes drain in ${zone} as --max-draining-per-zone allows` } };
 };
 
-const RULES: readonly Rule[] = [roomFirst, freeSlot];
+const RULES: readonly Rule[] = [roomFirst, taintsFirst, displacedFirst, freeSlot];
 
 function add<Key>(counts: Map<Key, number>, key: Key, amount: number): void {
   counts.set(key, (counts.get(key) ?? 0) + amount);

@@ -12,6 +12,8 @@ export interface Capacity {
   readyStaying: number;
   /** A replacement is on its way while this is above zero. */
   shortfall: number;
+  /** Instances, wanted or extra, that have no Ready Node yet. */
+  joining: number;
   /** Instances that are being terminated. */
   terminating: number;
 }
@@ -27,6 +29,7 @@ export function capacityOf(group: Group, members: readonly Member[]): Capacity {
   return {
     readyStaying,
     shortfall: Math.max(0, group.desired - readyStaying - unreplaced),
+    joining: members.filter(({ instance, node, leaving }) => isStaying(instance) && !leaving && !node?.ready).length,
     terminating: members.filter(({ instance }) => ["Terminating", "Terminating:Wait"].includes(instance.state)).length,
   };
 }

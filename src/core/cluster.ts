@@ -112,6 +112,36 @@ export interface DaemonSetView {
   unreadyPods: number;
 }
 
+/** A ReplicaSet, StatefulSet or ReplicationController. */
+export interface WorkloadView {
+  replicas: number;
+  selector: Selector;
+  owner: Owner | undefined;
+}
+
+export interface DeploymentView {
+  recreates: boolean;
+  paused: boolean;
+}
+
+export interface ClaimView {
+  volumeName: string | undefined;
+  /** Pods on two nodes can mount it at once. */
+  shareable: boolean;
+}
+
+export interface ServiceView {
+  name: string;
+  selector: Labels;
+  /** `externalTrafficPolicy: Local`: a balancer's connections through a node end at that node's own pods. */
+  local: boolean;
+}
+
+export interface AttachmentView extends Versioned {
+  nodeName: string;
+  volumeName: string | undefined;
+}
+
 export function nameOf({ namespace, name }: { namespace: string; name: string }): string {
   return `${namespace}/${name}`;
 }

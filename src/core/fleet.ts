@@ -98,6 +98,25 @@ export interface Machine {
   addresses: readonly string[];
 }
 
+export interface TemplateVersions {
+  latest: number;
+  default: number;
+}
+
+export interface Target {
+  instanceId: string;
+  port: number | undefined;
+  state: "healthy" | "starting" | "unhealthy" | "draining";
+}
+
+/** A target group of instances, or a Classic balancer. */
+export interface Balancer {
+  /** The target group's ARN, or the Classic balancer's name. */
+  id: string;
+  name: string;
+  targets: readonly Target[];
+}
+
 /** Which kinds of hook can hold an instance in each state. On the way into a warm pool it may be either. */
 const WAITS: Readonly<Record<string, readonly Transition[]>> = {
   "Pending:Wait": ["launch"],

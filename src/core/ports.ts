@@ -1,7 +1,22 @@
 /** All that the controller needs from outside. Expected answers are values; anything else throws an `ApiError`. */
-import type { BudgetView, DaemonSetView, NodeView, PodView, Selector, Taint, Versioned } from "./cluster.ts";
+import type {
+  AttachmentView,
+  BudgetView,
+  ClaimView,
+  DaemonSetView,
+  DeploymentView,
+  NodeView,
+  Owner,
+  PodView,
+  Selector,
+  ServiceView,
+  Taint,
+  Versioned,
+  WorkloadView,
+} from "./cluster.ts";
 import type {
   Activity,
+  Balancer,
   Group,
   GroupListing,
   Hook,
@@ -10,6 +25,9 @@ import type {
   Instance,
   Machine,
   Refresh,
+  Target,
+  TemplateRef,
+  TemplateVersions,
 } from "./fleet.ts";
 import type { Decoded } from "./notices.ts";
 import type { TagFilter } from "./ownership.ts";
@@ -46,10 +64,21 @@ export interface Fleet {
   /** Newest first. Pages are fetched as they are read. */
   activities(groupName: string): AsyncIterable<Activity>;
   machine(instanceId: string): Promise<Machine | undefined>;
+  templateVersions(template: TemplateRef): Promise<TemplateVersions>;
   heartbeat(action: HookAction): Promise<"accepted" | "no-action">;
   complete(action: HookAction, result: HookResult): Promise<"accepted" | "no-action">;
   terminate(instanceId: string, capacity: "replace" | "shrink"): Promise<void>;
   cancelRefresh(groupName: string): Promise<void>;
+}
+
+export interface Balancers {
+  /** Every balancer in the region that has instances as targets. It costs a call for each, so share the answer. */
+  scan(): Promise<Balancer[]>;
+  /** None if the balancer is gone. */
+  targets(balancerId: string): Promise<Target[]>;
+  drainDelayMs(balancerId: string): Promise<number>;
+  deregister(balancerId: string, instanceId: string, port: number | undefined): Promise<void>;
+  register(balancerId: string, instanceId: string, port: number | undefined): Promise<void>;
 }
 
 /** `cached` may lag. `consistent` holds every write made before the call. */
@@ -66,6 +95,11 @@ export interface Collection<Item extends Versioned> {
 
 /** A null removes the key. */
 export type MetadataPatch = Readonly<Record<string, string | null>>;
+
+export interface PodPatch {
+  labels: MetadataPatch;
+  annotations: MetadataPatch;
+}
 
 export interface NodePatch {
   taints?: readonly Taint[];
@@ -90,10 +124,19 @@ export interface LeaseView {
 export interface Cluster {
   nodes: Collection<NodeView>;
   budgets: Collection<BudgetView>;
+  attachments: Collection<AttachmentView>;
   pods(query: PodQuery): Collection<PodView>;
   node(name: string): Promise<NodeView | undefined>;
   pod(namespace: string, name: string): Promise<PodView | undefined>;
   daemonSets(): Promise<DaemonSetView[]>;
+  workload(namespace: string, owner: Owner): Promise<WorkloadView | undefined>;
+  deployment(namespace: string, name: string): Promise<DeploymentView | undefined>;
+  claim(namespace: string, name: string): Promise<ClaimView | undefined>;
+  /** Where a persistent volume can be mounted; empty means anywhere. */
+  volumePlacement(volumeName: string): Promise<Selector[]>;
+  services(namespace: string): Promise<ServiceView[]>;
+  /** Undefined if this very pod is gone. */
+  patchPod(pod: PodView, patch: PodPatch): Promise<PodView | undefined>;
   /** Applies only to this version of the node, so that nobody else's change is overwritten. */
   patchNode(node: NodeView, patch: NodePatch): Promise<NodeView | "stale">;
   evict(pod: PodView): Promise<EvictionAnswer>;
@@ -107,5 +150,6 @@ export interface Cluster {
 export interface Ports {
   queue: Queue;
   fleet: Fleet;
+  balancers: Balancers;
   cluster: Cluster;
 }

@@ -3,8 +3,15 @@ import type { Connection } from "./connection.ts";
 import { leasePorts } from "./lease.ts";
 import { nodePorts } from "./nodes.ts";
 import { podPorts } from "./pods.ts";
+import { volumePorts } from "./volumes.ts";
 import { workloadPorts } from "./workloads.ts";
 
 export function kubeCluster(connection: Connection): Cluster {
-  return { ...nodePorts(connection), ...podPorts(connection), ...workloadPorts(connection), ...leasePorts(connection) };
+  return {
+    ...nodePorts(connection),
+    ...podPorts(connection),
+    ...workloadPorts(connection),
+    ...volumePorts(connection),
+    ...leasePorts(connection),
+  };
 }

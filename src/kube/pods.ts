@@ -1,6 +1,6 @@
 import type { V1Pod, V1PodCondition, V1PodSpec } from "@kubernetes/client-node";
 import type { PodView, Resources } from "../core/cluster.ts";
-import type { Cluster, Collection, EvictionAnswer, PodQuery } from "../core/ports.ts";
+import type { Cluster, Collection, EvictionAnswer, PodPatch, PodQuery } from "../core/ports.ts";
 import { plainText } from "../core/text.ts";
 import { SECOND_MS } from "../core/time.ts";
 import { collectionOf, type Source } from "./collection.ts";
@@ -105,7 +105,7 @@ export function evictionAnswerOf({ code, message = "", details }: Status): Evict
   return isRefusal ? { kind: "refused", message: plainText(message, 300) } : undefined;
 }
 
-export function podPorts(connection: Connection): Pick<Cluster, "pods" | "pod" | "evict" | "deletePod"> {
+export function podPorts(connection: Connection): Pick<Cluster, "pods" | "pod" | "evict" | "deletePod" | "patchPod"> {
   return {
     pods: (query: PodQuery): Collection<PodView> =>
       collectionOf(connection, { resource: "pods", ...scopeOf(query), slim: slimPod }),
@@ -130,6 +130,18 @@ export function podPorts(connection: Connection): Pick<Cluster, "pods" | "pod" |
         expect: (status) => evictionAnswerOf(status) !== undefined,
       });
       return (!reply.ok && evictionAnswerOf(reply.status)) || { kind: "accepted" };
+    },
+
+    async patchPod(pod: PodView, patch: PodPatch): Promise<PodView | undefined> {
+      const reply = await connection.call<Wire<V1Pod>>({
+        action: "patch pods",
+        method: "PATCH",
+        path: pathOf(pod),
+        // A uid cannot be changed, so naming it makes the patch fail on a namesake.
+        body: { metadata: { uid: pod.uid, ...patch } },
+        expect: ({ code, message = "" }) => code === 404 || /\buid\b/i.test(message),
+      });
+      return reply.ok ? slimPod(reply.body) : undefined;
     },
 
     async deletePod(pod: PodView): Promise<void> {

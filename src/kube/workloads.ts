@@ -1,9 +1,17 @@
-import type { V1DaemonSet, V1PodDisruptionBudget } from "@kubernetes/client-node";
-import type { BudgetView, DaemonSetView } from "../core/cluster.ts";
+import type {
+  V1DaemonSet,
+  V1Deployment,
+  V1PodDisruptionBudget,
+  V1ReplicaSet,
+  V1ReplicationController,
+  V1Service,
+} from "@kubernetes/client-node";
+import type { BudgetView, DaemonSetView, DeploymentView, Owner, ServiceView, WorkloadView } from "../core/cluster.ts";
 import type { Cluster } from "../core/ports.ts";
+import { selectorFor } from "../core/selectors.ts";
 import { collectionOf, listAll } from "./collection.ts";
-import type { Connection } from "./connection.ts";
-import { identityOf, placementOf, selectorOf, type Wire } from "./wire.ts";
+import type { Call, Connection } from "./connection.ts";
+import { controllerOf, identityOf, placementOf, selectorOf, type Wire } from "./wire.ts";
 
 function slimBudget({ metadata, spec, status }: Wire<V1PodDisruptionBudget>): BudgetView {
   return {
@@ -29,13 +37,61 @@ function slimDaemonSet({ metadata, spec, status }: Wire<V1DaemonSet>): DaemonSet
   };
 }
 
-export function workloadPorts(connection: Connection): Pick<Cluster, "budgets" | "daemonSets"> {
+function slimService({ metadata, spec }: Wire<V1Service>): ServiceView {
+  return { name: metadata?.name ?? "", selector: spec?.selector ?? {}, local: spec?.externalTrafficPolicy === "Local" };
+}
+
+async function readWorkload(
+  connection: Connection,
+  namespace: string,
+  { kind, name }: Owner,
+): Promise<WorkloadView | undefined> {
+  const resource = `${kind.toLowerCase()}s`;
+  const call = (api: string): Call => ({
+    action: `get ${resource}`,
+    path: `${api}/namespaces/${namespace}/${resource}/${encodeURIComponent(name)}`,
+  });
+  if (kind === "ReplicationController") {
+    const raw = await connection.get<Wire<V1ReplicationController>>(call("/api/v1"));
+    return (
+      raw && { replicas: raw.spec?.replicas ?? 1, selector: selectorFor(raw.spec?.selector ?? {}), owner: undefined }
+    );
+  }
+  // A StatefulSet has these fields in common with a ReplicaSet.
+  const raw = await connection.get<Wire<V1ReplicaSet>>(call("/apis/apps/v1"));
+  return (
+    raw && {
+      replicas: raw.spec?.replicas ?? 1,
+      selector: selectorOf(raw.spec?.selector ?? {}),
+      owner: controllerOf(raw.metadata),
+    }
+  );
+}
+
+export function workloadPorts(
+  connection: Connection,
+): Pick<Cluster, "budgets" | "daemonSets" | "workload" | "deployment" | "services"> {
   return {
     budgets: collectionOf(connection, {
       resource: "poddisruptionbudgets",
       path: "/apis/policy/v1/poddisruptionbudgets",
       slim: slimBudget,
     }),
+
+    workload: (namespace, owner) => readWorkload(connection, namespace, owner),
+
+    async deployment(namespace: string, name: string): Promise<DeploymentView | undefined> {
+      const path = `/apis/apps/v1/namespaces/${namespace}/deployments/${encodeURIComponent(name)}`;
+      const raw = await connection.get<Wire<V1Deployment>>({ action: "get deployments", path });
+      return raw && { recreates: raw.spec?.strategy?.type === "Recreate", paused: raw.spec?.paused ?? false };
+    },
+
+    async services(namespace: string): Promise<ServiceView[]> {
+      const source = { resource: "services", path: `/api/v1/namespaces/${namespace}/services`, slim: slimService };
+      return (await listAll(connection, source, "cached")).items.filter(
+        ({ selector }) => Object.keys(selector).length > 0,
+      );
+    },
 
     async daemonSets(): Promise<DaemonSetView[]> {
       const source = { resource: "daemonsets", path: "/apis/apps/v1/daemonsets", slim: slimDaemonSet };

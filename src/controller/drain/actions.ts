@@ -2,8 +2,12 @@ import { type NodeView, nameOf, type PodView } from "../../core/cluster.ts";
 import { versionsOf } from "../../core/drain/budget-line.ts";
 import { isFenced } from "../../core/drain/marks.ts";
 import { recordOf } from "../../core/drain/record.ts";
+import { ownerOf, surgePatch } from "../../core/drain/surge-record.ts";
+import type { Membership } from "../../core/drain/traffic.ts";
 import type { Action, EvictionAttempt } from "../../core/drain/view.ts";
+import { failureOf, messageOf } from "../../core/errors.ts";
 import type { NodePatch } from "../../core/ports.ts";
+import { listOf } from "../../core/text.ts";
 import { formatTime } from "../../core/time.ts";
 import type { Departure } from "./departure.ts";
 import { abandon, releaseIfNoNode, verify, verifyAndRelease } from "./release.ts";
@@ -12,6 +16,10 @@ export function perform(action: Action, departure: Departure): Promise<void> {
   switch (action.kind) {
     case "mark":
       return mark(action.node, action.patch, departure);
+    case "leave-balancers":
+      return leaveBalancers(action.memberships, departure);
+    case "surge":
+      return surge(action.pod, departure);
     case "evict":
       return evict(action.pod, departure);
     case "force-delete":
@@ -46,6 +54,36 @@ async function mark(node: NodeView, patch: NodePatch, departure: Departure): Pro
   }
 }
 
+async function leaveBalancers(memberships: readonly Membership[], departure: Departure): Promise<void> {
+  const connectionsEndAtMs = await departure.world.traffic.leave(departure.instanceId, memberships);
+  const deregistered = memberships.flatMap(({ balancerId, targets }) =>
+    targets.map(({ port }) => ({ balancer: balancerId, port })),
+  );
+  departure.leftBalancers = { connectionsEndAtMs, deregistered: connectionsEndAtMs ? deregistered : undefined };
+  if (connectionsEndAtMs === 0) return;
+  const names = listOf(memberships.map(({ balancerName }) => balancerName));
+  departure.report({
+    event: "Deregistered",
+    text: `left ${names}; connections end by ${formatTime(connectionsEndAtMs)}`,
+  });
+}
+
+async function surge(pod: PodView, departure: Departure): Promise<void> {
+  const { world, pods } = departure;
+  world.neighbourhood.take(pod);
+  try {
+    const surged = await world.cluster.patchPod(pod, surgePatch(pod, world.clock.now()));
+    if (surged === undefined) return pods?.mirror.remove(pod);
+    pods?.mirror.update(surged);
+    departure.report({ event: "Surged", text: `pod ${nameOf(pod)} gets a copy before it leaves`, pod: nameOf(pod) });
+  } catch (error) {
+    const kind = failureOf(error)?.kind;
+    if (kind !== "denied" && kind !== "rejected") throw error;
+    world.neighbourhood.giveBack(pod);
+    pods?.surgeFailures.set(pod.uid, messageOf(error));
+  }
+}
+
 async function evict(pod: PodView, departure: Departure): Promise<void> {
   const { world, pods } = departure;
   const budgetVersions = versionsOf(world.budgets.of(pod));
@@ -53,11 +91,13 @@ async function evict(pod: PodView, departure: Departure): Promise<void> {
     pods?.attempts.set(pod.uid, { answer, budgetVersions, atMs: world.clock.now() });
   note({ kind: "pending" });
   pods?.noteEviction(pod, world.clock.now());
+  world.neighbourhood.take(pod);
   const answer = await world.budgets.evict(pod).catch((error: unknown) => {
     note({ kind: "failed" });
     throw error;
   });
   note(answer);
+  if (answer.kind !== "accepted" && answer.kind !== "gone") world.neighbourhood.giveBack(pod);
   if (answer.kind !== "accepted") return;
 
   const name = nameOf(pod);
@@ -65,7 +105,7 @@ async function evict(pod: PodView, departure: Departure): Promise<void> {
   if (pod.usesEmptyDir) {
     departure.report({ event: "LocalDataLost", text: `pod ${name} loses what it kept in emptyDir`, pod: name });
   }
-  if (pod.owner === undefined) {
+  if (ownerOf(pod) === undefined) {
     departure.report({ event: "OwnerlessPodEvicted", text: `pod ${name} has no owner to recreate it`, pod: name });
   }
 }

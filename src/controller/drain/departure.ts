@@ -6,6 +6,7 @@ import { isFenced } from "../../core/drain/marks.ts";
 import { planDeparture } from "../../core/drain/plan.ts";
 import { recordOf } from "../../core/drain/record.ts";
 import { isOwnPod, type VerdictFacts, verdictFor } from "../../core/drain/verdict.ts";
+import type { Surroundings } from "../../core/drain/view.ts";
 import { type Action, type DepartureView, type Plan, planOf } from "../../core/drain/view.ts";
 import { messageOf } from "../../core/errors.ts";
 import type { Report } from "../../core/reports.ts";
@@ -17,12 +18,17 @@ import type { World } from "../world.ts";
 import { perform } from "./actions.ts";
 import type { Budgets } from "./budgets.ts";
 import { Narrator } from "./narrator.ts";
+import type { Neighbourhood } from "./neighbourhood.ts";
 import { NodePods } from "./node-pods.ts";
 import type { Reasons } from "./reasons.ts";
+import type { Traffic } from "./traffic.ts";
 
 /** What departures share with one another. */
 export interface DrainWorld extends World {
   budgets: Budgets;
+  neighbourhood: Neighbourhood;
+  traffic: Traffic;
+  outlook(): { somewhereToGo: boolean; capacityComing: boolean };
   wake(instanceId: string, atMs?: number): void;
   othersWaiting(instanceId: string): boolean;
 }
@@ -39,14 +45,18 @@ export class Departure {
   reasons: Reasons;
   plan: Plan = planOf("fence");
   pods: NodePods | undefined;
-  admission: DepartureView["admission"];
-  hasReplacementTurn = false;
+  /** Set once this process has taken the node out of its balancers. */
+  leftBalancers: Pick<DepartureView, "connectionsEndAtMs" | "deregistered"> | undefined;
   unidentified: DepartureView["unidentified"];
   verifiedEmpty = false;
   fenceSeenAtMs: number | undefined;
   candidate: Candidate;
 
   readonly #effects: Effects;
+  readonly #around: Surroundings;
+  #admission: DepartureView["admission"];
+  #admittedAtMs: number | undefined;
+  #hasReplacementTurn = false;
   #emptySinceMs: number | undefined;
   #idleSinceMs: number | undefined;
   #lastNode: NodeView | undefined;
@@ -62,6 +72,31 @@ export class Departure {
       wake: (atMs) => world.wake(instanceId, atMs),
       onError: (_, error, failures) => reportFailure(world, error, failures, { instanceId, node: this.node }),
     });
+    this.#around = {
+      ...world.neighbourhood.seenBy(this.wake),
+      memberships: () => world.traffic.membershipsOf(instanceId, () => world.outlook().capacityComing, this.wake),
+      hasSomewhereToGo: () => world.outlook().somewhereToGo,
+    };
+    // Begun now, the scan overlaps the fence.
+    world.traffic.clusterBalancers(this.wake);
+  }
+
+  readonly wake = (): void => this.world.wake(this.instanceId);
+
+  /** Undefined leaves the last decision standing. */
+  decide(admission: DepartureView["admission"]): void {
+    const hasChanged = admission !== undefined && JSON.stringify(admission) !== JSON.stringify(this.#admission);
+    this.#admission = admission ?? this.#admission;
+    if (admission === "admitted") {
+      this.candidate.draining = true;
+      this.#admittedAtMs ??= this.world.clock.now();
+    }
+    if (hasChanged || this.candidate.hostsController) this.wake();
+  }
+
+  grantReplacement(): void {
+    if (!this.#hasReplacementTurn) this.wake();
+    this.#hasReplacementTurn = true;
   }
 
   get node(): NodeView | undefined {
@@ -89,6 +124,7 @@ export class Departure {
     for (const action of plan.actions) this.#effects.start(keyOf(action), () => perform(action, this));
     world.budgets.standInLine(this.candidate, plan.wants);
 
+    for (const note of plan.notes) this.narrator.once(note);
     const tellAtMs = this.narrator.tell(blockers, nowMs);
     const publishAtMs = this.narrator.publish(plan.phase, blockers, reasons.deadline?.atMs, nowMs);
     world.wake(instanceId, earliest([plan.wakeAtMs, tellAtMs, publishAtMs]));
@@ -96,6 +132,7 @@ export class Departure {
 
   end(): void {
     this.pods?.stop();
+    this.world.neighbourhood.release(this.wake);
     this.world.budgets.standInLine(this.candidate, []);
   }
 
@@ -109,7 +146,7 @@ export class Departure {
       this.fenceSeenAtMs = undefined;
     }
     if (node !== undefined && this.plan.phase !== "scheduled") {
-      this.pods ??= new NodePods(node, world, () => world.wake(this.instanceId));
+      this.pods ??= new NodePods(node, world, this.wake);
     }
     this.fenceSeenAtMs = node && isFenced(node) ? (this.fenceSeenAtMs ?? nowMs) : undefined;
 
@@ -148,25 +185,30 @@ export class Departure {
       losesPower: losesPowerNow(reasons.interruption),
       hostsController: pods.some((pod) => isOwnPod(pod, world.identity.pod)),
       empty: workload?.length === 0,
-      draining: this.admission === "admitted" || record?.drainStartedAt !== undefined,
+      draining: this.#admission === "admitted" || record?.drainStartedAt !== undefined,
       idleSinceMs: this.#idleSinceMs,
       heldForRoom: record?.heldForRoom ?? false,
     };
   }
 
   #view(pods: readonly PodView[] | undefined): DepartureView {
-    const { instanceId, world, candidate } = this;
+    const { instanceId, world, candidate, node } = this;
+    const record = node && recordOf(node);
     return {
       ...this.reasons,
+      ...(this.leftBalancers ?? { connectionsEndAtMs: record?.connectionsEndAt, deregistered: record?.deregistered }),
       instanceId,
       pods,
-      node: this.node,
-      hasReplacementTurn: this.hasReplacementTurn,
+      node,
+      hasReplacementTurn: this.#hasReplacementTurn,
       unidentified: this.unidentified,
       fenceSeenAtMs: this.fenceSeenAtMs,
       emptySinceMs: this.#emptySinceMs,
       verifiedEmpty: this.verifiedEmpty,
-      admission: this.admission,
+      admission: this.#admission,
+      admittedAtMs: this.#admittedAtMs,
+      around: this.#around,
+      surgeFailures: this.pods?.surgeFailures ?? new Map(),
       attempts: this.pods?.attempts ?? new Map(),
       returns: this.pods?.returns ?? new Map(),
       budgetsOf: (pod) => world.budgets.turnsOf(pod, candidate),

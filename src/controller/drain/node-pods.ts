@@ -18,6 +18,7 @@ export class NodePods {
   readonly mirror: Mirror<PodView>;
   readonly attempts = new Map<string, EvictionAttempt>();
   readonly returns = new Map<string, number>();
+  readonly surgeFailures = new Map<string, string>();
   readonly stop: () => void;
   readonly #evictedLineages = new Map<string, { atMs: number; returns: number }>();
 

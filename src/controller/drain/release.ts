@@ -1,10 +1,12 @@
 /** The irreversible steps. Each reads afresh, and lets an error through: "could not tell" never means "empty". */
+
 import { nameOf, type PodView } from "../../core/cluster.ts";
 import { isFenced } from "../../core/drain/marks.ts";
 import { EXCEPTION_REASONS, type Verdict, verdictFor } from "../../core/drain/verdict.ts";
 import { messageOf } from "../../core/errors.ts";
 import { formatDuration } from "../../core/time.ts";
 import type { Departure } from "./departure.ts";
+import { unsurgePodsOn } from "./unsurge.ts";
 
 type Verdicts = { pod: PodView; verdict: Verdict }[];
 
@@ -104,4 +106,5 @@ export async function abandon(departure: Departure): Promise<void> {
   const text =
     "the deadline has come; the group retains the instance, with its pods, until someone terminates it again";
   departure.report({ event: "Retained", text });
+  if (departure.node !== undefined) await unsurgePodsOn(departure.node, world.cluster);
 }

@@ -5,6 +5,8 @@ import { isStaying } from "../../core/fleet.ts";
 import { Effects } from "../../runtime/effects.ts";
 import { reportFailure } from "../context.ts";
 import type { DrainWorld } from "./departure.ts";
+import { rejoinBalancers } from "./traffic.ts";
+import { unsurgePodsOn } from "./unsurge.ts";
 
 /** Takes our marks off a node that turns out to be staying: back from a warm pool, say, or with a new root volume. */
 export class Tidier {
@@ -58,6 +60,10 @@ export class Tidier {
     await world.inventory.rereadInstance(instanceId);
     const node = this.#untidyNode(instanceId);
     if (node === undefined || world.signal.aborted) return;
+    // The record goes last, so that a crash before then has all of this done again.
+    if (recordOf(node)?.drainStartedAt !== undefined) await unsurgePodsOn(node, world.cluster);
+    await rejoinBalancers(instanceId, recordOf(node), world);
+    if (this.#isLeaving(instanceId)) return;
     if (await world.nodes.patch(node, unmarkPatch(node))) {
       world.report({ event: "MarksLifted", text: "the node is staying, so our marks are off", instanceId, node });
     }

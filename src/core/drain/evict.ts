@@ -4,12 +4,33 @@ import type { Policy } from "../policy.ts";
 import { earliest, formatDuration, SECOND_MS } from "../time.ts";
 import { refusedLately, withinBudget } from "./budget-rule.ts";
 import { cutOffAtMs, forceAtMs } from "./deadline.ts";
-import { criticalLast, type Hold, ownerless, type PodRule, podBlocker, type RuleContext } from "./pod-rules.ts";
+import { lastReplica } from "./last-replica.ts";
+import {
+  criticalLast,
+  type Hold,
+  heldJob,
+  optional,
+  ownerless,
+  type PodRule,
+  podBlocker,
+  type RuleContext,
+} from "./pod-rules.ts";
+import { surge } from "./surge.ts";
+import { localTraffic } from "./traffic.ts";
 import { DEAD_KUBELET_WAIT_MS } from "./verdict.ts";
 import { type DrainView, type Plan, planOf } from "./view.ts";
 
 /** The first rule that holds a pod has the say. The budget comes last, so that a held pod takes no place in its line. */
-const POD_RULES: readonly PodRule[] = [ownerless, criticalLast, refusedLately, withinBudget];
+const POD_RULES: readonly PodRule[] = [
+  ownerless,
+  optional(heldJob),
+  criticalLast,
+  optional(localTraffic),
+  optional(surge),
+  optional(lastReplica),
+  refusedLately,
+  withinBudget,
+];
 
 /** A healthy kubelet removes a pod within moments of the end of its grace period. */
 const OVERDUE_AFTER_MS = 10 * SECOND_MS;
@@ -50,7 +71,7 @@ export function planEvictions(view: DrainView, policy: Policy, nowMs: number): P
   const plan = planOf("evict");
   const going: PodView[] = [];
   for (const pod of view.workload) {
-    const hold = holdFor(pod, { view, policy, nowMs, going });
+    const hold = holdFor(pod, { view, policy, nowMs, going, note: (report) => plan.notes.push(report) });
     if (hold === undefined) {
       going.push(pod);
       plan.actions.push({ kind: "evict", pod });

@@ -1,5 +1,6 @@
 import type { Blocker } from "../blockers.ts";
 import type { NodeView } from "../cluster.ts";
+import { ownerKeyOf } from "../displacement.ts";
 import type { Policy } from "../policy.ts";
 import { listOf } from "../text.ts";
 import { earliest, formatDuration, SECOND_MS } from "../time.ts";
@@ -8,8 +9,10 @@ import { planEvictions } from "./evict.ts";
 import { MAINTENANCE_LEAD_MS } from "./interruptions.ts";
 import { isFenced, markPatch } from "./marks.ts";
 import { type DepartureRecord, type Phase, recordOf } from "./record.ts";
-import { isOwnPod, verdictFor } from "./verdict.ts";
+import { connections, traffic, urgentDeregistration } from "./traffic.ts";
+import { isOwnPod, isWorkload, verdictFor } from "./verdict.ts";
 import { type DepartureView, type DrainView, type Plan, planOf } from "./view.ts";
+import { volumes } from "./volumes.ts";
 
 const LOOK_AGAIN_MS = 10 * SECOND_MS;
 /** How long an empty node may take over its last check, at the deadline, before it is retained like any other. */
@@ -19,7 +22,7 @@ const LAST_CHECK_MS = 10 * SECOND_MS;
 type Step = (view: DrainView, policy: Policy, nowMs: number) => Plan | undefined;
 
 /** A node's way out, once it is fenced. */
-const STEPS: readonly Step[] = [queue, planEvictions, settle, releaseDelay, ownNodeLast];
+const STEPS: readonly Step[] = [queue, traffic, planEvictions, connections, volumes, settle, releaseDelay, ownNodeLast];
 
 /** What to do about one leaving instance, now. */
 export function planDeparture(view: DepartureView, policy: Policy, nowMs: number): Plan {
@@ -42,11 +45,12 @@ function nextStep(view: DepartureView, policy: Policy, nowMs: number): Plan {
   if (node === undefined) return withoutNode(view, nowMs);
   if (!isFenced(node)) return planOf("fence");
   if (pods === undefined || workload === undefined) return planOf("queue");
-  for (const step of STEPS) {
-    const plan = step({ ...view, node, pods, workload }, policy, nowMs);
-    if (plan !== undefined) return plan;
-  }
-  return finish(view);
+  const draining = { ...view, node, pods, workload, drainStartedAtMs: recordOf(node)?.drainStartedAt };
+  const plan =
+    STEPS.values()
+      .map((step) => step(draining, policy, nowMs))
+      .find(Boolean) ?? finish(view);
+  return { ...plan, actions: [...urgentDeregistration(draining), ...plan.actions] };
 }
 
 /** Needs nothing from Kubernetes: keeping an instance is safe whatever is on it. */
@@ -80,9 +84,8 @@ function withoutNode({ unidentified, deadline }: DepartureView, nowMs: number): 
   );
 }
 
-function queue({ admission, node }: DrainView): Plan | undefined {
-  if (recordOf(node)?.drainStartedAt !== undefined) return undefined;
-  if (admission === "admitted") return planOf("traffic");
+function queue({ admission, drainStartedAtMs }: DrainView): Plan | undefined {
+  if (drainStartedAtMs !== undefined || admission === "admitted") return undefined;
   return planOf("queue", { blockers: admission ? [admission] : [] });
 }
 
@@ -133,7 +136,14 @@ function wantedRecord(
     interruption: interruption && { kind: interruption.kind, at: interruption.atMs },
     fencedAt: stored?.fencedAt ?? (phase === "scheduled" ? undefined : nowMs),
     drainStartedAt: stored?.drainStartedAt ?? (phase === "traffic" ? nowMs : undefined),
+    displaces: stored?.displaces ?? (phase === "traffic" ? displacedOwners(view) : undefined),
+    connectionsEndAt: view.connectionsEndAtMs || undefined,
+    deregistered: view.deregistered,
     heldForRoom: stored?.heldForRoom ?? (isHeld || undefined),
     progress: view.progress,
   };
+}
+
+function displacedOwners({ pods = [] }: DepartureView): string[] {
+  return [...new Set(pods.filter(isWorkload).flatMap((pod) => ownerKeyOf(pod) ?? []))];
 }

@@ -26,6 +26,8 @@ const schema = z.object({
   interruption: z.object({ kind: z.enum(INTERRUPTION_KINDS), at: storedTime }).optional(),
   fencedAt: storedTime.optional(),
   drainStartedAt: storedTime.optional(),
+  /** The owners of the pods that the drain displaces, by `ownerKeyOf`. */
+  displaces: z.array(z.string()).optional(),
   connectionsEndAt: storedTime.optional(),
   deregistered: z.array(z.object({ balancer: z.string(), port: z.number().optional() })).optional(),
   heldForRoom: z.literal(true).optional(),

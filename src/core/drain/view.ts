@@ -1,10 +1,21 @@
 import type { Blocker } from "../blockers.ts";
-import type { BudgetView, NodeView, PodView } from "../cluster.ts";
+import type {
+  BudgetView,
+  ClaimView,
+  DeploymentView,
+  NodeView,
+  Owner,
+  PodView,
+  ServiceView,
+  WorkloadView,
+} from "../cluster.ts";
 import type { Interruption } from "../notices.ts";
 import type { Identity } from "../policy.ts";
 import type { EvictionAnswer, NodePatch } from "../ports.ts";
+import type { Report } from "../reports.ts";
 import type { Deadline } from "./deadline.ts";
 import type { DepartureRecord, Phase, Progress } from "./record.ts";
+import type { Membership } from "./traffic.ts";
 
 export interface EvictionAttempt {
   answer: EvictionAnswer | { kind: "pending" | "failed" };
@@ -16,6 +27,23 @@ export interface EvictionAttempt {
 /** A budget as one node sees it: other nodes may be ahead in its line. */
 export interface BudgetTurn extends BudgetView {
   mayTryAtMs: number;
+}
+
+/** Something read on demand: `pending` until it arrives, and `unavailable` once it is not worth waiting for. */
+export type Looked<Value> = Value | "pending" | "unavailable";
+
+/** What a rule may ask about a pod's surroundings. Only what is asked for is read. */
+export interface Surroundings {
+  workload(namespace: string, owner: Owner): Looked<WorkloadView | undefined>;
+  /** Its pods that are Ready, and that we have not begun to take away. */
+  servingPods(namespace: string, owner: Owner, workload: WorkloadView): Looked<readonly PodView[]>;
+  deployment(namespace: string, name: string): Looked<DeploymentView | undefined>;
+  claim(namespace: string, name: string): Looked<ClaimView | undefined>;
+  services(namespace: string): Looked<readonly ServiceView[]>;
+  attachedVolumes(nodeName: string): Looked<readonly string[]>;
+  memberships(): Looked<readonly Membership[]>;
+  /** Whether any node is staying or on its way. If none is, no replacement is worth waiting for. */
+  hasSomewhereToGo(): boolean;
 }
 
 /** All that is known of one leaving instance at one moment. Undefined means unknown, never "none". */
@@ -37,9 +65,16 @@ export interface DepartureView {
   emptySinceMs: number | undefined;
   verifiedEmpty: boolean;
   admission: "admitted" | Blocker | undefined;
+  admittedAtMs: number | undefined;
   attempts: ReadonlyMap<string, EvictionAttempt>;
   returns: ReadonlyMap<string, number>;
   budgetsOf(pod: PodView): readonly BudgetTurn[];
+  around: Surroundings;
+  /** Set once the node has left its balancers. Zero if it was in none. */
+  connectionsEndAtMs: number | undefined;
+  deregistered: DepartureRecord["deregistered"];
+  /** By pod uid, why its labels could not be changed. */
+  surgeFailures: ReadonlyMap<string, string>;
   ownPod: Identity["pod"];
   /** Whether any other instance still needs this controller. */
   othersWaiting: boolean;
@@ -52,12 +87,15 @@ export interface DrainView extends DepartureView {
   pods: readonly PodView[];
   /** The pods that hold the node. */
   workload: readonly PodView[];
+  drainStartedAtMs: number | undefined;
 }
 
 export type Action =
   | { kind: "replace" }
   | { kind: "release-if-no-node" }
   | { kind: "mark"; node: NodeView; patch: NodePatch }
+  | { kind: "leave-balancers"; memberships: readonly Membership[] }
+  | { kind: "surge"; pod: PodView }
   | { kind: "evict"; pod: PodView }
   | { kind: "force-delete"; pod: PodView }
   | { kind: "verify" }
@@ -70,10 +108,12 @@ export interface Plan {
   blockers: Blocker[];
   /** Infinity when only an event can change the plan. */
   wakeAtMs: number;
+  /** Things to say once, however often they are planned. */
+  notes: Report[];
   /** The budgets in whose line this node stands, by uid, once for each pod. */
   wants: string[];
 }
 
 export function planOf(phase: Phase, parts: Partial<Plan> = {}): Plan {
-  return { phase, actions: [], blockers: [], wakeAtMs: Infinity, wants: [], ...parts };
+  return { phase, actions: [], blockers: [], wakeAtMs: Infinity, notes: [], wants: [], ...parts };
 }

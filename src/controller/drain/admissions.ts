@@ -1,0 +1,112 @@
+import { admit, type GroupOutlook, replacementTurns } from "../../core/admission.ts";
+import type { PodView } from "../../core/cluster.ts";
+import { type Displaced, displacedAmong } from "../../core/displacement.ts";
+import { isFenced } from "../../core/drain/marks.ts";
+import { recordOf } from "../../core/drain/record.ts";
+import { HOUR_MS } from "../../core/time.ts";
+import { Wakeups } from "../../runtime/wakeups.ts";
+import type { JoinWatch } from "../join-watch.ts";
+import type { OnDemand } from "../on-demand.ts";
+import type { OutdatedMarks } from "../rollout/outdated-marks.ts";
+import { capacities, type World } from "../world.ts";
+import type { Departure } from "./departure.ts";
+
+/** Admission sorts every departure, so it runs less often as they grow many. */
+const DELAY_MS_PER_DEPARTURE = 0.05;
+const REMEMBER_OWNERS_FOR_MS = HOUR_MS;
+
+/** The other loops whose findings bear on admission. */
+export interface Advisers {
+  joins: JoinWatch;
+  outdated: OutdatedMarks;
+  pendingPods: OnDemand<PodView>;
+}
+
+export function standingOf({ plan, node, pods }: Departure): "scheduled" | "fenced" | "unready" {
+  if (plan.phase === "scheduled") return "scheduled";
+  return node !== undefined && isFenced(node) && pods?.mirror.items !== undefined ? "fenced" : "unready";
+}
+
+/** Gathers the facts for the core's admission rules, and tells each departure the outcome. */
+export class Admissions {
+  readonly #world: World;
+  readonly #advisers: Advisers;
+  readonly #departures: ReadonlyMap<string, Departure>;
+  readonly #wakeups: Wakeups<"admit">;
+  /** By owner key. Outlasts the drained Node, whose record is where it came from. */
+  readonly #drainedAtMs = new Map<string, number>();
+  #outlook: { somewhereToGo: boolean; capacityComing: boolean } | undefined;
+
+  constructor(departures: ReadonlyMap<string, Departure>, advisers: Advisers, world: World) {
+    this.#world = world;
+    this.#advisers = advisers;
+    this.#departures = departures;
+    this.#wakeups = new Wakeups(world.clock, world.signal, () => this.#admit());
+    for (const source of [world.inventory.groupChanged, advisers.joins.changed, advisers.outdated.changed]) {
+      source.add(this.soon, world.signal);
+    }
+  }
+
+  readonly soon = (): void => {
+    this.#wakeups.wake("admit", this.#world.clock.now() + Math.floor(this.#departures.size * DELAY_MS_PER_DEPARTURE));
+  };
+
+  /** As of the last admission, which any change to it brings about. */
+  get outlook(): { somewhereToGo: boolean; capacityComing: boolean } {
+    return this.#outlook ?? { somewhereToGo: true, capacityComing: false };
+  }
+
+  #admit(): void {
+    if (this.#departures.size === 0) {
+      this.#advisers.pendingPods.release(this.soon);
+      return;
+    }
+    const { nodes, policy, clock } = this.#world;
+    const groups = new Map<string, GroupOutlook>();
+    for (const [name, capacity] of capacities(this.#world)) {
+      groups.set(name, { ...capacity, failingToJoin: this.#advisers.joins.isFailing(name) });
+    }
+    this.#survey([...groups.values()]);
+
+    const { fenced = [], scheduled = [] } = Object.groupBy(this.#departures.values(), standingOf);
+    const facts = {
+      groups,
+      candidates: fenced.map(({ candidate }) => candidate),
+      nodeCount: nodes.mirror.items?.size ?? 0,
+      displaced: this.outlook.somewhereToGo ? this.#displaced(fenced) : undefined,
+      taintingSinceMs: this.#advisers.outdated.taintingSinceMs(),
+    };
+    const { decisions, wakeAtMs } = admit(facts, policy, clock.now());
+    for (const departure of fenced) departure.decide(decisions.get(departure.instanceId));
+
+    const replaceable = scheduled.filter(({ reasons }) => reasons.replaceable !== "no");
+    const wanting = replaceable.map(({ candidate }) => ({ ...candidate, groupName: candidate.groupName ?? "" }));
+    for (const instanceId of replacementTurns(wanting, groups)) this.#departures.get(instanceId)?.grantReplacement();
+    this.#wakeups.wake("admit", wakeAtMs);
+  }
+
+  #survey(groups: readonly GroupOutlook[]): void {
+    const { nodes } = this.#world;
+    const capacityComing = groups.some(({ shortfall, joining }) => shortfall + joining > 0);
+    const somewhereToGo =
+      capacityComing ||
+      nodes
+        .all()
+        .some(({ ready, cordoned, instanceId = "" }) => ready && !cordoned && !this.#departures.has(instanceId));
+    const hasChanged = somewhereToGo !== this.outlook.somewhereToGo;
+    this.#outlook = { somewhereToGo, capacityComing };
+    if (hasChanged) for (const departure of this.#departures.values()) departure.wake();
+  }
+
+  #displaced(departures: readonly Departure[]): Displaced | undefined {
+    const nowMs = this.#world.clock.now();
+    for (const [key, atMs] of this.#drainedAtMs)
+      if (nowMs > atMs + REMEMBER_OWNERS_FOR_MS) this.#drainedAtMs.delete(key);
+    for (const { node } of departures) {
+      const { displaces = [], drainStartedAt = nowMs } = (node && recordOf(node)) ?? {};
+      for (const key of displaces) if (!this.#drainedAtMs.has(key)) this.#drainedAtMs.set(key, drainStartedAt);
+    }
+    const pending = this.#advisers.pendingPods.look(this.soon);
+    return typeof pending === "string" ? undefined : displacedAmong(pending, this.#drainedAtMs)[0];
+  }
+}

@@ -1,0 +1,130 @@
+import { BALANCER_EXCLUSION_LABEL, isFenced } from "../../core/drain/marks.ts";
+import type { DepartureRecord } from "../../core/drain/record.ts";
+import { type Membership, membershipIn, TARGETS_FRESH_FOR_MS, type TargetFacts } from "../../core/drain/traffic.ts";
+import type { Looked } from "../../core/drain/view.ts";
+import { failureOf, messageOf } from "../../core/errors.ts";
+import type { Balancer, Target } from "../../core/fleet.ts";
+import { latest, MINUTE_MS, SECOND_MS } from "../../core/time.ts";
+import { Lookups } from "../lookups.ts";
+import type { World } from "../world.ts";
+
+const SCAN_FRESH_FOR_MS = MINUTE_MS;
+const PATIENCE_MS = 30 * SECOND_MS;
+/** A load balancer controller registers a node some time after it turns Ready. */
+const REGISTRATION_LAG_MS = MINUTE_MS;
+
+/** Which balancers the nodes are in. One scan of the account finds the cluster's; only those are read again. */
+export class Traffic {
+  readonly #world: World;
+  readonly #scans: Lookups<Balancer[]>;
+  readonly #targets: Lookups<readonly Target[]>;
+  readonly #isLeaving: (instanceId: string) => boolean;
+  readonly #delaysMs = new Map<string, Promise<number>>();
+  #hasWarned = false;
+
+  constructor(world: World, hasBegunToLeave: (instanceId: string) => boolean) {
+    const onGiveUp = (error: unknown): void => this.#warnOnce(error);
+    this.#world = world;
+    this.#scans = new Lookups(world, { freshForMs: SCAN_FRESH_FOR_MS, patienceMs: PATIENCE_MS, onGiveUp });
+    this.#targets = new Lookups(world, { freshForMs: TARGETS_FRESH_FOR_MS, patienceMs: PATIENCE_MS, onGiveUp });
+    this.#isLeaving = (id) => hasBegunToLeave(id) || BALANCER_EXCLUSION_LABEL in (world.nodes.of(id)?.labels ?? {});
+  }
+
+  clusterBalancers(wake: () => void): Looked<Balancer[]> {
+    return this.#scans.get("scan", () => this.#scan(), wake);
+  }
+
+  membershipsOf(instanceId: string, isCapacityComing: () => boolean, wake: () => void): Looked<Membership[]> {
+    const scanned = this.clusterBalancers(wake);
+    if (typeof scanned === "string") return scanned;
+    if (scanned.length === 0) return [];
+    const readings = scanned.map(({ id }) => this.#targets.get(id, () => this.#world.balancers.targets(id), wake));
+    if (readings.includes("pending")) return "pending";
+    const facts: TargetFacts = {
+      isLeaving: this.#isLeaving,
+      newcomers: { coming: isCapacityComing(), instanceIds: this.#newcomers() },
+    };
+    return scanned.flatMap((balancer, index) => {
+      const reading = readings[index];
+      return (
+        membershipIn(
+          { ...balancer, targets: typeof reading === "object" ? reading : balancer.targets },
+          instanceId,
+          facts,
+        ) ?? []
+      );
+    });
+  }
+
+  /** Resolves with when the last connection will have ended, or zero if the node was in no balancer. */
+  async leave(instanceId: string, memberships: readonly Membership[]): Promise<number> {
+    const { balancers, clock } = this.#world;
+    try {
+      const delaysMs = await Promise.all(
+        memberships.map(async ({ balancerId, targets }) => {
+          const delayMs = await this.#delayMs(balancerId);
+          for (const { port, state } of targets)
+            if (state !== "draining") await balancers.deregister(balancerId, instanceId, port);
+          return delayMs;
+        }),
+      );
+      return delaysMs.length > 0 ? clock.now() + latest(delaysMs) : 0;
+    } catch (error) {
+      if (failureOf(error)?.kind !== "denied") throw error;
+      this.#warnOnce(error);
+      return 0;
+    }
+  }
+
+  #delayMs(balancerId: string): Promise<number> {
+    const known = this.#delaysMs.get(balancerId);
+    if (known !== undefined) return known;
+    const delayMs = this.#world.balancers.drainDelayMs(balancerId);
+    this.#delaysMs.set(balancerId, delayMs);
+    delayMs.catch(() => this.#delaysMs.delete(balancerId));
+    return delayMs;
+  }
+
+  async #scan(): Promise<Balancer[]> {
+    const { balancers, nodes } = this.#world;
+    const ours = (await balancers.scan()).filter(({ targets }) =>
+      targets.some(({ instanceId }) => nodes.of(instanceId)),
+    );
+    this.#delaysMs.clear();
+    for (const { id, targets } of ours) this.#targets.seed(id, targets);
+    return ours;
+  }
+
+  #newcomers(): string[] {
+    const { nodes, clock } = this.#world;
+    const sinceMs = clock.now() - REGISTRATION_LAG_MS;
+    return nodes
+      .all()
+      .flatMap((node) => (node.ready && node.readyChangedAtMs > sinceMs && !isFenced(node) && node.instanceId) || []);
+  }
+
+  #warnOnce(error: unknown): void {
+    if (this.#hasWarned) return;
+    this.#hasWarned = true;
+    const text = `${messageOf(error)}; nodes leave their load balancers by the exclusion label alone`;
+    this.#world.report({ event: "BalancersUnknown", text });
+  }
+}
+
+/**
+ * Puts a node that is staying after all back in its balancers. A Node can write its own annotation, so only balancers
+ * attached to its group, or holding another node of this cluster, are believed.
+ */
+export async function rejoinBalancers(
+  instanceId: string,
+  record: DepartureRecord | undefined,
+  world: World,
+): Promise<void> {
+  const { balancers, inventory, nodes } = world;
+  const attached = inventory.group(inventory.instance(instanceId)?.groupName)?.group.balancerIds ?? [];
+  for (const { balancer, port } of record?.deregistered ?? []) {
+    const isBelieved =
+      attached.includes(balancer) || (await balancers.targets(balancer)).some((target) => nodes.of(target.instanceId));
+    if (isBelieved) await balancers.register(balancer, instanceId, port);
+  }
+}

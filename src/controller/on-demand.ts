@@ -1,0 +1,51 @@
+import type { Versioned } from "../core/cluster.ts";
+import type { Looked } from "../core/drain/view.ts";
+import { failureOf } from "../core/errors.ts";
+import type { Collection } from "../core/ports.ts";
+import { type Context, scoped } from "./context.ts";
+import { Mirror } from "./mirror.ts";
+
+/** A watch that runs only while someone uses it. A user is woken by the first change after each time it looks. */
+export class OnDemand<Item extends Versioned> {
+  readonly #collection: Collection<Item>;
+  readonly #context: Context;
+  readonly #users = new Set<() => void>();
+  readonly #waiters = new Set<() => void>();
+  #running: { mirror: Mirror<Item>; stop(): void } | undefined;
+
+  constructor(collection: Collection<Item>, context: Context) {
+    this.#collection = collection;
+    this.#context = context;
+  }
+
+  get isUsed(): boolean {
+    return this.#users.size > 0;
+  }
+
+  /** `wake` also names the user, for `release`. */
+  look(wake: () => void): Looked<Item[]> {
+    this.#users.add(wake);
+    this.#waiters.add(wake);
+    this.#running ??= this.#start();
+    const { items, error } = this.#running.mirror;
+    if (items !== undefined) return [...items.values()];
+    return failureOf(error)?.kind === "denied" ? "unavailable" : "pending";
+  }
+
+  release(wake: () => void): void {
+    this.#users.delete(wake);
+    this.#waiters.delete(wake);
+    if (this.isUsed) return;
+    this.#running?.stop();
+    this.#running = undefined;
+  }
+
+  #start(): { mirror: Mirror<Item>; stop(): void } {
+    const { context, stop } = scoped(this.#context);
+    const onChange = (): void => {
+      for (const wake of this.#waiters) wake();
+      this.#waiters.clear();
+    };
+    return { mirror: new Mirror(this.#collection, context, { freshness: "cached", onChange }), stop };
+  }
+}

@@ -1,0 +1,37 @@
+import type { V1PersistentVolume, V1PersistentVolumeClaim, V1VolumeAttachment } from "@kubernetes/client-node";
+import type { AttachmentView, ClaimView, Selector } from "../core/cluster.ts";
+import type { Cluster } from "../core/ports.ts";
+import { collectionOf } from "./collection.ts";
+import type { Connection } from "./connection.ts";
+import { identityOf, termsOf, type Wire } from "./wire.ts";
+
+function slimAttachment({ metadata, spec }: Wire<V1VolumeAttachment>): AttachmentView {
+  return { ...identityOf(metadata), nodeName: spec.nodeName, volumeName: spec.source.persistentVolumeName };
+}
+
+export function volumePorts(connection: Connection): Pick<Cluster, "attachments" | "claim" | "volumePlacement"> {
+  return {
+    attachments: collectionOf(connection, {
+      resource: "volumeattachments",
+      path: "/apis/storage.k8s.io/v1/volumeattachments",
+      slim: slimAttachment,
+    }),
+
+    async claim(namespace: string, name: string): Promise<ClaimView | undefined> {
+      const path = `/api/v1/namespaces/${namespace}/persistentvolumeclaims/${encodeURIComponent(name)}`;
+      const raw = await connection.get<Wire<V1PersistentVolumeClaim>>({ action: "get persistentvolumeclaims", path });
+      return (
+        raw && {
+          volumeName: raw.spec?.volumeName,
+          shareable: !!raw.spec?.accessModes?.some((mode) => mode.endsWith("Many")),
+        }
+      );
+    },
+
+    async volumePlacement(name: string): Promise<Selector[]> {
+      const path = `/api/v1/persistentvolumes/${encodeURIComponent(name)}`;
+      const raw = await connection.get<Wire<V1PersistentVolume>>({ action: "get persistentvolumes", path });
+      return termsOf(raw?.spec?.nodeAffinity?.required);
+    },
+  };
+}
