@@ -22,7 +22,7 @@ export interface Advisers {
   pendingPods: OnDemand<PodView>;
 }
 
-export function standingOf({ plan, node, pods }: Departure): "scheduled" | "fenced" | "unready" {
+function standingOf({ plan, node, pods }: Departure): "scheduled" | "fenced" | "unready" {
   if (plan.phase === "scheduled") return "scheduled";
   return node !== undefined && isFenced(node) && pods?.mirror.items !== undefined ? "fenced" : "unready";
 }
@@ -35,6 +35,7 @@ export class Admissions {
   readonly #wakeups: Wakeups<"admit">;
   /** By owner key. Outlasts the drained Node, whose record is where it came from. */
   readonly #drainedAtMs = new Map<string, number>();
+  readonly #gists = new WeakMap<Departure, string>();
   #outlook: { somewhereToGo: boolean; capacityComing: boolean } | undefined;
 
   constructor(departures: ReadonlyMap<string, Departure>, advisers: Advisers, world: World) {
@@ -50,6 +51,13 @@ export class Admissions {
   readonly soon = (): void => {
     this.#wakeups.wake("admit", this.#world.clock.now() + Math.floor(this.#departures.size * DELAY_MS_PER_DEPARTURE));
   };
+
+  /** Admits again if the departure has changed, in a way that matters here, since this was last called. */
+  notice(departure: Departure): void {
+    const gist = JSON.stringify([departure.candidate, standingOf(departure), departure.plan.phase]);
+    if (gist !== this.#gists.get(departure)) this.soon();
+    this.#gists.set(departure, gist);
+  }
 
   /** As of the last admission, which any change to it brings about. */
   get outlook(): { somewhereToGo: boolean; capacityComing: boolean } {

@@ -4,7 +4,7 @@ import { recordOf } from "../../core/drain/record.ts";
 import type { Interruption } from "../../core/notices.ts";
 import { Wakeups } from "../../runtime/wakeups.ts";
 import type { World } from "../world.ts";
-import { Admissions, type Advisers, standingOf } from "./admissions.ts";
+import { Admissions, type Advisers } from "./admissions.ts";
 import { Budgets } from "./budgets.ts";
 import { Departure, type DrainWorld } from "./departure.ts";
 import { Neighbourhood } from "./neighbourhood.ts";
@@ -99,10 +99,8 @@ export class Departures {
     }
     const departure = known ?? new Departure(instanceId, reasons, this.#world);
     this.#departures.set(instanceId, departure);
-    const gist = (): string => JSON.stringify([departure.candidate, standingOf(departure), departure.plan.phase]);
-    const before = known && gist();
     departure.pass(reasons);
-    if (gist() !== before) this.#admissions.soon();
+    this.#admissions.notice(departure);
     const overAtMs = reasons.interruption ? expiresAtMs(reasons.interruption) : 0;
     if (overAtMs > this.#world.clock.now()) this.#passes.wake(instanceId, overAtMs);
   }
