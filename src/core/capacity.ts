@@ -1,5 +1,5 @@
 import type { NodeView } from "./cluster.ts";
-import { type Group, type Instance, isStaying } from "./fleet.ts";
+import { type Group, type Instance, isReplacedInPlace, isStaying } from "./fleet.ts";
 
 export interface Member {
   instance: Instance;
@@ -14,7 +14,7 @@ export interface Capacity {
   shortfall: number;
   /** Instances, wanted or extra, that have no Ready Node yet. */
   joining: number;
-  /** Instances that are being terminated. */
+  /** Instances that are being terminated, or replaced in place. */
   terminating: number;
 }
 
@@ -26,10 +26,12 @@ export function capacityOf(group: Group, members: readonly Member[]): Capacity {
   const readyStaying = members.filter(isServing).length;
   // The group still counts these as its own, so it launches nothing in their place.
   const unreplaced = members.filter(({ instance, leaving }) => leaving && isStaying(instance)).length;
+  const inPlace = members.filter(({ instance }) => isReplacedInPlace(instance)).length;
+  const ending = members.filter(({ instance }) => ["Terminating", "Terminating:Wait"].includes(instance.state)).length;
   return {
     readyStaying,
-    shortfall: Math.max(0, group.desired - readyStaying - unreplaced),
+    shortfall: Math.max(0, group.desired - readyStaying - unreplaced - inPlace),
     joining: members.filter(({ instance, node, leaving }) => isStaying(instance) && !leaving && !node?.ready).length,
-    terminating: members.filter(({ instance }) => ["Terminating", "Terminating:Wait"].includes(instance.state)).length,
+    terminating: ending + inPlace,
   };
 }

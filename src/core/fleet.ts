@@ -135,6 +135,11 @@ export function isStaying({ state }: Instance): boolean {
   return state === "InService" || state.startsWith("Pending");
 }
 
+/** It will come back as itself, so the group launches nothing in its place. */
+export function isReplacedInPlace({ state }: Instance): boolean {
+  return state.startsWith("ReplacingRootVolume") || state === "RootVolumeReplaced";
+}
+
 export function isInWarmPool({ state }: Instance): boolean {
   return state.startsWith("Warmed:");
 }
