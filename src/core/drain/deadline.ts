@@ -9,6 +9,8 @@ export interface Deadline {
   windowMs: number;
   /** Pods that remain are kept, with their instance, instead of deleted. */
   retains: boolean;
+  /** The deadline is a power cut, which leaves the pods' objects behind. */
+  cutsPower?: boolean;
 }
 
 export interface DeadlineFacts {
@@ -19,6 +21,8 @@ export interface DeadlineFacts {
 }
 
 const CLOCK_SKEW_MS = 5 * SECOND_MS;
+/** By default Kubernetes evicts the pods of an unreachable node after this long. */
+const UNREACHABLE_TOLERATION_MS = 5 * MINUTE_MS;
 
 /**
  * When a hook opened: the earliest time known. One that precedes `notBeforeMs` belongs to an earlier life of the same
@@ -50,8 +54,9 @@ export function deadlineOf({ startedAtMs, hook, interruption, drainDeadlineMs }:
   ]);
   if (hardAtMs === Infinity) return undefined;
   const atMs = Math.min(hardAtMs, (hook?.openedAtMs ?? startedAtMs) + (drainDeadlineMs ?? Infinity));
-  const retains = !!hook?.retains && !losesPowerNow(interruption);
-  return { atMs, hardAtMs, windowMs: Math.max(atMs - startedAtMs, 0), retains };
+  const cutsPower = losesPowerNow(interruption);
+  const retains = !!hook?.retains && !cutsPower;
+  return { atMs, hardAtMs, windowMs: Math.max(atMs - startedAtMs, 0), retains, cutsPower };
 }
 
 /** The last moment at which deleting the pod still leaves it its whole grace period. */
@@ -63,6 +68,8 @@ export function forceAtMs(pod: PodView, deadline: Deadline | undefined): number 
 /** A pod that was told late, because Kubernetes was down, still gets its time unless AWS will not wait. */
 export function cutOffAtMs(pod: PodView, deadline: Deadline | undefined): number {
   if (deadline === undefined || deadline.retains) return Infinity;
+  // A dead machine's pod is not replaced until it is evicted, so that is still worth doing after the deadline.
+  if (deadline.cutsPower && pod.stopping === undefined) return deadline.hardAtMs + UNREACHABLE_TOLERATION_MS;
   const fairAtMs = (pod.stopping?.sinceMs ?? Infinity) + Math.min(pod.graceMs, deadline.windowMs);
   return Math.min(deadline.hardAtMs, Math.max(deadline.atMs, fairAtMs));
 }
