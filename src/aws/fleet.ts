@@ -139,9 +139,10 @@ export class AwsFleet implements Fleet {
     );
   }
 
-  async cancelRefresh(AutoScalingGroupName: string): Promise<void> {
+  async cancelRefresh(AutoScalingGroupName: string, when?: "at-once"): Promise<void> {
+    const input = { AutoScalingGroupName, WaitForTransitioningInstances: when !== "at-once" };
     await this.#api.call("autoscaling:CancelInstanceRefresh", (client) =>
-      client.cancelInstanceRefresh({ AutoScalingGroupName }).catch((error: Error) => {
+      client.cancelInstanceRefresh(input).catch((error: Error) => {
         if (error.name !== "ActiveInstanceRefreshNotFoundFault") throw error;
       }),
     );

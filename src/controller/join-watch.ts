@@ -137,7 +137,12 @@ export class JoinWatch {
       text: `replacements in ${groupName} keep failing to join the cluster`,
     });
     if (policy.onBadImage === "cancel") {
-      await fleet.cancelRefresh(groupName);
+      // A cancellation would wait for the nodes that we hold, and bar the refresh that gives them room. With none held
+      // it should wait: an extra instance that is still launching would otherwise push a healthy one out.
+      const holdsNodes = inventory
+        .instances()
+        .some((each) => each.groupName === groupName && each.state === "Terminating:Wait" && nodes.of(each.id)?.ready);
+      await fleet.cancelRefresh(groupName, holdsNodes ? "at-once" : undefined);
       report({ event: "RefreshCancelled", group: groupName, text: `cancelled refresh ${refresh.id} of ${groupName}` });
     }
     watch.hasAlerted = true;

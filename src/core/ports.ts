@@ -68,7 +68,7 @@ export interface Fleet {
   heartbeat(action: HookAction): Promise<"accepted" | "no-action">;
   complete(action: HookAction, result: HookResult): Promise<"accepted" | "no-action">;
   terminate(instanceId: string, capacity: "replace" | "shrink"): Promise<void>;
-  cancelRefresh(groupName: string): Promise<void>;
+  cancelRefresh(groupName: string, when?: "at-once"): Promise<void>;
 }
 
 export interface Balancers {

@@ -44,6 +44,7 @@ export class Refresh implements RunningRefresh {
     const group = this.#group;
     if (this.record.Status === "Pending") this.#start();
     if (this.record.Status === "Cancelling") {
+      this.#surge = Math.min(this.#surge, Math.max(0, group.active.size - group.desired));
       if (group.leaving.size || group.active.size > group.inService.size) return this.#surge;
       this.#end("Cancelled", "Cancelled", "The instance refresh was cancelled by the user.");
       return 0;
