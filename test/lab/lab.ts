@@ -6,6 +6,7 @@ import { type Machine, Machines, type NodeOptions } from "./machines.ts";
 import { Observer } from "./observer/observer.ts";
 import { PostOffice } from "./post-office.ts";
 import { Queue } from "./queue.ts";
+import { startQueueGateway } from "./queue-gateway.ts";
 import type { Servers } from "./servers.ts";
 import { Child, type Env } from "./support/child.ts";
 import { freePort } from "./support/ports.ts";
@@ -23,6 +24,8 @@ export type ControllerOptions = {
   settleMs?: number;
   /** Sees each of the controller's Kubernetes requests first. */
   intercept?: Interceptor;
+  /** Picks, by action, the SQS calls that are never answered. */
+  hangsSqs?: (action: string) => boolean;
 };
 
 /** An empty account and an empty cluster, with an observer watching both. */
@@ -128,14 +131,17 @@ export class Lab {
     return controller;
   }
 
-  async spawnController({ flags = [], env, settleMs = 200, intercept }: ControllerOptions = {}) {
+  async spawnController({ flags = [], env, settleMs = 200, intercept, hangsSqs }: ControllerOptions = {}) {
     const gateway = intercept && (await startGateway(this.plane, intercept));
     if (gateway) this.#cleanups.push(gateway.close);
+    const sqs = hangsSqs && (await startQueueGateway(this.queue.url, hangsSqs));
+    if (sqs) this.#cleanups.push(sqs.close);
+    const queueUrl = sqs?.queueUrl ?? this.queue.url;
     const port = await freePort();
     const KUBECONFIG = this.plane.writeKubeconfig(`controller-${port}`, this.cluster.controllerToken, gateway?.url);
     const controller = new Controller(
-      ["--cluster-name", CLUSTER_NAME, "--queue-url", this.queue.url, "--settle", `${settleMs}ms`, ...flags],
-      { ...this.#baseEnv(CONTROLLER_KEY_ID), KUBECONFIG, ...env },
+      ["--cluster-name", CLUSTER_NAME, "--queue-url", queueUrl, "--settle", `${settleMs}ms`, ...flags],
+      { ...this.#baseEnv(CONTROLLER_KEY_ID), KUBECONFIG, ...(sqs && { AWS_ENDPOINT_URL_SQS: sqs.url }), ...env },
       port,
     );
     this.#terms.settleMs = settleMs;

@@ -48,6 +48,7 @@ export class Observer {
   readonly #terms: Terms;
   readonly #allowed = new Set<Exception>();
   readonly #noted: string[] = [];
+  readonly #boots: { node: string; atMs: number }[] = [];
   readonly #releases: Promise<Release | undefined>[] = [];
 
   constructor(scene: Scene, terms: Terms) {
@@ -55,6 +56,7 @@ export class Observer {
     this.#terms = terms;
     const { cloud, cluster, machines, workloads } = scene;
     cloud.on("hookClosed", (hook) => this.#onHookClosed(hook));
+    cloud.on("poweredOn", (instance) => this.#boots.push({ node: machines.of(instance).node, atMs: Date.now() }));
     cloud.on("call", (call) => this.#onCall(call));
     machines.on("cutOff", (pod) => this.cutOff.push(pod.metadata.name));
     machines.beforeRemoval = () => Promise.all(this.#releases);
@@ -138,9 +140,12 @@ export class Observer {
 
   #judge({ node, atMs, settleMs, isRegistered, pods }: Release, fencedAtMs: number | undefined): string[] {
     if (!isRegistered) return [];
+    const backAtMs = this.#boots.find((boot) => boot.node === node && boot.atMs >= atMs)?.atMs ?? Infinity;
     // A pod that stopped between the release and our read of the node is missing from the list, but not from these.
     const stoppedLate = this.#scene.cluster.kubelet.stops
-      .filter((stop) => stop.pod.spec.nodeName === node && stop.atMs > atMs && isStopping(stop.pod))
+      .filter(
+        (stop) => stop.pod.spec.nodeName === node && stop.atMs > atMs && stop.atMs < backAtMs && isStopping(stop.pod),
+      )
       .map((stop) => stop.pod);
     const isExcused = (pod: KubeObject) =>
       Object.entries(EXCUSES).some(([name, covers]) => this.#allowed.has(name as Exception) && covers(pod));
