@@ -43,7 +43,8 @@ export function reasonsOf(instanceId: string, told: Interruption | undefined, wo
   const capMs = earliest(hooks.map(({ hook }) => hook.capMs));
   const hook = openedAtMs === undefined ? undefined : { openedAtMs, capMs, retains: !!known?.group.retainsOnAbandon };
   const hasDrainHook = known?.ourHooks.some(({ transition }) => transition === "terminate");
-  const isUndated = hooks.some(({ dating }) => dating === "pending");
+  // A guess is never recorded: every later process would take it for the truth.
+  const isUndated = hooks.some(({ dating }) => dating !== "done");
   return {
     cause,
     startedAtMs,
