@@ -60,7 +60,7 @@ export class Narrator {
     }
     this.#unpublishedSinceMs ??= nowMs;
     // Commands act on `drained`, so it may be neither late nor stale.
-    const isUrgent = this.published === undefined || [phase, this.published.phase].includes("drained");
+    const isUrgent = this.published === undefined || (phase === "drained") !== (this.published.phase === "drained");
     const dueAtMs = this.#unpublishedSinceMs + (isUrgent ? 0 : PUBLISH_AFTER_MS);
     if (nowMs < dueAtMs) return dueAtMs;
     this.published = progress;
