@@ -1,6 +1,7 @@
 import type { NodeView } from "../core/cluster.ts";
 import type { NodePatch } from "../core/ports.ts";
-import { MINUTE_MS } from "../core/time.ts";
+import { MINUTE_MS, SECOND_MS } from "../core/time.ts";
+import { sleep } from "../runtime/clock.ts";
 import { Listeners } from "../runtime/listeners.ts";
 import type { Context } from "./context.ts";
 import { Mirror } from "./mirror.ts";
@@ -8,12 +9,17 @@ import { Mirror } from "./mirror.ts";
 /** Well above the longest watch, and a list of every page timing out. */
 const STALL_AFTER_MS = 10 * MINUTE_MS;
 
+/** More writes to one Node than any drain needs. Someone is undoing them, such as a second leader. */
+const CONTESTED = { writes: 8, withinMs: 5 * SECOND_MS, pauseMs: 2 * SECOND_MS };
+
 /** Every Node of the cluster, found by instance id. */
 export class Nodes {
   readonly changed = new Listeners<[before: NodeView | undefined, after: NodeView | undefined]>();
   readonly mirror: Mirror<NodeView>;
   readonly #byInstance = new Map<string, NodeView[]>();
   readonly #byName = new Map<string, NodeView>();
+  /** By uid. */
+  readonly #recentWritesMs = new Map<string, number[]>();
   readonly #context: Context;
 
   constructor(context: Context) {
@@ -50,6 +56,7 @@ export class Nodes {
       return undefined;
     }
     this.mirror.update(patched);
+    await this.#pauseIfContested(patched);
     return patched;
   }
 
@@ -64,7 +71,15 @@ export class Nodes {
     return undefined;
   }
 
+  async #pauseIfContested({ uid }: NodeView): Promise<void> {
+    const { clock, signal } = this.#context;
+    const recentMs = (this.#recentWritesMs.get(uid) ?? []).filter((atMs) => atMs > clock.now() - CONTESTED.withinMs);
+    this.#recentWritesMs.set(uid, [...recentMs, clock.now()]);
+    if (recentMs.length >= CONTESTED.writes) await sleep(clock, CONTESTED.pauseMs, signal);
+  }
+
   #index(before: NodeView | undefined, after: NodeView | undefined): void {
+    if (before && !after) this.#recentWritesMs.delete(before.uid);
     if (before && this.#byName.get(before.name)?.uid === before.uid) this.#byName.delete(before.name);
     if (after) this.#byName.set(after.name, after);
     const instanceId = after?.instanceId ?? before?.instanceId;
