@@ -1,0 +1,92 @@
+import type { NodeView } from "../../../src/core/cluster.ts";
+import type { NodePatch } from "../../../src/core/ports.ts";
+import { SECOND } from "../world/clock.ts";
+import { isWorkload, LEAVING_TAINT } from "./facts.ts";
+import type { Rule } from "./rule.ts";
+
+function marksOn({ taints, cordoned, labels }: NodeView) {
+  return [...taints.map(({ key }) => key), ...Object.keys(labels), ...(cordoned ? ["the cordon"] : [])];
+}
+
+/** Only our hooks, our instances, our messages and our marks. */
+export const ownership: Rule = ({ world, facts, breach }) => {
+  const { api, cloud } = world;
+  const ourMarks = new Set<string>();
+  const groupOf = new Map<string | undefined, string | undefined>();
+  let isOurPatch = false;
+  cloud.on("launched", ({ id, groupName }) => groupOf.set(id, groupName));
+
+  api.nodes.listeners.add(({ before, after }) => {
+    if (before === undefined || after === undefined) return;
+    const [had, has] = [marksOn(before), marksOn(after)];
+    for (const mark of has) if (isOurPatch && !had.includes(mark)) ourMarks.add(`${after.uid} ${mark}`);
+    for (const mark of had.filter((each) => !has.includes(each))) {
+      const wasOurs = ourMarks.delete(`${after.uid} ${mark}`);
+      if (isOurPatch && !wasOurs) breach("only-ours", `someone else's mark, ${mark}, was taken off ${after.name}`);
+    }
+    isOurPatch = false;
+  });
+
+  function judgePatch({ uid, version, name, instanceId = "" }: NodeView, { taints }: NodePatch) {
+    isOurPatch = api.nodes.get(uid)?.version === version;
+    if (!facts.isOurGroup(groupOf.get(instanceId))) breach("only-ours", `${name} is not ours, and was patched`);
+    const isAdvised = facts.rebalanced.has(instanceId) && world.policy.onRebalance === "replace";
+    const reasons = [facts.lastDrainHook, facts.powerEndsAtMs, facts.maintenanceAtMs];
+    const isLeaving = isAdvised || reasons.some((ids) => ids.has(instanceId));
+    // AWS does not say which hook holds a waiting instance, so one of ours may be yet to open.
+    const isWaiting = world.instances().some(({ id, state }) => id === instanceId && state !== "InService");
+    if (taints?.some(({ key }) => key === LEAVING_TAINT) && !isLeaving && !isWaiting) {
+      breach("only-ours", `${name} was fenced, though nothing is taking it away`);
+    }
+  }
+
+  world.on("call", ({ action, input }) => {
+    const { AutoScalingGroupName: group, LifecycleHookName: hook, InstanceId: id } = input;
+    if (action === "patch nodes") judgePatch(input.node, input.patch);
+    if (/LifecycleAction/.test(action) && !facts.isOurHook(group, hook)) {
+      breach("only-ours", `${action} was called on hook ${hook} of ${group}`);
+    }
+    if (action === "TerminateInstanceInAutoScalingGroup") {
+      const isDue =
+        facts.maintenanceAtMs.has(id) || (facts.rebalanced.has(id) && world.policy.onRebalance !== "ignore");
+      if (!isDue || !facts.isOurGroup(groupOf.get(id))) breach("only-ours", `${id} was terminated for no reason`);
+    }
+    if (action === "CancelInstanceRefresh") {
+      const hasFailures = world.kubelets.everFailed.values().some((failed) => groupOf.get(failed) === group);
+      if (!hasFailures || !facts.isOurGroup(group)) breach("only-ours", `a sound refresh of ${group} was cancelled`);
+    }
+    if (action === "DeleteMessage" && world.policy.sharedQueue) {
+      const body = JSON.parse(input.body);
+      const { AutoScalingGroupName, LifecycleHookName } = body.detail ?? body;
+      if (LifecycleHookName && !facts.isOurHook(AutoScalingGroupName, LifecycleHookName)) {
+        breach("only-ours", `a message for hook ${LifecycleHookName} was deleted from a shared queue`);
+      }
+    }
+  });
+  return undefined;
+};
+
+/** What the deletion itself may take, ahead of the pod's grace period. */
+const DELETION_MARGIN_MS = 5 * SECOND;
+
+/** Pods leave by eviction, from fenced nodes only, and are deleted only at a deadline. */
+export const disruption: Rule = ({ world, facts, breach }) => {
+  world.on("call", ({ action, input, atMs }) => {
+    const pod = action === "evict pods" || action === "delete pods" ? world.api.pods.get(input.uid) : undefined;
+    const node = pod && world.api.nodeNamed(pod.nodeName);
+    if (pod === undefined || node === undefined) return;
+    const { instanceId = "" } = node;
+    if (!isWorkload(pod) && pod.phase !== "finished") breach("budgets-hold", `${pod.name} should have stayed`);
+    if (!facts.fencedAtMs.has(node.uid)) breach("budgets-hold", `${pod.name} was taken off a node with no fence`);
+    if (action === "evict pods") return;
+    if (atMs < facts.earliestDeadlineMs(instanceId) - pod.graceMs - DELETION_MARGIN_MS) {
+      breach("budgets-hold", `${pod.name} was deleted ahead of the deadline of ${node.name}`);
+    }
+    const hook = facts.lastDrainHook.get(instanceId);
+    const isNoticed = facts.powerEndsAtMs.has(instanceId) || facts.maintenanceAtMs.has(instanceId);
+    if (hook && facts.retains(hook.groupName) && !isNoticed) {
+      breach("budgets-hold", `${pod.name} was deleted, though its group retains ${node.name}`);
+    }
+  });
+  return undefined;
+};

@@ -1,0 +1,140 @@
+/** What really happened, read from the simulated servers. Nothing in this folder uses the product's own logic. */
+import type { NodeView, PodView } from "../../../src/core/cluster.ts";
+import { type HookEvent, TERMINATING } from "../../lab/aws/cloud.ts";
+import { HOUR, MINUTE, SECOND } from "../world/clock.ts";
+import { QUEUE_ARN } from "../world/queue.ts";
+import { type Call, CLUSTER_NAME, type Replica } from "../world/replica.ts";
+import type { World } from "../world/world.ts";
+
+export const LEAVING_TAINT = "lastcall/leaving";
+
+const AT_REST = /^(Pending|InService|Warmed:Stopped)|Retained$/;
+
+export interface OpenHook extends HookEvent {
+  /** When its scaling activity began, which is a little before it opened. */
+  activityAtMs: number;
+  /** Earlier still if it follows another on one way out, as when the move to a warm pool turns into a termination. */
+  drainFromMs: number;
+  openedAtMs: number;
+  beatAtMs: number;
+  timeoutMs: number;
+  capMs: number;
+}
+
+export const isFenced = (node: NodeView) => node.cordoned && node.taints.some(({ key }) => key === LEAVING_TAINT);
+export const isWorkload = (pod: PodView) => pod.phase !== "finished" && !pod.mirror && pod.owner?.kind !== "DaemonSet";
+
+export class Facts {
+  /** Our hooks only, by token. */
+  readonly hooks = new Map<string, OpenHook>();
+  /** By node uid. */
+  readonly fencedAtMs = new Map<string, number>();
+  /** By pod uid. */
+  readonly boundAtMs = new Map<string, number>();
+  /** By instance id: the earliest time at which AWS has said that it loses power, or at which it did. */
+  readonly powerEndsAtMs = new Map<string, number>();
+  readonly maintenanceAtMs = new Map<string, number>();
+  readonly rebalanced = new Set<string>();
+  /** By instance id: the last time that one of our terminate hooks held it. */
+  readonly lastDrainHook = new Map<string, OpenHook>();
+  readonly #leavingSinceMs = new Map<string, number>();
+  readonly #freshReads = new Map<Replica, Map<string, number>>();
+  readonly #world: World;
+
+  constructor(world: World) {
+    this.#world = world;
+    const { cloud, api, clock } = world;
+    cloud.on("hookOpened", (event) => this.#onHook(event));
+    cloud.on("heartbeat", ({ token }) => Object.assign(this.hooks.get(token) ?? {}, { beatAtMs: clock.now() }));
+    cloud.on("stateChanged", ({ id, state }) => AT_REST.test(state) && this.#leavingSinceMs.delete(id));
+    cloud.on("message", ({ body }) => this.#onMessage(JSON.parse(body)));
+    api.nodes.listeners.add(({ before, after, atMs }) => {
+      if (after && isFenced(after) && !(before && isFenced(before))) this.fencedAtMs.set(after.uid, atMs);
+    });
+    api.pods.listeners.add(({ before, after, atMs }) => {
+      if (after?.nodeName && !before?.nodeName) this.boundAtMs.set(after.uid, atMs);
+    });
+    world.on("call", (call) => this.#onCall(call));
+  }
+
+  isOurHook(groupName: string, hookName: string) {
+    const { tags, hooks } = this.#world.cloud.group(groupName);
+    const isClaimed = hookName.startsWith("lastcall-") || hooks.get(hookName)?.targetArn === QUEUE_ARN;
+    return tags.has(`kubernetes.io/cluster/${CLUSTER_NAME}`) && isClaimed;
+  }
+
+  isOurGroup(groupName = "") {
+    return [...this.#world.cloud.group(groupName).hooks.keys()].some((name) => this.isOurHook(groupName, name));
+  }
+
+  retains(groupName: string) {
+    const { settings } = this.#world.cloud.group(groupName);
+    return settings.InstanceLifecyclePolicy?.RetentionTriggers?.TerminateHookAbandon === "retain";
+  }
+
+  /** When this replica last had a consistent list of `nodes`, or of the pods of the named node. */
+  freshReadAtMs(replica: Replica, what: string) {
+    return this.#freshReads.get(replica)?.get(what) ?? -Infinity;
+  }
+
+  /** The soonest that lastcall may treat as the instance's deadline. Messages round their times down. */
+  earliestDeadlineMs(instanceId: string) {
+    const hook = this.lastDrainHook.get(instanceId);
+    const { drainDeadlineMs = Infinity } = this.#world.policy;
+    const hookMs = hook ? hook.drainFromMs + Math.min(hook.capMs - MINUTE, drainDeadlineMs) : Infinity;
+    const noticeMs = Math.min(
+      ...[this.powerEndsAtMs, this.maintenanceAtMs].map((at) => at.get(instanceId) ?? Infinity),
+    );
+    const fencedAtMs = this.fencedAtMs.get(this.#world.api.nodeOf(instanceId)?.uid ?? "") ?? Infinity;
+    return Math.min(hookMs, noticeMs, noticeMs < Infinity ? fencedAtMs + drainDeadlineMs : Infinity) - SECOND;
+  }
+
+  /** The longest stretch between the two times with no trouble, or with none that stops heartbeats. */
+  longestCalmMs(fromMs: number, untilMs: number, which: "any" | "silencing") {
+    let [longestMs, sinceMs] = [0, fromMs];
+    for (const trouble of this.#world.faults.troubles) {
+      if (which === "silencing" && !trouble.silencing) continue;
+      longestMs = Math.max(longestMs, Math.min(trouble.fromMs, untilMs) - sinceMs);
+      sinceMs = Math.max(sinceMs, trouble.untilMs);
+    }
+    return Math.max(longestMs, untilMs - sinceMs);
+  }
+
+  hasBeenCalmFor(durationMs: number) {
+    const nowMs = this.#world.clock.now();
+    return this.longestCalmMs(nowMs - durationMs, nowMs, "any") >= durationMs;
+  }
+
+  #onHook(event: HookEvent) {
+    if (!this.isOurHook(event.groupName, event.hookName)) return;
+    const { cloud, clock } = this.#world;
+    const timeoutMs = (cloud.group(event.groupName).hooks.get(event.hookName)?.timeoutSeconds ?? 0) * SECOND;
+    const activityAtMs = Number(cloud.instance(event.instanceId).activity?.StartTime);
+    const hook = {
+      ...{ ...event, timeoutMs, capMs: Math.min(48 * HOUR, 100 * timeoutMs) },
+      ...{ openedAtMs: clock.now(), beatAtMs: clock.now() },
+      ...{ activityAtMs, drainFromMs: this.#leavingSinceMs.get(event.instanceId) ?? activityAtMs },
+    };
+    this.hooks.set(event.token, hook);
+    if (event.transition !== TERMINATING) return;
+    this.lastDrainHook.set(event.instanceId, hook);
+    this.#leavingSinceMs.set(event.instanceId, hook.drainFromMs);
+  }
+
+  #onMessage({ "detail-type": type = "", detail = {} as Record<string, string>, resources = [""] }) {
+    const nowMs = this.#world.clock.now();
+    const lower = (times: Map<string, number>, id: string, atMs: number) =>
+      times.set(id, Math.min(atMs, times.get(id) ?? Infinity));
+    const id = detail["instance-id"];
+    if (type.includes("Spot")) lower(this.powerEndsAtMs, id, nowMs + 2 * MINUTE);
+    if (type.includes("Rebalance")) this.rebalanced.add(id);
+    if (type.includes("Health")) lower(this.maintenanceAtMs, resources[0], Date.parse(detail.startTime));
+    if (type.includes("State-change") && detail.state !== "running") lower(this.powerEndsAtMs, id, nowMs);
+  }
+
+  #onCall({ replica, action, input, atMs }: Call) {
+    if (input.freshness !== "consistent") return;
+    const reads = this.#freshReads.get(replica) ?? new Map();
+    this.#freshReads.set(replica, reads.set(input.nodeName ?? action.replace("list ", ""), atMs));
+  }
+}

@@ -1,0 +1,95 @@
+import type { NodeView, PodView } from "../../../src/core/cluster.ts";
+import { TERMINATING } from "../../lab/aws/cloud.ts";
+import { MINUTE, SECOND } from "../world/clock.ts";
+import type { Replica } from "../world/replica.ts";
+import { isFenced, isWorkload, type OpenHook } from "./facts.ts";
+import type { Rule, Watching } from "./rule.ts";
+
+/** Judges each answer to a hook of ours, at the moment when AWS receives it. */
+export const answers: Rule = (watching) => {
+  const { world, facts, breach } = watching;
+  const named = new Set<string>();
+  const evictedFrom = new Set<string>();
+  world.on("report", ({ exception, pod }) => exception && named.add(`${exception} ${pod?.split("/")[1]}`));
+
+  function exceptionsFor(pod: PodView, node: NodeView, replica: Replica) {
+    const nowMs = world.clock.now();
+    const isSilent = !node.ready || world.kubelets.everFailed.has(node.instanceId ?? "");
+    return Object.entries({
+      deadline: nowMs >= facts.earliestDeadlineMs(node.instanceId ?? ""),
+      "dead-kubelet": isSilent && nowMs >= (pod.stopping?.dueAtMs ?? Infinity) + MINUTE,
+      "containers-exited": pod.containersExited,
+      "returned-pod": pod.tolerations.length > 0 && evictedFrom.has(`${node.name} ${pod.labels.app}`),
+      "own-replica": pod.uid === replica.podUid,
+    }).flatMap(([name, applies]) => (applies ? [name] : []));
+  }
+
+  function judgeRelease(hook: OpenHook, replica: Replica) {
+    const node = world.api.nodeOf(hook.instanceId);
+    const nodesReadAtMs = facts.freshReadAtMs(replica, "nodes");
+    // A Node that registers after the fresh look cannot be known of.
+    if (nodesReadAtMs >= hook.activityAtMs && (node?.createdAtMs ?? Infinity) >= nodesReadAtMs) return;
+    if (node === undefined) {
+      const wasFenced = world.api.nodes.history.some(
+        (r) => r.before?.instanceId === hook.instanceId && isFenced(r.before),
+      );
+      if (!wasFenced) breach("unknown-is-not-empty", `${hook.instanceId} was released without a fresh list of Nodes`);
+      return;
+    }
+    const readAtMs = facts.freshReadAtMs(replica, node.name);
+    for (const pod of world.api.podsOn(node.name).filter(isWorkload)) {
+      // No fence stops a pod that tolerates it from landing after the last look.
+      const landedUnseen = readAtMs >= hook.activityAtMs && (facts.boundAtMs.get(pod.uid) ?? 0) >= readAtMs;
+      if (pod.tolerations.length > 0 && landedUnseen) continue;
+      const exceptions = exceptionsFor(pod, node, replica);
+      if (exceptions.length === 0) breach("empty-before-release", `${node.name} was released under ${pod.name}`);
+      else if (!exceptions.some((name) => named.has(`${name} ${pod.name}`))) {
+        breach("empty-before-release", `${node.name} was released under ${pod.name}, and no report says why`);
+      }
+    }
+    if (!isFenced(node)) breach("empty-before-release", `${node.name} was released without a fence`);
+    else if (readAtMs < Math.max(hook.activityAtMs, (facts.fencedAtMs.get(node.uid) ?? 0) + world.policy.settleMs)) {
+      breach("unknown-is-not-empty", `${node.name} was released with no consistent list since its fence settled`);
+    }
+  }
+
+  world.on("call", ({ action, input, replica }) => {
+    if (action === "evict pods" || action === "delete pods") {
+      const pod = world.api.pods.get(input.uid);
+      evictedFrom.add(`${pod?.nodeName} ${pod?.labels.app}`);
+    }
+    if (action !== "CompleteLifecycleAction") return;
+    const hook = facts.hooks
+      .values()
+      .find(({ instanceId, hookName }) => instanceId === input.InstanceId && hookName === input.LifecycleHookName);
+    if (hook === undefined) return;
+    const isAbandon = input.LifecycleActionResult === "ABANDON";
+    if (hook.transition !== TERMINATING) (isAbandon ? judgeFailedLaunch : judgeLaunch)(hook, replica, watching);
+    else if (!isAbandon) judgeRelease(hook, replica);
+    else if (!facts.retains(hook.groupName)) breach("empty-before-release", `${hook.instanceId} was abandoned`);
+    else if (world.clock.now() < facts.earliestDeadlineMs(hook.instanceId)) {
+      breach("kill-it-anywhere", `${hook.instanceId} was retained ahead of its deadline`);
+    }
+  });
+  return undefined;
+};
+
+/** A watch may be this far behind before it is found to be silent. */
+const STALEST_VIEW_MS = 35 * SECOND;
+
+function judgeLaunch({ instanceId, activityAtMs }: OpenHook, _: Replica, { world, breach }: Watching) {
+  if (world.cloud.instance(instanceId).state.startsWith("Warmed:") || world.api.nodeOf(instanceId)?.ready) return;
+  const wasReady = world.api.nodes.history.some(
+    ({ before, atMs }) => before?.instanceId === instanceId && before.ready && atMs > activityAtMs - STALEST_VIEW_MS,
+  );
+  if (!wasReady) breach("unknown-is-not-empty", `${instanceId} was put into service without a Ready Node`);
+}
+
+function judgeFailedLaunch({ instanceId, activityAtMs }: OpenHook, replica: Replica, watching: Watching) {
+  const { world, facts, breach } = watching;
+  if (facts.freshReadAtMs(replica, "nodes") < activityAtMs + world.policy.joinTimeoutMs - SECOND) {
+    breach("unknown-is-not-empty", `the launch of ${instanceId} was abandoned with no fresh look after the timeout`);
+  } else if (!world.kubelets.everFailed.has(instanceId)) {
+    breach("unknown-is-not-empty", `the launch of ${instanceId} was abandoned, though nothing was wrong with it`);
+  }
+}

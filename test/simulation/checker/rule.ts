@@ -1,0 +1,22 @@
+import type { World } from "../world/world.ts";
+import type { Facts } from "./facts.ts";
+
+export type Promised =
+  | "empty-before-release"
+  | "unknown-is-not-empty"
+  | "no-hook-expires"
+  | "only-ours"
+  | "budgets-hold"
+  | "kill-it-anywhere"
+  | "every-hook-ends"
+  | "no-busy-loop"
+  | "no-crash";
+
+export interface Watching {
+  world: World;
+  facts: Facts;
+  breach(promised: Promised, text: string): void;
+}
+
+/** Listens to the world. What it returns is called every few seconds. */
+export type Rule = (watching: Watching) => (() => void) | undefined;

@@ -1,0 +1,37 @@
+import * as fc from "fast-check";
+import { expect, test } from "vitest";
+import { explore } from "./explore.ts";
+import { neglectQueuedNodes, skipFinalCheck, treatErrorAsEmpty } from "./planted.ts";
+import { play, scenarios } from "./scenario.ts";
+
+test("every promise holds through 600 random runs, which reach every way that a hook can end", async () => {
+  const seen = new Set<string>();
+  await explore({
+    runs: 600,
+    seed: 2026,
+    shrink: false,
+    onRun: ({ reports }) => {
+      for (const { event, exception } of reports) seen.add(exception ?? event);
+    },
+  });
+  const endings = ["Released", "Retained", "Joined", "JoinFailed"];
+  const exceptions = ["deadline", "dead-kubelet", "returned-pod", "containers-exited", "own-replica"];
+  const turns = ["ForcedDeletion", "HandingOver", "MarksLifted", "RefreshCancelled", "Replacing", "UnclaimedHook"];
+  expect([...endings, ...exceptions, ...turns].filter((name) => !seen.has(name))).toEqual([]);
+});
+
+test("a scenario plays out the same way every time", async () => {
+  const property = fc.property(scenarios, async (scenario) => {
+    expect((await play(scenario)).trace).toEqual((await play(scenario)).trace);
+  });
+  await fc.assert(property, { numRuns: 15, seed: 7, endOnFailure: true });
+});
+
+test.for([
+  ["skipping the final check", skipFinalCheck, /^(empty-before-release|unknown-is-not-empty): .* was released/],
+  ["treating an error as empty", treatErrorAsEmpty, /^(empty-before-release|unknown-is-not-empty): /],
+  ["not heartbeating queued nodes", neglectQueuedNodes, /^no-hook-expires: /],
+] as const)("the planted bug of %s is caught", async ([, tamper, breach]) => {
+  const failure = await explore({ runs: 600, seed: 2026, shrink: false, tamper }).catch((error) => error);
+  expect(failure?.cause?.message).toMatch(breach);
+});

@@ -1,0 +1,100 @@
+import { setImmediate } from "node:timers/promises";
+import type { Report } from "../../src/core/reports.ts";
+import { disruption, ownership } from "./checker/conduct.ts";
+import { Facts } from "./checker/facts.ts";
+import { deadlines, heartbeats, leftovers, loops } from "./checker/progress.ts";
+import { answers } from "./checker/release.ts";
+import type { Promised, Rule } from "./checker/rule.ts";
+import { SECOND } from "./world/clock.ts";
+import { isEffect } from "./world/replica.ts";
+import { type Setup, World } from "./world/world.ts";
+
+const RULES: readonly Rule[] = [answers, heartbeats, ownership, disruption, deadlines, leftovers, loops];
+const CHECK_EVERY_MS = 5 * SECOND;
+
+export class Breach extends Error {
+  readonly promised: Promised;
+  /** All that happened up to the breach, one line each. */
+  readonly trace: string[];
+
+  constructor(promised: Promised, text: string, trace: string[]) {
+    super(`${promised}: ${text}`);
+    this.promised = promised;
+    this.trace = trace;
+  }
+}
+
+/** A world under the checker's eye. Time passes only through this, and stops with a `Breach`. */
+export class Simulation {
+  readonly world: World;
+  readonly facts: Facts;
+  readonly trace: string[] = [];
+  readonly reports: (Report & { atMs: number })[] = [];
+  readonly closedHooks: { instanceId: string; groupName: string; hookName: string; outcome: string; atMs: number }[] =
+    [];
+  readonly #checks: (() => void)[];
+  #breach: Breach | undefined;
+
+  static async start(setup: Setup) {
+    const simulation = new Simulation(setup);
+    await simulation.#guard(() => simulation.world.start());
+    return simulation;
+  }
+
+  constructor(setup: Setup) {
+    const world = new World(setup);
+    const { cloud, clock } = world;
+    this.world = world;
+    this.facts = new Facts(world);
+    world.on("report", (report, { name }) => {
+      this.reports.push({ ...report, atMs: clock.now() });
+      this.note(`${name} says ${report.event} ${report.instanceId ?? ""}: ${report.text}`);
+    });
+    world.on("call", ({ replica, action, input }) => {
+      if (isEffect(action)) this.note(`${replica.name} calls ${action} ${input.name ?? input.InstanceId ?? input.id}`);
+    });
+    world.on("replicas", () => this.note(`running: ${world.running().map(({ name }) => name)}`));
+    cloud.on("stateChanged", ({ id, state }) => this.note(`${id} is ${state}`));
+    cloud.on("hookOpened", ({ instanceId, hookName }) => this.note(`${instanceId} hook ${hookName} opens`));
+    cloud.on("hookClosed", ({ instanceId, groupName, hookName, how, result }) => {
+      this.closedHooks.push({ instanceId, groupName, hookName, outcome: `${how} ${result}`, atMs: clock.now() });
+      this.note(`${instanceId} hook ${hookName} closes: ${how} ${result}`);
+    });
+    const watching = { world, facts: this.facts, breach: this.breach.bind(this) };
+    this.#checks = RULES.flatMap((rule) => rule(watching) ?? []);
+  }
+
+  note(text: string) {
+    const { clock } = this.world;
+    const seconds = ((clock.now() - clock.startMs) / SECOND).toFixed(3);
+    this.trace.push(`${seconds.padStart(9)} ${text.replaceAll(/i-0+/g, "i-")}`);
+  }
+
+  breach(promised: Promised, text: string) {
+    this.#breach ??= new Breach(promised, text, [...this.trace]);
+  }
+
+  /** Lets time pass, or less of it if the condition comes true. Resolves to whether it did. */
+  async pass(durationMs: number, until = () => false) {
+    const { clock } = this.world;
+    const endMs = clock.now() + durationMs;
+    await this.#guard(async () => {
+      while (clock.now() < endMs && this.#breach === undefined && !until()) {
+        const outcome = await clock.advance(Math.min(CHECK_EVERY_MS, endMs - clock.now()));
+        if (outcome === "spinning") this.breach("no-busy-loop", "timers keep firing while no time passes");
+        for (const check of this.#checks) check();
+      }
+    });
+    return until();
+  }
+
+  /** An exception in a timer, or a rejection that nobody handles, would end the real process. */
+  async #guard(work: () => Promise<void>) {
+    const onCrash = (error: unknown) => this.breach("no-crash", (error as Error).stack ?? String(error));
+    process.on("unhandledRejection", onCrash);
+    await work().catch(onCrash);
+    await setImmediate();
+    process.off("unhandledRejection", onCrash);
+    if (this.#breach) throw this.#breach;
+  }
+}

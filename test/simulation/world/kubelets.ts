@@ -1,0 +1,117 @@
+import type { NodeView, PodView } from "../../../src/core/cluster.ts";
+import type { Cloud, Instance } from "../../lab/aws/cloud.ts";
+import { MINUTE, SECOND } from "./clock.ts";
+import type { ApiServer } from "./cluster.ts";
+import type { Workloads } from "./workloads.ts";
+
+/** How long after power-on a machine's Node appears, and turns Ready. */
+export interface Boot {
+  registerMs: number;
+  readyMs: number;
+}
+
+const NOT_READY_AFTER_MS = 40 * SECOND;
+const PODS_DELETED_AFTER_MS = 5 * MINUTE;
+
+/** Each machine's kubelet, and the controllers that clear up after one that has gone quiet. */
+export class Kubelets {
+  boot: Boot = { registerMs: 0, readyMs: 0 };
+  /** While set, machines that boot never register. */
+  imageIsBad = false;
+  /** Every instance whose kubelet has failed or lost power at some time. */
+  readonly everFailed = new Set<string>();
+  readonly #api: ApiServer;
+  readonly #workloads: Workloads;
+  /** By instance id. Each start or death is a new object, which cancels what the one before had in hand. */
+  readonly #lives = new Map<string, { alive: boolean }>();
+
+  constructor(api: ApiServer, workloads: Workloads, cloud: Cloud) {
+    this.#api = api;
+    this.#workloads = workloads;
+    cloud.on("poweredOn", (instance) => (this.imageIsBad ? this.kill(instance.id) : this.start(instance)));
+    cloud.on("poweredOff", ({ id }, reason) => {
+      this.kill(id);
+      if (reason === "terminated") api.later(api.dice.between(5 * SECOND, MINUTE), () => this.deleteNode(id));
+    });
+    api.pods.listeners.add(({ before, after }) => {
+      if (after && (before?.nodeName !== after.nodeName || before?.stopping !== after.stopping)) this.#tend(after);
+    });
+  }
+
+  isAlive(instanceId: string | undefined) {
+    return this.#lives.get(instanceId ?? "")?.alive ?? false;
+  }
+
+  start(instance: Instance) {
+    const api = this.#api;
+    this.#lives.set(instance.id, { alive: true });
+    this.#during(instance.id, this.boot.registerMs, () => {
+      const node = api.nodeOf(instance.id) ?? this.#register(instance);
+      this.#during(instance.id, this.boot.readyMs - this.boot.registerMs, () => {
+        this.#setReady(node, true);
+        for (const pod of api.podsOn(node.name)) this.#tend(pod);
+      });
+    });
+  }
+
+  kill(instanceId: string) {
+    const api = this.#api;
+    this.everFailed.add(instanceId);
+    if (this.#lives.get(instanceId)?.alive === false) return;
+    this.#lives.set(instanceId, { alive: false });
+    this.#during(instanceId, NOT_READY_AFTER_MS, () => {
+      const node = api.nodeOf(instanceId);
+      if (node === undefined) return;
+      this.#setReady(node, false);
+      for (const { uid } of api.podsOn(node.name)) api.pods.update(uid, { ready: false });
+      this.#during(instanceId, PODS_DELETED_AFTER_MS, () => {
+        for (const pod of api.podsOn(node.name)) if (pod.tolerations.length === 0) api.deletePod(pod.uid);
+      });
+    });
+  }
+
+  deleteNode(instanceId: string) {
+    const node = this.#api.nodeOf(instanceId);
+    if (node === undefined) return;
+    this.#api.nodes.remove(node.uid);
+    for (const { uid } of this.#api.podsOn(node.name)) this.#api.pods.remove(uid);
+  }
+
+  #during(instanceId: string, delayMs: number, task: () => void) {
+    const life = this.#lives.get(instanceId);
+    this.#api.later(delayMs, () => this.#lives.get(instanceId) === life && task());
+  }
+
+  #register({ id, providerId, zone, privateIp }: Instance) {
+    const nowMs = this.#api.clock.now();
+    return this.#api.nodes.create({
+      ...{ name: `node-${Number.parseInt(id.slice(2), 16)}`, providerId, instanceId: id, zone, addresses: [privateIp] },
+      ...{ createdAtMs: nowMs, ready: false, readyChangedAtMs: nowMs, cordoned: false, taints: [] },
+      ...{ labels: { "topology.kubernetes.io/zone": zone }, annotations: {}, kubeletVersion: "v1.34.3" },
+      allocatable: { cpuMillis: 4000, memoryBytes: 2 ** 34, pods: 8 },
+    });
+  }
+
+  #setReady({ uid }: NodeView, ready: boolean) {
+    const { nodes, clock } = this.#api;
+    if (nodes.get(uid)?.ready !== ready) nodes.update(uid, { ready, readyChangedAtMs: clock.now() });
+  }
+
+  #tend(pod: PodView) {
+    const { pods, clock } = this.#api;
+    const instanceId = this.#api.nodeNamed(pod.nodeName)?.instanceId;
+    if (instanceId === undefined || !this.isAlive(instanceId)) return;
+    const { kind, startMs = 2 * SECOND, stopMs = SECOND, neverReady, finalizer } = this.#workloads.appOf(pod);
+    if (pod.stopping) {
+      const stoppedAtMs = pod.stopping.sinceMs + Math.min(stopMs, pod.graceMs);
+      this.#during(instanceId, stoppedAtMs - clock.now(), () =>
+        finalizer ? pods.update(pod.uid, { ready: false, containersExited: true }) : pods.remove(pod.uid),
+      );
+      return;
+    }
+    this.#during(instanceId, startMs, () => {
+      if (pods.get(pod.uid)?.stopping) return;
+      pods.update(pod.uid, kind === "Job" ? { phase: "finished" } : { phase: "running", ready: !neverReady });
+    });
+  }
+}

@@ -1,0 +1,101 @@
+import { EventEmitter } from "node:events";
+import { DEFAULT_POLICY, type Policy } from "../../../src/core/policy.ts";
+import type { Ports } from "../../../src/core/ports.ts";
+import type { Report } from "../../../src/core/reports.ts";
+import { Cloud, type GroupOptions, type Switches } from "../../lab/aws/cloud.ts";
+import { SECOND, SimulatedClock } from "./clock.ts";
+import { ApiServer } from "./cluster.ts";
+import { Dice } from "./dice.ts";
+import { Faults } from "./faults.ts";
+import { hostInCluster, hostOutside } from "./hosting.ts";
+import { type Boot, Kubelets } from "./kubelets.ts";
+import { MessageQueue, QUEUE_ARN } from "./queue.ts";
+import type { Call, Replica } from "./replica.ts";
+import { attachVolumes } from "./volumes.ts";
+import { type App, Workloads } from "./workloads.ts";
+
+export interface Setup {
+  groups: readonly GroupOptions[];
+  apps: readonly App[];
+  seed?: number;
+  policy?: Partial<Policy>;
+  switches?: Partial<Switches>;
+  replicas?: number;
+  inCluster?: boolean;
+  boot?: Boot;
+  /** The longest that a request, or a reply, is on its way. */
+  latencyMs?: number;
+  /** Comes between the controller and its ports, to plant a bug. */
+  tamper?(ports: Ports): Ports;
+}
+
+interface WorldEvents {
+  /** A request has arrived, whether or not it will be served. */
+  attempt: [Call];
+  /** A request is about to be served. */
+  call: [Call];
+  report: [Report, Replica];
+  /** A replica has started, been told to stop, or died. */
+  replicas: [];
+}
+
+/** Below the default `--settle`, which exists to outlast it. */
+const BIND_WINDOW_MS = 1500;
+
+/** An AWS account, a cluster and lastcall's replicas, on one clock. */
+export class World extends EventEmitter<WorldEvents> {
+  readonly clock = new SimulatedClock();
+  readonly replicas: Replica[] = [];
+  readonly faults = new Faults(this);
+  readonly queue = new MessageQueue(this);
+  readonly setup: Setup;
+  readonly policy: Policy;
+  readonly dice: Dice;
+  readonly cloud: Cloud;
+  readonly api: ApiServer;
+  readonly workloads: Workloads;
+  readonly kubelets: Kubelets;
+
+  constructor(setup: Setup) {
+    super();
+    this.setup = setup;
+    this.policy = { ...DEFAULT_POLICY, ...setup.policy };
+    this.dice = new Dice(setup.seed ?? 1);
+    this.cloud = new Cloud({ clock: this.clock, switches: setup.switches });
+    this.api = new ApiServer(this.clock, this.dice);
+    this.workloads = new Workloads(this.api, BIND_WINDOW_MS);
+    this.kubelets = new Kubelets(this.api, this.workloads, this.cloud);
+    attachVolumes(this.api);
+    this.cloud.on("message", ({ route, targetArn, body }) => {
+      if (route === "eventbridge" || targetArn === QUEUE_ARN) this.queue.send(body);
+    });
+  }
+
+  /** Resolves once the first machines have joined, their pods run, and a replica leads. */
+  async start() {
+    const { groups, apps, replicas = 1, inCluster, boot } = this.setup;
+    for (const group of groups) {
+      for (const name of group.targetGroups ?? []) {
+        this.cloud.createTargetGroup({ name, deregistrationDelaySeconds: 20, healthyAfterMs: 40 * SECOND });
+      }
+      this.cloud.createGroup(group);
+    }
+    await this.clock.advance(0);
+    this.kubelets.boot = boot ?? { registerMs: 20 * SECOND, readyMs: 30 * SECOND };
+    (inCluster ? hostInCluster : hostOutside)(this, replicas);
+    for (const app of apps) this.workloads.apply(app);
+    await this.clock.advance(20 * SECOND);
+  }
+
+  running() {
+    return this.replicas.filter(({ state }) => state === "running");
+  }
+
+  leader() {
+    return this.running().find(({ controller }) => controller.snapshot().role === "leader");
+  }
+
+  instances() {
+    return this.cloud.groups().flatMap(({ members }) => [...members]);
+  }
+}
