@@ -47,6 +47,7 @@ export class Controller {
 
   readonly #context: Context;
   readonly #nodes: Nodes;
+  readonly #ownPod: OwnPod;
   #role: Role | undefined;
   #duty: Duty | undefined;
   #term: Term | undefined;
@@ -54,12 +55,12 @@ export class Controller {
   constructor(context: Context) {
     this.#context = context;
     this.#nodes = new Nodes(context);
-    const ownPod = new OwnPod(this.#nodes, context);
+    this.#ownPod = new OwnPod(this.#nodes, context);
     this.stopped = campaign(
       {
         onRole: (role) => this.#assume(role),
-        isLeaving: () => ownPod.isLeaving(),
-        hasSuccessor: () => ownPod.hasSuccessor(),
+        isLeaving: () => this.#ownPod.isLeaving(),
+        hasSuccessor: () => this.#ownPod.hasSuccessor(),
       },
       context,
     );
@@ -115,7 +116,7 @@ export class Controller {
 
   #startTerm({ inventory, hooks }: Duty): Term {
     const { context, stop } = scoped(this.#context);
-    const world: World = { ...context, nodes: this.#nodes, inventory, hooks };
+    const world: World = { ...context, nodes: this.#nodes, ownPod: this.#ownPod, inventory, hooks };
     const pendingPods = new OnDemand(context.cluster.pods({ on: "no-node" }), context);
     const outdated = new OutdatedMarks(new Turnovers(world), pendingPods, world);
     const departures = new Departures(world, { joins: new JoinWatch(world), outdated, pendingPods });

@@ -1,5 +1,6 @@
 import type { PodView } from "../core/cluster.ts";
 import { isFenced } from "../core/drain/marks.ts";
+import { RENEW_DEADLINE_MS } from "../core/election.ts";
 import { selectorFor } from "../core/selectors.ts";
 import { backoffMs, sleep } from "../runtime/clock.ts";
 import { type Context, reportFailure } from "./context.ts";
@@ -39,6 +40,12 @@ export class OwnPod {
       const node = this.#nodes.named(nodeName);
       return ready && stopping === undefined && node?.ready && !isFenced(node);
     });
+  }
+
+  /** The Lease changes hands only at a renewal, and a node can empty sooner than that. */
+  async allowHandover(term: AbortSignal): Promise<void> {
+    if (!this.hasSuccessor()) await this.#replicas?.reload();
+    if (this.hasSuccessor()) await sleep(this.#context.clock, RENEW_DEADLINE_MS, term);
   }
 
   async #find(): Promise<void> {

@@ -4,12 +4,14 @@ import type { Context } from "./context.ts";
 import type { Inventory } from "./inventory.ts";
 import type { Nodes } from "./nodes.ts";
 import type { OpenHooks } from "./open-hooks.ts";
+import type { OwnPod } from "./own-pod.ts";
 
 /** What the leader's loops know, and share. */
 export interface World extends Context {
   nodes: Nodes;
   inventory: Inventory;
   hooks: OpenHooks;
+  ownPod: OwnPod;
 }
 
 export function membersByGroup({ inventory, nodes }: World): Map<string, Member[]> {

@@ -62,11 +62,16 @@ test("a leader that stops cleanly gives up the Lease, so the standby does not wa
 });
 
 test("a leader on a leaving node hands over to a replica that stays, which evicts it", async ({ lab }) => {
-  const { a, b } = await blueWithWeb(lab);
+  const [a, b] = await lab.group("blue");
   await lab.apps.deployment("lastcall", { on: [a.node, b.node], stopMs: 500 });
   const leaving = await runAsPod(lab, "lastcall-0", a);
   await leaving.untilLogged("Leading");
   const staying = await runAsPod(lab, "lastcall-1", b);
+  // Just after a renewal of the Lease, so that the node is empty well before the next.
+  const renewTime = async () => (await lab.cluster.api.get(LEASE)).spec.renewTime;
+  const before = await renewTime();
+  await until(async () => (await renewTime()) !== before);
+
   lab.cloud.scaleIn(a.id);
 
   await lab.untilGone(a);

@@ -52,6 +52,8 @@ export async function verify(departure: Departure): Promise<void> {
 export async function verifyAndRelease(departure: Departure): Promise<void> {
   const { world, instanceId, candidate, reasons } = departure;
   if (candidate.hostsController && world.clock.now() < (reasons.deadline?.atMs ?? Infinity)) {
+    await world.ownPod.allowHandover(world.signal);
+    if (world.signal.aborted) return;
     // Whatever is still in the queue would have no one to answer it.
     await world.inventory.sweep();
     if (world.othersWaiting(instanceId)) return;
