@@ -97,7 +97,7 @@ test("a long poll that is never answered is made again", async ({ lab }) => {
   const { a } = await blueWithWeb(lab);
   let polls = 0;
   const controller = await lab.startController({ hangsSqs: (action) => action === "ReceiveMessage" && ++polls === 1 });
-  await until(() => polls === 1);
+  await until(() => polls > 0);
   lab.post.eventBridgeRoute = (body) => [body];
 
   // No sweep can find a Spot notice, so only the queue can have brought it.
@@ -110,16 +110,17 @@ test("a long poll that is never answered is made again", async ({ lab }) => {
 test("a pod watch that goes silent is cut, and the drain ends", async ({ lab }) => {
   const { a } = await blueWithWeb(lab, UNTIL_TOLD);
   let watches = 0;
-  const isPodWatch = (url: string) => url.includes("spec.nodeName") && url.includes("watch=true");
+  const isPodWatch = (url: string) => url.includes(`spec.nodeName%3D${a.node}`) && url.includes("watch=true");
   const controller = await lab.startController({
     intercept: ({ url }) => (isPodWatch(url) && ++watches === 1 ? new Promise(() => {}) : undefined),
   });
   lab.cloud.scaleIn(a.id);
-  await until(() => watches === 1);
+  await until(() => watches > 0);
 
   lab.cluster.kubelet.finish(await untilStopping(lab, "web-0"));
 
   await controller.untilLogged("Released");
+  expect(controller.logged("CallFailed")).toMatchObject([{ msg: expect.stringContaining("watch pods") }]);
   expect(lab.observer.closedHooks).toMatchObject([CONTINUED]);
 });
 

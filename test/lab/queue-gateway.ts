@@ -10,6 +10,7 @@ export async function startQueueGateway(queueUrl: string, swallows: (action: str
     const { method, headers } = incoming;
     if (swallows(String(headers["x-amz-target"]).replace("AmazonSQS.", ""))) return;
     const upstream = request(origin + incoming.url, { method, headers }, (response) => {
+      if (outgoing.destroyed) return void response.destroy();
       pipeline(response, outgoing.writeHead(response.statusCode ?? 502, response.headers), () => {});
     });
     incoming.pipe(upstream.on("error", () => outgoing.destroy()));

@@ -21,6 +21,7 @@ export async function startGateway(plane: ControlPlane, intercept: Interceptor) 
     }
     const { method, headers } = incoming;
     const upstream = request(plane.url + incoming.url, { method, headers, agent }, (response) => {
+      if (outgoing.destroyed) return void response.destroy();
       outgoing.writeHead(response.statusCode ?? 502, response.headers).flushHeaders();
       pipeline(response, outgoing, () => {});
     });
