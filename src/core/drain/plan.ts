@@ -2,6 +2,7 @@ import type { Blocker } from "../blockers.ts";
 import type { NodeView } from "../cluster.ts";
 import { ownerKeyOf } from "../displacement.ts";
 import type { Policy } from "../policy.ts";
+import type { Report, Reporter } from "../reports.ts";
 import { listOf } from "../text.ts";
 import { earliest, formatDuration, SECOND_MS } from "../time.ts";
 import { losesPowerNow } from "./deadline.ts";
@@ -19,7 +20,7 @@ const LOOK_AGAIN_MS = 10 * SECOND_MS;
 const LAST_CHECK_MS = 10 * SECOND_MS;
 
 /** Undefined means that the step is done. */
-type Step = (view: DrainView, policy: Policy, nowMs: number) => Plan | undefined;
+type Step = (view: DrainView, policy: Policy, nowMs: number, note: Reporter) => Plan | undefined;
 
 /** A node's way out, once it is fenced. */
 const STEPS: readonly Step[] = [queue, traffic, planEvictions, connections, volumes, settle, releaseDelay, ownNodeLast];
@@ -46,11 +47,12 @@ function nextStep(view: DepartureView, policy: Policy, nowMs: number): Plan {
   if (!isFenced(node)) return planOf("fence");
   if (pods === undefined || workload === undefined) return planOf("queue");
   const draining = { ...view, node, pods, workload, drainStartedAtMs: recordOf(node)?.drainStartedAt };
+  const notes: Report[] = [];
   const plan =
     STEPS.values()
-      .map((step) => step(draining, policy, nowMs))
+      .map((step) => step(draining, policy, nowMs, (report) => notes.push(report)))
       .find(Boolean) ?? finish(view);
-  return { ...plan, actions: [...urgentDeregistration(draining), ...plan.actions] };
+  return { ...plan, actions: [...urgentDeregistration(draining), ...plan.actions], notes: [...notes, ...plan.notes] };
 }
 
 /** Needs nothing from Kubernetes: keeping an instance is safe whatever is on it. */
