@@ -1,6 +1,7 @@
 import type { ElasticLoadBalancing } from "@aws-sdk/client-elastic-load-balancing";
 import type { ElasticLoadBalancingV2 } from "@aws-sdk/client-elastic-load-balancing-v2";
 import PQueue from "p-queue";
+import { unlessDenied } from "../core/errors.ts";
 import type { Balancer, Target } from "../core/fleet.ts";
 import type { Balancers } from "../core/ports.ts";
 import { SECOND_MS } from "../core/time.ts";
@@ -55,9 +56,10 @@ export class AwsBalancers implements Balancers {
     );
   }
 
-  async scan(): Promise<Balancer[]> {
-    const found = (await Promise.all([this.#targetGroups(), this.#classicBalancers()])).flat();
-    return Promise.all(found.map(async (balancer) => ({ ...balancer, targets: await this.targets(balancer.id) })));
+  async scan(onDenied: (error: unknown) => void): Promise<Balancer[]> {
+    const found = await unlessDenied([this.#targetGroups(), this.#classicBalancers()], onDenied);
+    const reads = found.flat().map(async (balancer) => ({ ...balancer, targets: await this.targets(balancer.id) }));
+    return unlessDenied(reads, onDenied);
   }
 
   async targets(id: string): Promise<Target[]> {

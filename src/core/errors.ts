@@ -33,6 +33,19 @@ export function failureOf(error: unknown): Failure | undefined {
   return error instanceof ApiError ? error.failure : undefined;
 }
 
+/** The results of the calls that were permitted. Any other failure fails them all. */
+export async function unlessDenied<Result>(
+  calls: readonly Promise<Result>[],
+  onDenied: (error: unknown) => void,
+): Promise<Result[]> {
+  const skip = (error: unknown): [] => {
+    if (failureOf(error)?.kind !== "denied") throw error;
+    onDenied(error);
+    return [];
+  };
+  return (await Promise.all(calls.map((call) => call.then((result) => [result], skip)))).flat();
+}
+
 export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && error.message === "") return messageOf(error.errors[0]);
   return error instanceof Error ? error.message : String(error);

@@ -72,8 +72,11 @@ export interface Fleet {
 }
 
 export interface Balancers {
-  /** Every balancer in the region that has instances as targets. It costs a call for each, so share the answer. */
-  scan(): Promise<Balancer[]>;
+  /**
+   * Every balancer in the region that has instances as targets, except those that we may not read. It costs a call for
+   * each, so share the answer.
+   */
+  scan(onDenied: (error: unknown) => void): Promise<Balancer[]>;
   /** None if the balancer is gone. */
   targets(balancerId: string): Promise<Target[]>;
   drainDelayMs(balancerId: string): Promise<number>;

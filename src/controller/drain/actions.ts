@@ -55,13 +55,13 @@ async function mark(node: NodeView, patch: NodePatch, departure: Departure): Pro
 }
 
 async function leaveBalancers(memberships: readonly Membership[], departure: Departure): Promise<void> {
-  const connectionsEndAtMs = await departure.world.traffic.leave(departure.instanceId, memberships);
-  const deregistered = memberships.flatMap(({ balancerId, targets }) =>
+  const { left, connectionsEndAtMs } = await departure.world.traffic.leave(departure.instanceId, memberships);
+  const deregistered = left.flatMap(({ balancerId, targets }) =>
     targets.map(({ port }) => ({ balancer: balancerId, port })),
   );
   departure.leftBalancers = { connectionsEndAtMs, deregistered: connectionsEndAtMs ? deregistered : undefined };
   if (connectionsEndAtMs === 0) return;
-  const names = listOf(memberships.map(({ balancerName }) => balancerName));
+  const names = listOf(left.map(({ balancerName }) => balancerName));
   departure.report({
     event: "Deregistered",
     text: `left ${names}; connections end by ${formatTime(connectionsEndAtMs)}`,

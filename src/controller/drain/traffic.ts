@@ -2,7 +2,7 @@ import { BALANCER_EXCLUSION_LABEL, isFenced } from "../../core/drain/marks.ts";
 import type { DepartureRecord } from "../../core/drain/record.ts";
 import { type Membership, membershipIn, TARGETS_FRESH_FOR_MS, type TargetFacts } from "../../core/drain/traffic.ts";
 import type { Looked } from "../../core/drain/view.ts";
-import { failureOf, messageOf } from "../../core/errors.ts";
+import { messageOf, unlessDenied } from "../../core/errors.ts";
 import type { Balancer, Target } from "../../core/fleet.ts";
 import { latest, MINUTE_MS, SECOND_MS } from "../../core/time.ts";
 import { Lookups } from "../lookups.ts";
@@ -56,24 +56,20 @@ export class Traffic {
     });
   }
 
-  /** Resolves with when the last connection will have ended, or zero if the node was in no balancer. */
-  async leave(instanceId: string, memberships: readonly Membership[]): Promise<number> {
+  /** Leaves the balancers that we may leave. The last connection to them ends at zero if there were none. */
+  async leave(
+    instanceId: string,
+    memberships: readonly Membership[],
+  ): Promise<{ left: Membership[]; connectionsEndAtMs: number }> {
     const { balancers, clock } = this.#world;
-    try {
-      const delaysMs = await Promise.all(
-        memberships.map(async ({ balancerId, targets }) => {
-          const delayMs = await this.#delayMs(balancerId);
-          for (const { port, state } of targets)
-            if (state !== "draining") await balancers.deregister(balancerId, instanceId, port);
-          return delayMs;
-        }),
-      );
-      return delaysMs.length > 0 ? clock.now() + latest(delaysMs) : 0;
-    } catch (error) {
-      if (failureOf(error)?.kind !== "denied") throw error;
-      this.#warnOnce(error);
-      return 0;
-    }
+    const leavings = memberships.map(async (membership) => {
+      const delayMs = await this.#delayMs(membership.balancerId);
+      for (const { port, state } of membership.targets)
+        if (state !== "draining") await balancers.deregister(membership.balancerId, instanceId, port);
+      return { ...membership, delayMs };
+    });
+    const left = await unlessDenied(leavings, (error) => this.#warnOnce(error));
+    return { left, connectionsEndAtMs: left.length > 0 ? clock.now() + latest(left.map(({ delayMs }) => delayMs)) : 0 };
   }
 
   #delayMs(balancerId: string): Promise<number> {
@@ -87,9 +83,8 @@ export class Traffic {
 
   async #scan(): Promise<Balancer[]> {
     const { balancers, nodes } = this.#world;
-    const ours = (await balancers.scan()).filter(({ targets }) =>
-      targets.some(({ instanceId }) => nodes.of(instanceId)),
-    );
+    const all = await balancers.scan((error) => this.#warnOnce(error));
+    const ours = all.filter(({ targets }) => targets.some(({ instanceId }) => nodes.of(instanceId)));
     this.#delaysMs.clear();
     for (const { id, targets } of ours) this.#targets.seed(id, targets);
     return ours;
@@ -106,7 +101,7 @@ export class Traffic {
   #warnOnce(error: unknown): void {
     if (this.#hasWarned) return;
     this.#hasWarned = true;
-    const text = `${messageOf(error)}; nodes leave their load balancers by the exclusion label alone`;
+    const text = `${messageOf(error)}; nodes leave such load balancers by the exclusion label alone`;
     this.#world.report({ event: "BalancersUnknown", text });
   }
 }
