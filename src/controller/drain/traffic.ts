@@ -31,6 +31,8 @@ export class Traffic {
   }
 
   clusterBalancers(wake: () => void): Looked<Balancer[]> {
+    // A scan made without the Nodes would take no balancer for the cluster's, and that answer would be kept.
+    if (!this.#world.nodes.known) return "pending";
     return this.#scans.get("scan", () => this.#scan(), wake);
   }
 
