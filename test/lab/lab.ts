@@ -1,5 +1,7 @@
 import { type GroupOptions, type HookOptions, REGION } from "./aws/cloud.ts";
+import { Balancer, type BalancerOptions } from "./balancer.ts";
 import { Controller, Lastcall } from "./controller.ts";
+import { Attacher } from "./kube/attacher.ts";
 import { type Interceptor, startGateway } from "./kube/gateway.ts";
 import { Workloads } from "./kube/workloads.ts";
 import { type Machine, Machines, type NodeOptions } from "./machines.ts";
@@ -38,6 +40,7 @@ export class Lab {
   readonly post: PostOffice;
   readonly machines: Machines;
   readonly apps: Workloads;
+  readonly disks: Attacher;
   readonly observer: Observer;
   readonly controllers: Controller[] = [];
   /** Which hooks the product may answer. Change these along with `--group-tag` and `--hook-name`. */
@@ -64,6 +67,8 @@ export class Lab {
     this.post = new PostOffice(cloud, queue);
     this.machines = new Machines(cloud, cluster);
     this.apps = new Workloads(cluster);
+    this.disks = new Attacher(cluster);
+    this.#cleanups.push(() => this.disks.stop());
     const scene = { cloud, cluster, audit: plane.audit, machines: this.machines, workloads: this.apps };
     this.observer = new Observer(scene, this.#terms);
     cloud.switches.allowShortHooks = true;
@@ -95,6 +100,14 @@ export class Lab {
     const machines = this.machinesOf(name);
     if (joinMs !== "never") await until(() => machines.every(({ node }) => this.cluster.nodes.named(node)));
     return machines;
+  }
+
+  /** A balancer of instances that every Ready node joins, now and later. */
+  async balancer(name: string, options: BalancerOptions = {}) {
+    const balancer = new Balancer(this.cloud, this.cluster, name, options);
+    this.#cleanups.push(() => balancer.stop());
+    await until(() => balancer.healthy().length > 0);
+    return balancer;
   }
 
   machinesOf = (group: string): Machine[] => this.cloud.instancesOf(group).map(this.machines.of);

@@ -1,6 +1,7 @@
 import { EventEmitter } from "node:events";
 import { until } from "../support/until.ts";
 import { collectionPath, type KubeObject } from "./api.ts";
+import { mounting } from "./attacher.ts";
 import type { Cluster } from "./cluster.ts";
 import { BEHAVIOUR_ANNOTATION, type Behaviour, isServing } from "./pods.ts";
 
@@ -18,6 +19,8 @@ export type AppOptions = PodOptions & {
   /** Leaves even the first placement to the scheduler. */
   replicas?: number;
   budget?: Budget;
+  /** Each replica of a StatefulSet mounts the disk `data-<pod name>`, which must exist. */
+  withDisks?: boolean;
 };
 
 /** Makes workloads, and resolves when each has settled. Pods carry the label `app: <name>`. */
@@ -46,11 +49,16 @@ export class Workloads extends EventEmitter<{ app: [name: string, replicas: numb
 
   async statefulSet(name: string, options: AppOptions) {
     await this.#place(name, options, { app: name });
+    const claim = {
+      metadata: { name: "data" },
+      spec: { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Gi" } } },
+    };
+    const volumeClaimTemplates = options.withDisks ? [claim] : [];
     const policies = { updateStrategy: { type: "OnDelete" }, podManagementPolicy: "Parallel" };
     await this.#own(
       "StatefulSet",
       { name },
-      { ...selecting(name, options), replicas: replicasOf(options), ...policies },
+      { ...selecting(name, options), replicas: replicasOf(options), ...policies, volumeClaimTemplates },
     );
     await this.#settle(name, options);
   }
@@ -103,8 +111,10 @@ export class Workloads extends EventEmitter<{ app: [name: string, replicas: numb
   }
 
   #place(name: string, options: AppOptions, labels: Record<string, string>) {
-    const place = (on: string, index: number) =>
-      this.pod(`${name}-${index}`, { ...options, on, startMs: 0, metadata: { labels } });
+    const place = (on: string, index: number) => {
+      const spec = { ...options.spec, ...(options.withDisks && mounting(`data-${name}-${index}`)) };
+      return this.pod(`${name}-${index}`, { ...options, on, spec, startMs: 0, metadata: { labels } });
+    };
     return Promise.all((options.on ?? []).map(place));
   }
 

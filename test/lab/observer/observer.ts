@@ -42,6 +42,8 @@ type Scene = { cloud: Cloud; cluster: Cluster; audit: AuditLog; machines: Machin
 export class Observer {
   /** Workload pods that were running when their machine lost power. */
   readonly cutOff: string[] = [];
+  /** A balancer's name, for each time that it lost its last healthy target. */
+  readonly emptyBalancers: string[] = [];
   readonly apps = new Map<string, AppRecord>();
   readonly closedHooks: (ClosedHook & { atMs: number })[] = [];
   readonly #scene: Scene;
@@ -58,6 +60,7 @@ export class Observer {
     cloud.on("hookClosed", (hook) => this.#onHookClosed(hook));
     cloud.on("poweredOn", (instance) => this.#boots.push({ node: machines.of(instance).node, atMs: Date.now() }));
     cloud.on("call", (call) => this.#onCall(call));
+    cloud.on("healthyTargetsChanged", ({ name, healthy }) => healthy.length === 0 && this.emptyBalancers.push(name));
     machines.on("cutOff", (pod) => this.cutOff.push(pod.metadata.name));
     machines.beforeRemoval = () => Promise.all(this.#releases);
     workloads.on("app", (name, replicas) => this.apps.set(name, new AppRecord(name, replicas, cluster.podsOf(name))));
