@@ -96,13 +96,14 @@ function scopeOf(query: PodQuery): Pick<Source<unknown, unknown>, "path" | "quer
 /** Undefined for a status that says nothing about this pod, such as throttling or a missing permission. */
 export function evictionAnswerOf({ code, message = "", details }: Status): EvictionAnswer | undefined {
   const causes = (details?.causes ?? []).map(({ reason }) => reason);
+  // First, because a webhook may deny with any status and any words.
+  if (causes.includes("NamespaceTerminating") || /admission webhook .* denied|AdmissionPolicy/.test(message))
+    return { kind: "refused", message: plainText(message, 300) };
   if (code === 404 || (code === 409 && /UID/.test(message))) return { kind: "gone" };
   if (causes.includes("DisruptionBudget") || (code === 403 && /disruption.?budget/i.test(message)))
     return { kind: "budget" };
   if (code === 500 && /more than one PodDisruptionBudget/.test(message)) return { kind: "overlap" };
-  const isRefusal =
-    causes.includes("NamespaceTerminating") || /admission webhook .* denied|AdmissionPolicy/.test(message);
-  return isRefusal ? { kind: "refused", message: plainText(message, 300) } : undefined;
+  return undefined;
 }
 
 export function podPorts(connection: Connection): Pick<Cluster, "pods" | "pod" | "evict" | "deletePod" | "patchPod"> {
