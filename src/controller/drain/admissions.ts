@@ -88,7 +88,11 @@ export class Admissions {
     for (const departure of fenced) departure.decide(decisions.get(departure.instanceId));
 
     const replaceable = scheduled.filter(({ reasons }) => reasons.replaceable !== "no");
-    const wanting = replaceable.map(({ candidate }) => ({ ...candidate, groupName: candidate.groupName ?? "" }));
+    // A group still looks whole while the request for its last turn is on its way.
+    const taken = new Set(replaceable.flatMap((each) => (each.hasReplacementTurn ? [each.candidate.groupName] : [])));
+    const wanting = replaceable
+      .filter(({ candidate }) => !taken.has(candidate.groupName))
+      .map(({ candidate }) => ({ ...candidate, groupName: candidate.groupName ?? "" }));
     for (const instanceId of replacementTurns(wanting, groups)) this.#departures.get(instanceId)?.grantReplacement();
     this.#wakeups.wake("admit", wakeAtMs);
   }

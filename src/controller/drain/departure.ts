@@ -48,6 +48,7 @@ export class Departure {
   /** Set once this process has taken the node out of its balancers. */
   leftBalancers: Pick<DepartureView, "connectionsEndAtMs" | "deregistered"> | undefined;
   unidentified: DepartureView["unidentified"];
+  hasReplacementTurn = false;
   verifiedEmpty = false;
   fenceSeenAtMs: number | undefined;
   candidate: Candidate;
@@ -56,7 +57,6 @@ export class Departure {
   readonly #around: Surroundings;
   #admission: DepartureView["admission"];
   #admittedAtMs: number | undefined;
-  #hasReplacementTurn = false;
   #emptySinceMs: number | undefined;
   #idleSinceMs: number | undefined;
   #lastNode: NodeView | undefined;
@@ -95,8 +95,8 @@ export class Departure {
   }
 
   grantReplacement(): void {
-    if (!this.#hasReplacementTurn) this.wake();
-    this.#hasReplacementTurn = true;
+    if (!this.hasReplacementTurn) this.wake();
+    this.hasReplacementTurn = true;
   }
 
   get node(): NodeView | undefined {
@@ -200,7 +200,7 @@ export class Departure {
       instanceId,
       pods,
       node,
-      hasReplacementTurn: this.#hasReplacementTurn,
+      hasReplacementTurn: this.hasReplacementTurn,
       unidentified: this.unidentified,
       fenceSeenAtMs: this.fenceSeenAtMs,
       emptySinceMs: this.#emptySinceMs,
