@@ -89,7 +89,7 @@ function judgeFailedLaunch({ instanceId, activityAtMs }: OpenHook, replica: Repl
   const { world, facts, breach } = watching;
   if (facts.freshReadAtMs(replica, "nodes") < activityAtMs + world.policy.joinTimeoutMs - SECOND) {
     breach("unknown-is-not-empty", `the launch of ${instanceId} was abandoned with no fresh look after the timeout`);
-  } else if (!world.kubelets.everFailed.has(instanceId)) {
+  } else if (!world.kubelets.everFailed.has(instanceId) && world.kubelets.boot.readyMs < world.policy.joinTimeoutMs) {
     breach("unknown-is-not-empty", `the launch of ${instanceId} was abandoned, though nothing was wrong with it`);
   }
 }
