@@ -6,6 +6,11 @@ import { until } from "../lab/support/until.ts";
 import { Narrator, totals } from "./narrator.ts";
 
 const DEFAULT_SETTLE_MS = 2000;
+const JOB_OVERRUN_MS = 6000;
+const CAST = `
+  web   3 replicas, with a budget     db    2 replicas, each with a volume
+  api   2 replicas, with no budget    job   asks not to be disrupted
+  solo  1 replica, asks for a copy    Every node is behind one load balancer.`;
 
 function parseOptions() {
   try {
@@ -20,11 +25,25 @@ async function populate(lab: Lab) {
   const nodes = { joinMs: 3000 };
   const blue = await lab.group("blue", { nodes });
   const on = blue.map(({ node }) => node);
-  await lab.apps.deployment("web", { on: [...on, ...on], budget: { maxUnavailable: 1 }, startMs: 800, stopMs: 1500 });
-  await lab.apps.deployment("api", { on, budget: { minAvailable: 2 }, startMs: 1200, stopMs: 2000 });
-  await lab.apps.statefulSet("db", { on, budget: { maxUnavailable: 1 }, startMs: 1000, stopMs: 1000 });
+  const pace = { startMs: 1200, stopMs: 500 };
+  await Promise.all([0, 1].map((index) => lab.disks.create(`data-db-${index}`, { detachMs: 3500 })));
+  await Promise.all([
+    lab.apps.deployment("web", { on, budget: { maxUnavailable: 1 }, ...pace }),
+    lab.apps.deployment("api", { on: [on[0], on[0]], ...pace }),
+    lab.apps.deployment("solo", { on: [on[1]], annotations: { "lastcall/surge": "true" }, ...pace }),
+    lab.apps.statefulSet("db", { on: [on[0], on[2]], withDisks: true, ...pace }),
+    lab.apps.job("job", { on: on[1], annotations: { "karpenter.sh/do-not-disrupt": "true" } }),
+  ]);
   await lab.group("green", { desired: 0, nodes });
   await lab.apps.daemonSet("logs");
+  await lab.balancer("ingress", { healthyAfterMs: 3000, deregistrationDelaySeconds: 2 });
+  lab.post.eventBridgeRoute = (body) => (body.includes("Instance Refresh") ? [body] : []);
+
+  // However slow this machine is, the Job still has work to do when its node's turn comes.
+  const [job] = lab.cluster.podsOf("job");
+  lab.cloud.on("hookOpened", ({ instanceId }) => {
+    if (instanceId === blue[1].id) setTimeout(() => lab.cluster.kubelet.finish(job), JOB_OVERRUN_MS);
+  });
 }
 
 /** Runs what a user would type, and waits until blue's present machines are gone and every app is whole again. */
@@ -47,7 +66,7 @@ async function play(lab: Lab, narrator: Narrator) {
   await retireBlue(lab, narrator, [
     "start-instance-refresh",
     "--auto-scaling-group-name blue",
-    "--preferences MinHealthyPercentage=100,MaxHealthyPercentage=200",
+    "--preferences MinHealthyPercentage=90,InstanceWarmup=6",
   ]);
 
   narrator.heading("2. Bring up green, then scale blue to zero");
@@ -82,12 +101,13 @@ const lab = await Lab.open(servers);
 await populate(lab);
 const controller = await lab.startController({ settleMs: DEFAULT_SETTLE_MS });
 const narrator = new Narrator(lab, controller);
+console.log(CAST);
 narrator.showCluster();
 await play(lab, narrator);
 
 const violations = await lab.observer.violations();
 narrator.heading("Totals, measured from outside lastcall");
-console.log(totals(lab, violations));
+console.log(totals(lab, narrator, violations));
 if (options.keep) await keep(lab, narrator);
 await controller.stop();
 await servers.stop();

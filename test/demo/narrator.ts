@@ -2,15 +2,28 @@ import { createInterface } from "node:readline";
 import { styleText } from "node:util";
 import type { Controller } from "../lab/controller.ts";
 import type { KubeObject } from "../lab/kube/api.ts";
-import { isServing, isWorkload } from "../lab/kube/pods.ts";
+import { isFinished, isServing, isWorkload } from "../lab/kube/pods.ts";
 import type { Lab } from "../lab/lab.ts";
 
 type Style = Parameters<typeof styleText>[0];
 
 const WIDTH = 80;
 
+/** The controller's log in short, by blocker or else by event. */
+const DOINGS: Record<string, string> = {
+  Fenced: "fences the node: no new pod lands on it",
+  Deregistered: "takes the node out of the load balancer",
+  Surged: "starts a copy of the single replica first",
+  room: "waits for the replacement node to be Ready",
+  "last-target": "keeps the balancer's last healthy target",
+  "last-replica": "keeps an app's last Ready replica",
+  "held-job": "lets the job finish, and moves the other pods",
+  volume: "waits for a volume to detach",
+};
+
 /** Tells what happens, a line at a time, so that a terminal and a pipe show the same story. */
 export class Narrator {
+  jobsFinished = 0;
   readonly #lab: Lab;
   readonly #startedAtMs = Date.now();
 
@@ -56,17 +69,22 @@ export class Narrator {
   }
 
   #onLog({ event, node, level, blocker, msg }: Record<string, string>) {
-    if (event === "Fenced") this.#say("lastcall", node, "fences the node: no new pod lands on it", "cyan");
+    const doing = event === "WaitCapped" ? undefined : DOINGS[blocker ?? event];
+    if (doing) this.#say("lastcall", node, doing, "cyan");
+    else if (event === "OutdatedTaint") this.#say("lastcall", "", msg, "cyan");
     else if (level !== "info" && blocker !== "budget") this.#say("lastcall", node ?? "", msg, "red");
   }
 
   #onPod(pod: KubeObject | undefined, before: KubeObject | undefined) {
+    if (pod && before && isFinished(pod) && !isFinished(before) && !pod.metadata.deletionTimestamp) {
+      this.#say("k8s", pod.spec.nodeName, `${pod.metadata.labels.app} finishes`, "green");
+      this.jobsFinished++;
+    }
     if (!pod || !isServing(pod) || (before && isServing(before))) return;
     const app = this.#lab.observer.apps.get(pod.metadata.labels?.app);
-    const move = app?.moves.findLast(({ to }) => to === pod.spec.nodeName);
-    if (!move) return;
-    const ready = `${this.#lab.cluster.readyCount(app.name)} of ${app.replicas} Ready`;
-    this.#say("k8s", move.from, `${app.name.padEnd(3)} -> ${move.to.padEnd(8)} ${ready}`, "dim");
+    if (!app) return;
+    const ready = `${this.#lab.cluster.readyCount(app.name)} Ready`;
+    this.#say("k8s", pod.spec.nodeName, `now runs ${app.name}, which has ${ready}`, "dim");
   }
 
   #say(actor: string, node: string, text: string, style: Style) {
@@ -76,13 +94,17 @@ export class Narrator {
   }
 }
 
-export function totals({ observer }: Lab, violations: string[]): string {
+export function totals({ observer }: Lab, { jobsFinished }: Narrator, violations: string[]): string {
   const apps = [...observer.apps.values()];
+  const moves = apps.reduce((sum, app) => sum + app.moves.length, 0);
+  const pods = apps.reduce((sum, app) => sum + app.replicas, 0);
   const rows = [
     ["Nodes replaced", observer.closedHooks.filter(({ how }) => how === "completed").length],
-    ["Pods moved", apps.reduce((sum, app) => sum + app.moves.length, 0)],
+    ["Pod moves", `${moves}, for ${pods} pods whose nodes were replaced twice`],
     ["Pods cut off", observer.cutOff.length],
     ["Lowest availability", apps.map((app) => `${app.name} ${app.lowestReady} of ${app.replicas}`).join(", ")],
+    ["Jobs finished", jobsFinished],
+    ["Balancers emptied", observer.emptyBalancers.length],
     ["Promises broken", violations.length],
   ];
   return [...rows.map(([label, value]) => `  ${`${label}`.padEnd(21)}${value}`), ...violations].join("\n");
