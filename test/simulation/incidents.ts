@@ -65,7 +65,7 @@ export const NOTICES = {
   deadKubelet: onInstance(({ kubelets }, id) => kubelets.kill(id), ANY_STATE),
   deletedNode: onInstance(({ api, kubelets }, id) => {
     kubelets.kill(id);
-    api.later(0, () => kubelets.deleteNode(id));
+    api.later(0, () => kubelets.isAlive(id) || kubelets.deleteNode(id));
   }, ANY_STATE),
   foreignMark: onInstance(({ api }, id, { variant }) => {
     const node = api.nodeOf(id);
