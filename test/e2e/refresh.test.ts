@@ -5,10 +5,13 @@ test("applications do not notice a refresh of 20 nodes", { timeout: 240_000 }, a
   const old = await lab.group("blue", { desired: 20, nodes: { joinMs: 1000 } });
   const on = old.map(({ node }) => node);
   const pace = { startMs: 500, stopMs: 200 };
+  // Under an even load the scheduler picks the new, empty nodes by itself, and a pod would move once with no help.
+  const crowded = on.slice(0, 5);
+  const webNodes = [...on, ...crowded, ...crowded, ...crowded, ...crowded];
   const dbNodes = [on[0], on[1], on[12]];
   await Promise.all(dbNodes.map((_, index) => lab.disks.create(`data-db-${index}`, { detachMs: 2500 })));
   await Promise.all([
-    lab.apps.deployment("web", { on: [...on, ...on], budget: { maxUnavailable: "10%" }, ...pace }),
+    lab.apps.deployment("web", { on: webNodes, budget: { maxUnavailable: "10%" }, ...pace }),
     lab.apps.deployment("api", { on: on.slice(0, 3), ...pace }),
     lab.apps.deployment("solo", { on: [on[2]], annotations: { "lastcall/surge": "true" }, ...pace }),
     lab.apps.statefulSet("db", { on: dbNodes, withDisks: true, ...pace }),
