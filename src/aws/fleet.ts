@@ -9,6 +9,7 @@ import type {
   Instance,
   Machine,
   Refresh,
+  RefreshRequest,
   TemplateRef,
   TemplateVersions,
 } from "../core/fleet.ts";
@@ -17,9 +18,10 @@ import type { Fleet } from "../core/ports.ts";
 import { chunksOf } from "../runtime/batcher.ts";
 import type { AutoScalingApi } from "./auto-scaling.ts";
 import type { Ec2 } from "./ec2.ts";
+import { configurationAt, preferencesOf } from "./refresh-input.ts";
 import { slimActivity, slimGroup, slimHook, slimInstance, slimRefresh } from "./shapes.ts";
 
-const IDS_PER_CALL = 50;
+export const IDS_PER_CALL = 50;
 
 function answerOf(reply: Promise<unknown>): Promise<"accepted" | "no-action"> {
   return reply.then(
@@ -136,6 +138,27 @@ export class AwsFleet implements Fleet {
   async terminate(InstanceId: string, capacity: "replace" | "shrink"): Promise<void> {
     await this.#api.call("autoscaling:TerminateInstanceInAutoScalingGroup", (client) =>
       client.terminateInstanceInAutoScalingGroup({ InstanceId, ShouldDecrementDesiredCapacity: capacity === "shrink" }),
+    );
+  }
+
+  async tag(ResourceId: string, Key: string, Value: string): Promise<void> {
+    await this.#api.call("autoscaling:CreateOrUpdateTags", (client) =>
+      client.createOrUpdateTags({
+        Tags: [{ ResourceId, ResourceType: "auto-scaling-group", Key, Value, PropagateAtLaunch: false }],
+      }),
+    );
+  }
+
+  async startRefresh(AutoScalingGroupName: string, request: RefreshRequest): Promise<void> {
+    const { version } = request;
+    const [group] =
+      version === undefined
+        ? []
+        : await describeGroups(this.#api, { AutoScalingGroupNames: [AutoScalingGroupName], IncludeInstances: false });
+    const DesiredConfiguration =
+      version === undefined || group === undefined ? undefined : configurationAt(version, group);
+    await this.#api.call("autoscaling:StartInstanceRefresh", (client) =>
+      client.startInstanceRefresh({ AutoScalingGroupName, DesiredConfiguration, Preferences: preferencesOf(request) }),
     );
   }
 

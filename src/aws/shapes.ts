@@ -84,6 +84,8 @@ export function slimRefresh(refresh: Sdk.InstanceRefresh): Refresh {
     replacesRootVolumes: refresh.Strategy === "ReplaceRootVolume",
     skipsMatching: preferences?.SkipMatching ?? false,
     replacesProtected: preferences?.ScaleInProtectedInstances === "Refresh",
+    waitsOnProtected: (preferences?.ScaleInProtectedInstances ?? "Wait") === "Wait",
+    waitsOnStandby: (preferences?.StandbyInstances ?? "Wait") === "Wait",
     replacesStandby: preferences?.StandbyInstances === "Terminate",
     desired: desired?.LaunchTemplate || desired?.MixedInstancesPolicy ? slimLaunchSpec(desired) : undefined,
   };

@@ -1,4 +1,4 @@
-import { once, setMaxListeners } from "node:events";
+import { once } from "node:events";
 import { hostname } from "node:os";
 import { AutoScalingApi } from "../aws/auto-scaling.ts";
 import { AwsBalancers } from "../aws/balancers.ts";
@@ -23,6 +23,7 @@ import { NodeEvents } from "../kube/events.ts";
 import { systemClock as clock, sleep } from "../runtime/clock.ts";
 import { createLogger } from "../runtime/log.ts";
 import { Pulse } from "../runtime/pulse.ts";
+import { stopSignal } from "../runtime/signals.ts";
 import { ownershipOf } from "./cli/common-flags.ts";
 import { EXIT, type ExitCode } from "./cli/exit-codes.ts";
 import { policyOf, type RunFlags } from "./cli/run-flags.ts";
@@ -38,13 +39,6 @@ function identityOf({ podName }: RunFlags, { inCluster, namespace }: KubeTarget)
     replicaId: name ?? `${hostname()}-${process.pid}`,
     pod: name === undefined ? undefined : { namespace, name },
   };
-}
-
-function stopSignal(): AbortSignal {
-  const controller = new AbortController();
-  setMaxListeners(0, controller.signal);
-  for (const name of ["SIGTERM", "SIGINT"]) process.once(name, () => controller.abort());
-  return controller.signal;
 }
 
 function within<Value>(
@@ -82,13 +76,16 @@ export async function run(flags: RunFlags): Promise<ExitCode> {
   const account = connectToAws(flags, observe);
   const queue = await SqsQueue.open(flags.queueUrl, account);
   const fleet = new AwsFleet(new AutoScalingApi(account), new Ec2(account));
-  const ports: Ports = { queue, fleet, balancers: new AwsBalancers(account), cluster: kubeCluster(connection) };
   const [queueFacts] = await Promise.all([
     check(queue.describe(), ["denied", "rejected", "unreachable"], signal),
     check(fleet.groupsNamed([flags.clusterName]), ["denied", "rejected"], signal),
-    check(ports.cluster.readLease(), ["denied", "rejected"], signal),
+    check(kubeCluster(connection).readLease(), ["denied", "rejected"], signal),
   ]);
-  const ownership = ownershipOf(flags, queueFacts?.arn ?? (await queue.presumedArn()));
+  const queueArn = queueFacts?.arn ?? (await queue.presumedArn());
+  const ownership = ownershipOf(flags, queueArn);
+  const { clusterName, groupTag, hookName: hookNames, surge, ownerless } = flags;
+  const cluster = kubeCluster(connection, { v: 1, clusterName, groupTag, hookNames, queueArn, surge, ownerless });
+  const ports: Ports = { queue, fleet, balancers: new AwsBalancers(account), cluster };
 
   const log = await createLogger(flags);
   const events = new NodeEvents(connection);

@@ -7,15 +7,18 @@ import type { Clock } from "../runtime/clock.ts";
 import type { Pulse } from "../runtime/pulse.ts";
 
 /** What every loop is given. It stops when the signal aborts. */
-export interface Context extends Ports, Settings {
+export interface Loop {
   clock: Clock;
   report: Reporter;
-  pulse: Pulse;
   signal: AbortSignal;
 }
 
+export interface Context extends Loop, Ports, Settings {
+  pulse: Pulse;
+}
+
 /** A context that ends with its parent, or sooner. */
-export function scoped(parent: Context): { context: Context; stop(): void } {
+export function scoped<Parent extends Loop>(parent: Parent): { context: Parent; stop(): void } {
   const controller = new AbortController();
   // One listener for each leaving node is not a leak.
   setMaxListeners(0, controller.signal);
@@ -29,7 +32,7 @@ export function scoped(parent: Context): { context: Context; stop(): void } {
 }
 
 /** Speaks on the 1st, 2nd, 4th, 8th… failure in a row, so that a long outage does not flood the log. */
-export function reportFailure(context: Context, error: unknown, failures: number, about: Partial<Report> = {}): void {
+export function reportFailure(context: Loop, error: unknown, failures: number, about: Partial<Report> = {}): void {
   if (context.signal.aborted || !Number.isInteger(Math.log2(failures))) return;
   context.report({ ...about, event: "CallFailed", text: `${messageOf(error)}; will retry` });
 }

@@ -15,7 +15,9 @@ import { Nodes } from "./nodes.ts";
 import { OnDemand } from "./on-demand.ts";
 import { OpenHooks } from "./open-hooks.ts";
 import { OwnPod } from "./own-pod.ts";
+import { refreshOnDrift } from "./rollout/auto-refresh.ts";
 import { OutdatedMarks } from "./rollout/outdated-marks.ts";
+import { followRequests } from "./rollout/requests.ts";
 import { Turnovers } from "./rollout/turnovers.ts";
 import { keepSweeping } from "./sweep.ts";
 import type { World } from "./world.ts";
@@ -118,9 +120,12 @@ export class Controller {
     const { context, stop } = scoped(this.#context);
     const world: World = { ...context, nodes: this.#nodes, ownPod: this.#ownPod, inventory, hooks };
     const pendingPods = new OnDemand(context.cluster.pods({ on: "no-node" }), context);
-    const outdated = new OutdatedMarks(new Turnovers(world), pendingPods, world);
+    const turnovers = new Turnovers(world);
+    const outdated = new OutdatedMarks(turnovers, pendingPods, world);
     const departures = new Departures(world, { joins: new JoinWatch(world), outdated, pendingPods });
     identifyNewcomers(world);
+    followRequests(world);
+    refreshOnDrift(turnovers, world);
     takeMessages(departures, world);
     return { departures, launches: new Launches(world), stop };
   }

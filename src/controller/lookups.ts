@@ -1,7 +1,7 @@
 import type { Looked } from "../core/drain/view.ts";
 import { failureOf } from "../core/errors.ts";
 import { backoffMs, sleep } from "../runtime/clock.ts";
-import { type Context, reportFailure } from "./context.ts";
+import { type Loop, reportFailure } from "./context.ts";
 
 export interface LookupOptions {
   freshForMs: number;
@@ -19,10 +19,10 @@ interface Entry<Value> {
 /** Reads on demand, shared by all who ask for the same key. Asking never waits: the asker is woken when the answer is in. */
 export class Lookups<Value> {
   readonly #entries = new Map<string, Entry<Value>>();
-  readonly #context: Context;
+  readonly #context: Loop;
   readonly #options: LookupOptions;
 
-  constructor(context: Context, options: LookupOptions) {
+  constructor(context: Loop, options: LookupOptions) {
     this.#context = context;
     this.#options = options;
   }

@@ -3,7 +3,7 @@ import type { Change, Collection, Freshness } from "../core/ports.ts";
 import { SECOND_MS } from "../core/time.ts";
 import { Batcher } from "../runtime/batcher.ts";
 import { backoffMs, sleep } from "../runtime/clock.ts";
-import { type Context, reportFailure, scoped } from "./context.ts";
+import { type Loop, reportFailure, scoped } from "./context.ts";
 
 export interface MirrorOptions<Item> {
   freshness: Freshness;
@@ -24,7 +24,7 @@ export class Mirror<Item extends Versioned> {
   reachableSinceMs: number | undefined;
 
   readonly #collection: Collection<Item>;
-  readonly #context: Context;
+  readonly #context: Loop;
   readonly #options: MirrorOptions<Item>;
   readonly #reloads = new Batcher(() => this.#list("consistent"));
   #items: Map<string, Item> | undefined;
@@ -34,7 +34,7 @@ export class Mirror<Item extends Versioned> {
   #newestListApplied = 0;
   #interrupt = (): void => {};
 
-  constructor(collection: Collection<Item>, context: Context, options: MirrorOptions<Item>) {
+  constructor(collection: Collection<Item>, context: Loop, options: MirrorOptions<Item>) {
     this.#collection = collection;
     this.#context = context;
     this.#options = options;

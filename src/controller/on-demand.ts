@@ -2,18 +2,18 @@ import type { Versioned } from "../core/cluster.ts";
 import type { Looked } from "../core/drain/view.ts";
 import { failureOf } from "../core/errors.ts";
 import type { Collection } from "../core/ports.ts";
-import { type Context, scoped } from "./context.ts";
+import { type Loop, scoped } from "./context.ts";
 import { Mirror } from "./mirror.ts";
 
 /** A watch that runs only while someone uses it. A user is woken by the first change after each time it looks. */
 export class OnDemand<Item extends Versioned> {
   readonly #collection: Collection<Item>;
-  readonly #context: Context;
+  readonly #context: Loop;
   readonly #users = new Set<() => void>();
   readonly #waiters = new Set<() => void>();
   #running: { mirror: Mirror<Item>; stop(): void } | undefined;
 
-  constructor(collection: Collection<Item>, context: Context) {
+  constructor(collection: Collection<Item>, context: Loop) {
     this.#collection = collection;
     this.#context = context;
   }

@@ -39,6 +39,6 @@ export interface Blocker {
   pod?: string | undefined;
 }
 
-export function isRoutine({ kind }: Blocker): boolean {
-  return BLOCKERS[kind] === "routine";
+export function isRoutine({ kind }: { kind: string }): boolean {
+  return BLOCKERS[kind as BlockerKind] === "routine";
 }

@@ -100,6 +100,8 @@ export interface BudgetView extends Versioned {
   healthyPods: number;
   neededPods: number;
   expectedPods: number;
+  /** `unhealthyPodEvictionPolicy: AlwaysAllow`. */
+  evictsUnhealthy: boolean;
 }
 
 export interface DaemonSetView {

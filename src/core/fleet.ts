@@ -79,7 +79,20 @@ export interface Refresh {
   skipsMatching: boolean;
   replacesProtected: boolean;
   replacesStandby: boolean;
+  waitsOnProtected: boolean;
+  waitsOnStandby: boolean;
   desired: LaunchSpec | undefined;
+}
+
+export interface RefreshRequest {
+  /** Of the group's launch template. With none, the refresh goes to whatever the group names. */
+  version: number | undefined;
+  maxHealthyPercent: number;
+  canary: { percent: number; waitMs: number } | undefined;
+  skipsMatching: boolean;
+  rollsBackOnFailure: boolean;
+  protected: "refresh" | "ignore" | undefined;
+  standby: "terminate" | "ignore" | undefined;
 }
 
 export interface Activity {
@@ -144,10 +157,17 @@ export function isInWarmPool({ state }: Instance): boolean {
   return state.startsWith("Warmed:");
 }
 
-export function isRefreshActive(refresh: Refresh | undefined): refresh is Refresh {
-  return ["Pending", "InProgress", "Baking", "Cancelling", "RollbackInProgress"].includes(refresh?.status ?? "");
+const ADVANCING = ["Pending", "InProgress"] as const;
+const ACTIVE = [...ADVANCING, "Baking", "Cancelling", "RollbackInProgress"] as const;
+
+export function isRefreshActive(
+  refresh: Refresh | undefined,
+): refresh is Refresh & { status: (typeof ACTIVE)[number] } {
+  return ACTIVE.some((status) => status === refresh?.status);
 }
 
-export function isRefreshAdvancing(refresh: Refresh | undefined): refresh is Refresh {
-  return refresh?.status === "Pending" || refresh?.status === "InProgress";
+export function isRefreshAdvancing(
+  refresh: Refresh | undefined,
+): refresh is Refresh & { status: (typeof ADVANCING)[number] } {
+  return ADVANCING.some((status) => status === refresh?.status);
 }

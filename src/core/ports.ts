@@ -1,4 +1,5 @@
 /** All that the controller needs from outside. Expected answers are values; anything else throws an `ApiError`. */
+
 import type {
   AttachmentView,
   BudgetView,
@@ -25,6 +26,7 @@ import type {
   Instance,
   Machine,
   Refresh,
+  RefreshRequest,
   Target,
   TemplateRef,
   TemplateVersions,
@@ -68,6 +70,8 @@ export interface Fleet {
   heartbeat(action: HookAction): Promise<"accepted" | "no-action">;
   complete(action: HookAction, result: HookResult): Promise<"accepted" | "no-action">;
   terminate(instanceId: string, capacity: "replace" | "shrink"): Promise<void>;
+  tag(groupName: string, key: string, value: string): Promise<void>;
+  startRefresh(groupName: string, request: RefreshRequest): Promise<void>;
   cancelRefresh(groupName: string, when?: "at-once"): Promise<void>;
 }
 
@@ -115,7 +119,10 @@ export type EvictionAnswer =
   { kind: "accepted" | "gone" | "budget" | "overlap" } | { kind: "refused"; message: string };
 
 export type PodQuery =
-  { on: "node"; nodeName: string } | { on: "no-node" } | { on: "labels"; namespace: string; selector: Selector };
+  | { on: "node"; nodeName: string }
+  | { on: "no-node" }
+  | { on: "any-node" }
+  | { on: "labels"; namespace: string; selector: Selector };
 
 export interface LeaseView {
   version: string;

@@ -42,6 +42,7 @@ export const EVENTS = {
   Joined: { level: "info", onNode: true },
   JoinFailed: { level: "error", onNode: true },
   BadImage: { level: "error" },
+  RefreshStarted: { level: "info" },
   RefreshCancelled: { level: "warn" },
 } as const satisfies Record<string, { level: Level; onNode?: true }>;
 

@@ -1,3 +1,5 @@
+import { hash } from "node:crypto";
+
 /** Other people's text on one line, with nothing in it that a terminal would obey. */
 export function plainText(text: string, maxLength = 1000): string {
   const plain = text.slice(0, maxLength).replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]+/gu, " ");
@@ -11,4 +13,14 @@ export function countOf(count: number, noun: string): string {
 export function listOf(names: readonly string[], most = 3): string {
   const shown = names.slice(0, most).join(", ");
   return names.length > most ? `${shown} and ${names.length - most} more` : shown;
+}
+
+/** Safe to paste into a shell, for the commands that lastcall suggests. */
+export function shellWord(word: string): string {
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}
+
+/** Short, and the same in every process, for a value to be known by in a tag. */
+export function digestOf(value: unknown): string {
+  return hash("sha256", JSON.stringify(value)).slice(0, 8);
 }

@@ -1,3 +1,4 @@
+import type { Installation } from "../core/installation.ts";
 import type { Cluster } from "../core/ports.ts";
 import type { Connection } from "./connection.ts";
 import { leasePorts } from "./lease.ts";
@@ -6,12 +7,12 @@ import { podPorts } from "./pods.ts";
 import { volumePorts } from "./volumes.ts";
 import { workloadPorts } from "./workloads.ts";
 
-export function kubeCluster(connection: Connection): Cluster {
+export function kubeCluster(connection: Connection, installation?: Installation): Cluster {
   return {
     ...nodePorts(connection),
     ...podPorts(connection),
     ...workloadPorts(connection),
     ...volumePorts(connection),
-    ...leasePorts(connection),
+    ...leasePorts(connection, installation),
   };
 }

@@ -1,7 +1,10 @@
 import type { V1Lease } from "@kubernetes/client-node";
 import { LEASE_NAME } from "../core/election.ts";
+import { failureOf } from "../core/errors.ts";
+import { INSTALLATION_ANNOTATION, type Installation, installationFormat } from "../core/installation.ts";
 import type { Cluster, LeaseView } from "../core/ports.ts";
 import { SECOND_MS } from "../core/time.ts";
+import { listAll } from "./collection.ts";
 import type { Connection } from "./connection.ts";
 import { identityOf, timeMsOf, type Wire } from "./wire.ts";
 
@@ -17,9 +20,13 @@ export function slimLease({ metadata, spec }: Wire<V1Lease>): LeaseView {
   };
 }
 
-export function leasePorts(connection: Connection): Pick<Cluster, "readLease" | "writeLease"> {
+export function leasePorts(
+  connection: Connection,
+  installation?: Installation,
+): Pick<Cluster, "readLease" | "writeLease"> {
   const leases = `/apis/coordination.k8s.io/v1/namespaces/${connection.namespace}/leases`;
   const path = `${leases}/${LEASE_NAME}`;
+  const annotations = installation && { [INSTALLATION_ANNOTATION]: installationFormat.write(installation) };
   return {
     async readLease(): Promise<LeaseView | undefined> {
       const raw = await connection.get<Wire<V1Lease>>({ ...QUICK, action: "get leases", path });
@@ -33,7 +40,7 @@ export function leasePorts(connection: Connection): Pick<Cluster, "readLease" | 
           ? { action: "update leases", method: "PUT", path }
           : { action: "create leases", method: "POST", path: leases }),
         body: {
-          metadata: { name: LEASE_NAME, resourceVersion: over?.version },
+          metadata: { name: LEASE_NAME, resourceVersion: over?.version, annotations },
           spec: {
             holderIdentity: lease.holder,
             leaseDurationSeconds: lease.durationMs / SECOND_MS,
@@ -46,4 +53,29 @@ export function leasePorts(connection: Connection): Pick<Cluster, "readLease" | 
       return reply.ok ? slimLease(reply.body) : "stale";
     },
   };
+}
+
+export interface FoundLease extends LeaseView {
+  namespace: string;
+  installation: Installation | undefined;
+}
+
+/** The controller's Lease, in whichever namespace it was last renewed, unless one is named or only one may be read. */
+export async function findLease(
+  connection: Connection,
+  namespace: string | undefined,
+): Promise<FoundLease | undefined> {
+  const slim = (raw: Wire<V1Lease>): FoundLease => ({
+    ...slimLease(raw),
+    namespace: raw.metadata?.namespace ?? "",
+    installation: installationFormat.read(raw.metadata?.annotations?.[INSTALLATION_ANNOTATION]),
+  });
+  const path = `/apis/coordination.k8s.io/v1${namespace ? `/namespaces/${namespace}` : ""}/leases`;
+  const source = { resource: "leases", path, query: { fieldSelector: `metadata.name=${LEASE_NAME}` }, slim };
+  try {
+    return (await listAll(connection, source, "cached")).items.sort((a, b) => b.renewedAtMs - a.renewedAtMs)[0];
+  } catch (error) {
+    if (namespace !== undefined || failureOf(error)?.code !== "403") throw error;
+    return findLease(connection, connection.namespace);
+  }
 }

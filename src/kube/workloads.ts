@@ -21,6 +21,7 @@ function slimBudget({ metadata, spec, status }: Wire<V1PodDisruptionBudget>): Bu
     disruptionsAllowed: status?.disruptionsAllowed ?? 0,
     healthyPods: status?.currentHealthy ?? 0,
     neededPods: status?.desiredHealthy ?? 0,
+    evictsUnhealthy: spec?.unhealthyPodEvictionPolicy === "AlwaysAllow",
     expectedPods: status?.expectedPods ?? 0,
   };
 }

@@ -1,5 +1,6 @@
 import type { ExitCode } from "./exit-codes.ts";
 import type { Flags, ValuesOf } from "./flags.ts";
+import { CUTOVER_FLAGS, REFRESH_FLAGS, ROTATE_FLAGS, STATUS_FLAGS, WHY_FLAGS } from "./operator-flags.ts";
 import { RUN_FLAGS } from "./run-flags.ts";
 
 export interface CommandSpec<Table extends Flags = Flags> {
@@ -24,5 +25,42 @@ export const COMMANDS: readonly CommandSpec[] = [
     examples: ["lastcall run --cluster-name prod --queue-url lastcall-prod"],
     flags: RUN_FLAGS,
     start: async (flags) => (await import("../run.ts")).run(flags),
+  }),
+  command({
+    name: "status",
+    summary: "Show what is leaving, and what it waits for",
+    examples: ["lastcall status", "lastcall status --watch"],
+    flags: STATUS_FLAGS,
+    start: async (flags) => (await import("../status.ts")).status(flags),
+  }),
+  command({
+    name: "why",
+    operands: "[name]",
+    summary: "Say why a group, instance or node is stuck",
+    examples: ["lastcall why", "lastcall why i-0a1b2c3d4e5f60001"],
+    flags: WHY_FLAGS,
+    start: async (flags, [name]) => (await import("../why.ts")).why(flags, name),
+  }),
+  command({
+    name: "refresh",
+    operands: "<group...>",
+    summary: "Run an instance refresh, gated on a canary",
+    examples: ["lastcall refresh workers --version 7 --dry-run", "lastcall refresh workers --rollback"],
+    flags: REFRESH_FLAGS,
+    start: async (flags, groups) => (await import("../refresh.ts")).refresh(flags, groups),
+  }),
+  command({
+    name: "rotate",
+    summary: "Replace the nodes that match a selection",
+    examples: ["lastcall rotate --kubelet-version 1.33", "lastcall rotate --group workers --outdated --batch 3"],
+    flags: ROTATE_FLAGS,
+    start: async (flags) => (await import("../rotate.ts")).rotate(flags),
+  }),
+  command({
+    name: "cutover",
+    summary: "Move everything from one group to another",
+    examples: ["lastcall cutover --from blue --to green --soak 30m"],
+    flags: CUTOVER_FLAGS,
+    start: async (flags) => (await import("../cutover.ts")).cutover(flags),
   }),
 ];

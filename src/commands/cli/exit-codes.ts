@@ -4,6 +4,11 @@ export const EXIT = {
   failed: 1,
   /** The command line is wrong, or consent was needed and not given. Nothing was changed. */
   usage: 2,
+  /** A check found a blocker, and nothing was changed. */
+  blocked: 3,
+  /** A rollout stopped part of the way. The same command resumes it. */
+  halted: 4,
+  interrupted: 130,
 } as const;
 
 export type ExitCode = (typeof EXIT)[keyof typeof EXIT];

@@ -1,6 +1,7 @@
 import { messageOf, UsageError } from "../../core/errors.ts";
 import { plainText } from "../../core/text.ts";
-import { type Parser, yesOrNo } from "./values.ts";
+import { formatDuration } from "../../core/time.ts";
+import { duration, oneOf, type Parser, yesOrNo } from "./values.ts";
 
 export interface Flag<Value> {
   /** The placeholder in the help. A switch has none. */
@@ -45,8 +46,24 @@ export function defaulted<Value>(
   return { takes, parse, help, fallback };
 }
 
+export function choice<const Choice extends string>(
+  choices: readonly Choice[],
+  fallback: NoInfer<Choice>,
+  help: string,
+): Flag<Choice> {
+  return defaulted<Choice>(choices.join("|"), oneOf(choices), fallback, help);
+}
+
+export function wait(defaultMs: number, help: string, parse: Parser<number> = duration): Flag<number> {
+  return defaulted("DURATION", parse, defaultMs === 0 ? "0s" : formatDuration(defaultMs), help);
+}
+
 export function toggle(help: string): Flag<boolean> {
   return { parse: yesOrNo, help, fallback: "false" };
+}
+
+export function repeatable<Value>(flag: Flag<Value>): Flag<Value> {
+  return { ...flag, repeats: true };
 }
 
 export function flagName(key: string): string {

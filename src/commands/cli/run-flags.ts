@@ -1,21 +1,8 @@
 import { DEFAULT_POLICY as DEFAULTS, type Policy } from "../../core/policy.ts";
 import { parseQueueRef } from "../../core/queue-ref.ts";
-import { formatDuration } from "../../core/time.ts";
 import { AWS_FLAGS, KUBE_FLAGS, OWNERSHIP_FLAGS } from "./common-flags.ts";
-import { defaulted, type Flag, optional, required, toggle, type ValuesOf } from "./flags.ts";
+import { choice, defaulted, optional, required, toggle, type ValuesOf, wait } from "./flags.ts";
 import * as values from "./values.ts";
-
-function choice<const Choice extends string>(
-  choices: readonly Choice[],
-  fallback: NoInfer<Choice>,
-  help: string,
-): Flag<Choice> {
-  return defaulted<Choice>(choices.join("|"), values.oneOf(choices), fallback, help);
-}
-
-export function wait(defaultMs: number, help: string, parse: values.Parser<number> = values.duration): Flag<number> {
-  return defaulted("DURATION", parse, defaultMs === 0 ? "0s" : formatDuration(defaultMs), help);
-}
 
 export const RUN_FLAGS = {
   ...OWNERSHIP_FLAGS,

@@ -1,5 +1,7 @@
 /** Parsers for what users type. Each forgives what is harmless, and otherwise says what it expects. */
+
 import parseDurationMs from "parse-duration";
+import type { Requirement, Selector } from "../../core/cluster.ts";
 import { UserError } from "../../core/errors.ts";
 import type { TagFilter } from "../../core/ownership.ts";
 import type { Limit } from "../../core/policy.ts";
@@ -82,4 +84,42 @@ export function listenAddress(text: string): { host: string | undefined; port: n
   const [, host, port] = /^(?:\[?(.*?)\]?:)?(\d{1,5})$/.exec(text) ?? [];
   if (port === undefined || Number(port) > 65_535) expected("an address such as :9092 or 127.0.0.1:9092");
   return { host: host || undefined, port: Number(port) };
+}
+
+/** A group's name or its ARN. */
+export function groupNames(text: string): string[] {
+  const list = text.split(",").map((name) =>
+    name
+      .trim()
+      .replace(/^arn:.*:autoScalingGroupName\//i, "")
+      .replace(/\/+$/, ""),
+  );
+  return list.some(Boolean) ? list.filter(Boolean) : expected("a group's name");
+}
+
+export function kubeletVersion(text: string): number[] {
+  const [, digits] = /^v?(\d+\.\d+(?:\.\d+)?)(?:\.[x*]|[-+]\S*)?$/i.exec(text) ?? [];
+  return digits?.split(".").map(Number) ?? expected("a version such as 1.33 or v1.33.4");
+}
+
+export function templateVersion(text: string): number | "$Latest" | "$Default" {
+  if (/^\$?latest$/i.test(text)) return "$Latest";
+  if (/^\$?default$/i.test(text)) return "$Default";
+  return /^v?[1-9]\d{0,8}$/i.test(text)
+    ? Number(text.replace(/^v/i, ""))
+    : expected("a launch template version such as 7, latest or default");
+}
+
+function requirement(text: string): Requirement {
+  const [, not, key, sign, value, word, list] =
+    /^(!?)\s*([\w./-]+)(?:\s*(==?|!=)\s*([\w.-]*)|\s+(in|notin)\s*\(([\w.,\s-]*)\))?$/i.exec(text.trim()) ?? [];
+  if (key === undefined || (not && (sign || word)))
+    expected("a label selector, as for kubectl: role=web,tier in (a,b)");
+  if (!sign && !word) return { key, operator: not ? "DoesNotExist" : "Exists" };
+  const operator = sign === "!=" || word?.toLowerCase() === "notin" ? "NotIn" : "In";
+  return { key, operator, values: list?.split(",").map((each) => each.trim()) ?? [value ?? ""] };
+}
+
+export function labelSelector(text: string): Selector {
+  return text.split(/,(?![^(]*\))/).map(requirement);
 }

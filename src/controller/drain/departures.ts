@@ -1,7 +1,9 @@
 import type { NodeView } from "../../core/cluster.ts";
 import { expiresAtMs, mostUrgent } from "../../core/drain/interruptions.ts";
+import { hasDepartureMarks } from "../../core/drain/marks.ts";
 import { recordOf } from "../../core/drain/record.ts";
 import type { Interruption } from "../../core/notices.ts";
+import { REQUEST_ANNOTATION } from "../../core/rollout/state.ts";
 import { Wakeups } from "../../runtime/wakeups.ts";
 import type { World } from "../world.ts";
 import { Admissions, type Advisers } from "./admissions.ts";
@@ -17,6 +19,8 @@ export class Departures {
   readonly #departures = new Map<string, Departure>();
   /** Notices that no Node's record holds yet, and who waits to hear that one does. */
   readonly #unrecorded = new Map<string, { interruption: Interruption; onRecorded: (() => void)[] }>();
+  /** Instances whose Node carries a command's request, which a change of the group's tag can make or unmake. */
+  readonly #requested = new Set<string>();
   readonly #world: DrainWorld;
   readonly #passes: Wakeups<string>;
   readonly #admissions: Admissions;
@@ -44,6 +48,9 @@ export class Departures {
     };
     hooks.changed.add(onInstance, signal);
     inventory.instanceChanged.add(onInstance, signal);
+    inventory.groupChanged.add(() => {
+      for (const instanceId of this.#requested) wake(instanceId);
+    }, signal);
     nodes.changed.add((before, after) => this.#onNode(before, after), signal);
     for (const instanceId of hooks.instanceIds()) wake(instanceId);
     for (const node of nodes.all()) this.#onNode(undefined, node);
@@ -73,8 +80,11 @@ export class Departures {
     const node = after ?? before;
     if (node === undefined) for (const instanceId of this.#departures.keys()) this.#passes.wake(instanceId);
     const instanceId = node?.instanceId;
-    if (instanceId !== undefined && (this.#departures.has(instanceId) || (after && this.#tidier.concerns(after)))) {
-      this.#passes.wake(instanceId);
+    if (instanceId !== undefined) {
+      if (after && REQUEST_ANNOTATION in after.annotations) this.#requested.add(instanceId);
+      else this.#requested.delete(instanceId);
+      const isOfInterest = this.#departures.has(instanceId) || this.#requested.has(instanceId);
+      if (isOfInterest || (after && hasDepartureMarks(after))) this.#passes.wake(instanceId);
     }
     if (before?.ready !== after?.ready) this.#admissions.soon();
   }

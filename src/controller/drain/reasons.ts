@@ -1,9 +1,11 @@
 import type { NodeView } from "../../core/cluster.ts";
-import { type Deadline, deadlineOf } from "../../core/drain/deadline.ts";
+import { type Deadline, deadlineOf, losesPowerNow } from "../../core/drain/deadline.ts";
 import { isOver, mostUrgent } from "../../core/drain/interruptions.ts";
 import { recordOf } from "../../core/drain/record.ts";
 import type { DepartureView } from "../../core/drain/view.ts";
+import { isStaying } from "../../core/fleet.ts";
 import type { Interruption } from "../../core/notices.ts";
+import { isDrainRequested } from "../../core/rollout/state.ts";
 import { earliest } from "../../core/time.ts";
 import type { World } from "../world.ts";
 
@@ -35,7 +37,10 @@ export function reasonsOf(instanceId: string, told: Interruption | undefined, wo
   // Once our hook has been answered, or with no Node to drain, a notice has nothing left to ask of us.
   const isAnswered = record?.cause === "hook" && instance?.state !== "InService";
   const isMoot = isAnswered || (world.nodes.known && node === undefined);
-  const cause = hooks.length > 0 ? "hook" : isMoot ? undefined : interruption?.kind;
+  const isRequested =
+    !!instance && isStaying(instance) && isDrainRequested(node, known?.group) && !losesPowerNow(interruption);
+  const withoutHook = isRequested ? "request" : interruption?.kind;
+  const cause = hooks.length > 0 ? "hook" : isMoot ? undefined : withoutHook;
   if (cause === undefined) return undefined;
 
   const openedAtMs = hooks.length > 0 ? world.hooks.openedAtMs(hooks, record?.hookOpenedAt) : undefined;

@@ -6,7 +6,7 @@ import { EXCEPTION_REASONS, type Verdict, verdictFor } from "../../core/drain/ve
 import { messageOf } from "../../core/errors.ts";
 import { formatDuration } from "../../core/time.ts";
 import type { Departure } from "./departure.ts";
-import { unsurgePodsOn } from "./unsurge.ts";
+import { unsurgePodsOn } from "./undo.ts";
 
 type Verdicts = { pod: PodView; verdict: Verdict }[];
 

@@ -5,8 +5,7 @@ import { isStaying } from "../../core/fleet.ts";
 import { Effects } from "../../runtime/effects.ts";
 import { reportFailure } from "../context.ts";
 import type { DrainWorld } from "./departure.ts";
-import { rejoinBalancers } from "./traffic.ts";
-import { unsurgePodsOn } from "./unsurge.ts";
+import { undoDrain } from "./undo.ts";
 
 /** Takes our marks off a node that turns out to be staying: back from a warm pool, say, or with a new root volume. */
 export class Tidier {
@@ -17,10 +16,6 @@ export class Tidier {
   constructor(world: DrainWorld, isLeaving: (instanceId: string) => boolean) {
     this.#world = world;
     this.#isLeaving = isLeaving;
-  }
-
-  concerns(node: NodeView): boolean {
-    return hasDepartureMarks(node);
   }
 
   tidy(instanceId: string): void {
@@ -61,8 +56,8 @@ export class Tidier {
     const node = this.#untidyNode(instanceId);
     if (node === undefined || world.signal.aborted) return;
     // The record goes last, so that a crash before then has all of this done again.
-    if (recordOf(node)?.drainStartedAt !== undefined) await unsurgePodsOn(node, world.cluster);
-    await rejoinBalancers(instanceId, recordOf(node), world);
+    const group = world.inventory.group(world.inventory.instance(instanceId)?.groupName)?.group;
+    await undoDrain(node, group, (id) => world.nodes.of(id) !== undefined, world);
     if (this.#isLeaving(instanceId)) return;
     if (await world.nodes.patch(node, unmarkPatch(node))) {
       world.report({ event: "MarksLifted", text: "the node is staying, so our marks are off", instanceId, node });

@@ -1,5 +1,4 @@
 import { BALANCER_EXCLUSION_LABEL, isFenced } from "../../core/drain/marks.ts";
-import type { DepartureRecord } from "../../core/drain/record.ts";
 import { type Membership, membershipIn, TARGETS_FRESH_FOR_MS, type TargetFacts } from "../../core/drain/traffic.ts";
 import type { Looked } from "../../core/drain/view.ts";
 import { messageOf, unlessDenied } from "../../core/errors.ts";
@@ -105,23 +104,5 @@ export class Traffic {
     this.#hasWarned = true;
     const text = `${messageOf(error)}; nodes leave such load balancers by the exclusion label alone`;
     this.#world.report({ event: "BalancersUnknown", text });
-  }
-}
-
-/**
- * Puts a node that is staying after all back in its balancers. A Node can write its own annotation, so only balancers
- * attached to its group, or holding another node of this cluster, are believed.
- */
-export async function rejoinBalancers(
-  instanceId: string,
-  record: DepartureRecord | undefined,
-  world: World,
-): Promise<void> {
-  const { balancers, inventory, nodes } = world;
-  const attached = inventory.group(inventory.instance(instanceId)?.groupName)?.group.balancerIds ?? [];
-  for (const { balancer, port } of record?.deregistered ?? []) {
-    const isBelieved =
-      attached.includes(balancer) || (await balancers.targets(balancer)).some((target) => nodes.of(target.instanceId));
-    if (isBelieved) await balancers.register(balancer, instanceId, port);
   }
 }

@@ -126,7 +126,7 @@ export class OutdatedMarks {
         softened.size > 0 ? `, but soft in ${[...softened.keys()].join(", ")} where pods had nowhere to go` : "";
       const summary = hard ? `hard${exceptions}` : "soft";
       this.#summaries.set(group, summary);
-      if (summary !== before.summaries.get(group)) {
+      if (outdated.length > 0 && summary !== before.summaries.get(group)) {
         report({
           event: "OutdatedTaint",
           group,

@@ -1,7 +1,8 @@
 import type { Looked } from "../../core/drain/view.ts";
 import { isRefreshAdvancing, type LaunchSpec, type TemplateRef, type TemplateVersions } from "../../core/fleet.ts";
 import { isAlias, pinned, templatesOf } from "../../core/rollout/drift.ts";
-import { type Turnover, turnoverOfRefresh } from "../../core/rollout/turnover.ts";
+import { rolloutOf } from "../../core/rollout/state.ts";
+import { type Turnover, turnoverOfCommand, turnoverOfRefresh } from "../../core/rollout/turnover.ts";
 import { MINUTE_MS, SECOND_MS } from "../../core/time.ts";
 import type { KnownGroup } from "../inventory.ts";
 import { Lookups } from "../lookups.ts";
@@ -18,13 +19,19 @@ export class Turnovers {
   }
 
   get isAnyUnderWay(): boolean {
-    return this.#world.inventory.groups().some((known) => this.#isRefreshing(known));
+    return this.#world.inventory
+      .groups()
+      .some((known) => this.#isRefreshing(known) || rolloutOf(known.group) !== undefined);
   }
 
   current(wake: () => void): Turnover[] | "pending" {
     const { inventory, clock } = this.#world;
     const members = membersByGroup(this.#world);
-    const turnovers: Turnover[] = [];
+    const tagged = inventory.groups().flatMap(({ group }) => {
+      const state = rolloutOf(group);
+      return state ? [{ groupName: group.name, state, members: members.get(group.name) ?? [] }] : [];
+    });
+    const turnovers = tagged.flatMap((group) => turnoverOfCommand(group, tagged) ?? []);
     for (const { group, refresh } of inventory.groups().filter((known) => this.#isRefreshing(known))) {
       if (refresh === undefined) continue;
       const spec = refresh.skipsMatching

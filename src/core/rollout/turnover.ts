@@ -3,6 +3,8 @@ import type { NodeView } from "../cluster.ts";
 import { type Group, isStaying, type LaunchSpec, type Refresh } from "../fleet.ts";
 import { SECOND_MS } from "../time.ts";
 import { isOutdated } from "./drift.ts";
+import { nodesOf } from "./scene.ts";
+import { isWindingDown, type RolloutState, wantOf } from "./state.ts";
 
 /** A group's nodes giving way to others, whoever started it. */
 export interface Turnover {
@@ -47,7 +49,6 @@ export function turnoverOfRefresh(
       return false;
     return spec ? isOutdated(member.instance, spec) : isOld(member);
   };
-  const nodesOf = (some: readonly Member[]): NodeView[] => some.flatMap(({ node }) => node ?? []);
   const replacements = nodesOf(
     members.filter((member) => isStaying(member.instance) && !isOld(member) && !isReplaced(member)),
   );
@@ -59,4 +60,33 @@ export function turnoverOfRefresh(
     shielded: replacements,
     paused: isRefreshPaused(group, refresh) && !members.some(({ leaving }) => leaving),
   };
+}
+
+export interface TaggedGroup {
+  groupName: string;
+  state: RolloutState;
+  members: readonly Member[];
+}
+
+/** What a command's rollout asks of one of its groups. It stands while the command is away, and covers late arrivals. */
+export function turnoverOfCommand(
+  { groupName, state, members }: TaggedGroup,
+  all: readonly TaggedGroup[],
+): Turnover | undefined {
+  if (state.kind === "refresh" || state.stage === "grow" || isWindingDown(state)) return undefined;
+  const nodes = nodesOf(members);
+  const startedAtMs = state.at * SECOND_MS;
+  const common = { groupName, startedAtMs, paused: false };
+  if (state.stage === "receive") return { ...common, outdated: [], replacements: [], shielded: nodes };
+  if (state.kind === "cutover") {
+    const greens = all.filter((other) => other.state.id === state.id && other.state.stage === "receive");
+    return {
+      ...common,
+      outdated: nodes,
+      replacements: greens.flatMap((green) => nodesOf(green.members)),
+      shielded: nodes,
+    };
+  }
+  const { outdated = [], drain = [], keep = [] } = Object.groupBy(nodes, (node) => wantOf(node, state) ?? "nothing");
+  return { ...common, outdated: [...outdated, ...drain], replacements: keep, shielded: [...keep, ...drain] };
 }

@@ -1,0 +1,97 @@
+import type { GroupListing, Hook } from "../core/fleet.ts";
+import type { Operations, Sizes } from "../core/operator-ports.ts";
+import { SECOND_MS } from "../core/time.ts";
+import { chunksOf } from "../runtime/batcher.ts";
+import type { AutoScalingApi } from "./auto-scaling.ts";
+import { describeGroups, IDS_PER_CALL, listingOf } from "./fleet.ts";
+
+/** The calls that only the commands make. The controller's role allows none of the writes. */
+export class AwsOperations implements Operations {
+  readonly #api: AutoScalingApi;
+
+  constructor(api: AutoScalingApi) {
+    this.#api = api;
+  }
+
+  async groupNames(): Promise<string[]> {
+    return (await describeGroups(this.#api, { IncludeInstances: false })).map(
+      (group) => group.AutoScalingGroupName ?? "",
+    );
+  }
+
+  async listings(names: readonly string[]): Promise<GroupListing[]> {
+    const lists = chunksOf(names, IDS_PER_CALL).map((AutoScalingGroupNames) =>
+      describeGroups(this.#api, { AutoScalingGroupNames }),
+    );
+    return (await Promise.all(lists)).flat().map(listingOf);
+  }
+
+  async resize(AutoScalingGroupName: string, { min, max, desired }: Sizes): Promise<void> {
+    await this.#api.call("autoscaling:UpdateAutoScalingGroup", (client) =>
+      client.updateAutoScalingGroup({ AutoScalingGroupName, MinSize: min, MaxSize: max, DesiredCapacity: desired }),
+    );
+  }
+
+  async setRetention(AutoScalingGroupName: string, retains: boolean): Promise<void> {
+    const InstanceLifecyclePolicy = {
+      RetentionTriggers: { TerminateHookAbandon: retains ? "retain" : "terminate" },
+    } as const;
+    await this.#api.call("autoscaling:UpdateAutoScalingGroup", (client) =>
+      client.updateAutoScalingGroup({ AutoScalingGroupName, InstanceLifecyclePolicy }),
+    );
+  }
+
+  async untag(ResourceId: string, Key: string): Promise<void> {
+    await this.#api.call("autoscaling:DeleteTags", (client) =>
+      client.deleteTags({ Tags: [{ ResourceId, ResourceType: "auto-scaling-group", Key }] }),
+    );
+  }
+
+  async suspend(AutoScalingGroupName: string, process: string): Promise<void> {
+    await this.#api.call("autoscaling:SuspendProcesses", (client) =>
+      client.suspendProcesses({ AutoScalingGroupName, ScalingProcesses: [process] }),
+    );
+  }
+
+  async resume(AutoScalingGroupName: string, process: string): Promise<void> {
+    await this.#api.call("autoscaling:ResumeProcesses", (client) =>
+      client.resumeProcesses({ AutoScalingGroupName, ScalingProcesses: [process] }),
+    );
+  }
+
+  async unprotect(AutoScalingGroupName: string, instanceIds: readonly string[]): Promise<void> {
+    for (const InstanceIds of chunksOf(instanceIds, IDS_PER_CALL)) {
+      await this.#api.call("autoscaling:SetInstanceProtection", (client) =>
+        client.setInstanceProtection({ AutoScalingGroupName, InstanceIds, ProtectedFromScaleIn: false }),
+      );
+    }
+  }
+
+  async rollBackRefresh(AutoScalingGroupName: string): Promise<void> {
+    await this.#api.call("autoscaling:RollbackInstanceRefresh", (client) =>
+      client.rollbackInstanceRefresh({ AutoScalingGroupName }),
+    );
+  }
+
+  async putHook(
+    AutoScalingGroupName: string,
+    { name, transition, timeoutMs, defaultResult }: Omit<Hook, "capMs">,
+  ): Promise<void> {
+    await this.#api.call("autoscaling:PutLifecycleHook", (client) =>
+      client.putLifecycleHook({
+        AutoScalingGroupName,
+        LifecycleHookName: name,
+        LifecycleTransition:
+          transition === "launch" ? "autoscaling:EC2_INSTANCE_LAUNCHING" : "autoscaling:EC2_INSTANCE_TERMINATING",
+        HeartbeatTimeout: timeoutMs / SECOND_MS,
+        DefaultResult: defaultResult,
+      }),
+    );
+  }
+
+  async deleteHook(AutoScalingGroupName: string, LifecycleHookName: string): Promise<void> {
+    await this.#api.call("autoscaling:DeleteLifecycleHook", (client) =>
+      client.deleteLifecycleHook({ AutoScalingGroupName, LifecycleHookName }),
+    );
+  }
+}

@@ -1,0 +1,83 @@
+import { UserError } from "../../core/errors.ts";
+import type { Operation, Rollout, Scene, Step } from "../../core/rollout/scene.ts";
+import { countOf } from "../../core/text.ts";
+import { formatDuration } from "../../core/time.ts";
+import { sleep } from "../../runtime/clock.ts";
+import { explain } from "../cli/advice.ts";
+import type { Progress } from "../render/progress.ts";
+import type { Site } from "../site/site.ts";
+import { pollIntervalMs } from "../site/watch.ts";
+import type { Lookout } from "./lookout.ts";
+import { operate } from "./operate.ts";
+import { persist } from "./persist.ts";
+
+export type Outcome = { result: "done" | "interrupted" } | { result: "halted"; reason: string };
+
+export interface Drive {
+  rollout: Rollout;
+  id: string;
+  groupNames: readonly string[];
+  pollIntervalMs: number | undefined;
+  progress: Progress;
+  confirm(question: string): Promise<boolean>;
+}
+
+/** Looks, asks the rollout for its next step, takes it, and looks again. It keeps nothing that a rerun would miss. */
+export async function drive(job: Drive, site: Site, lookout: Lookout): Promise<Outcome> {
+  const { rollout, progress } = job;
+  const { clock, signal } = site;
+  let waiting: { text: string; sinceMs: number } | undefined;
+  let lastOperations = "";
+  let remaining = "";
+
+  async function take(operations: readonly Operation[], scene: Scene): Promise<undefined> {
+    for (const operation of operations) if (!signal.aborted) await operate(operation, scene, site, lookout);
+    return undefined;
+  }
+
+  async function halt(reason: string, scene: Scene): Promise<Outcome> {
+    await take(rollout.onHalt(scene), scene);
+    return { result: "halted", reason };
+  }
+
+  function rest({ groups }: Scene): Promise<void> {
+    return sleep(clock, pollIntervalMs(job.pollIntervalMs, groups.flatMap(({ members }) => members).length), signal);
+  }
+
+  async function follow(step: Step, scene: Scene): Promise<Outcome | undefined> {
+    if (step.kind === "done") return { result: "done" };
+    if (step.kind === "halt") return halt(step.reason, scene);
+    progress.show({ stage: step.stage, remaining, waitingFor: step.kind === "wait" ? step.wait.text : undefined });
+    if (step.kind === "wait") {
+      const { text, limitMs = Infinity } = step.wait;
+      if (waiting?.text !== text) waiting = { text, sinceMs: scene.nowMs };
+      if (scene.nowMs >= waiting.sinceMs + limitMs) return halt(`after ${formatDuration(limitMs)}, ${text}`, scene);
+      await rest(scene);
+      return undefined;
+    }
+    if (step.kind === "confirm") {
+      progress.pause();
+      if (!(await job.confirm(step.question))) return { result: "halted", reason: "the last step was not confirmed" };
+    }
+    // The same step twice means that a read lagged behind a write. Asking faster would not help.
+    const operations = JSON.stringify(step.operations);
+    if (operations === lastOperations) await rest(scene);
+    lastOperations = operations;
+    return take(step.operations, scene);
+  }
+
+  async function turn(): Promise<Outcome | undefined> {
+    const scene = await lookout.look(job.groupNames, rollout);
+    const taken = scene.groups.find(({ state }) => state !== undefined && state.id !== job.id);
+    if (taken) throw new UserError(`another rollout has taken ${taken.group.name}; see lastcall status`);
+    remaining = `${countOf(rollout.remaining(scene), "node")} remaining`;
+    return follow(rollout.step(scene), scene);
+  }
+
+  const onRetry = (error: unknown): void => progress.show({ stage: "retrying", remaining, waitingFor: explain(error) });
+  try {
+    return (await persist(turn, onRetry, site)) ?? { result: "interrupted" };
+  } finally {
+    progress.pause();
+  }
+}

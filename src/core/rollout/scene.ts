@@ -1,0 +1,99 @@
+import type { Member } from "../capacity.ts";
+import type { DaemonSetView, NodeView, PodView } from "../cluster.ts";
+import type { Displaced } from "../displacement.ts";
+import type { Balancer, Group, Hook, Refresh, RefreshRequest } from "../fleet.ts";
+import type { Sizes } from "../operator-ports.ts";
+import type { NodePatch } from "../ports.ts";
+import type { RolloutState } from "./state.ts";
+
+export interface GroupScene {
+  group: Group;
+  members: readonly Member[];
+  state: RolloutState | undefined;
+  refresh: Refresh | undefined;
+  /** Why the newest launch failed, if it did. */
+  launchFailure: string | undefined;
+}
+
+/** One look at the groups of a rollout. A rollout's next step follows from this alone, so any process can take it. */
+export interface Scene {
+  nowMs: number;
+  groups: readonly GroupScene[];
+  hasController: boolean;
+  displaced: readonly Displaced[];
+  /** Those that hold, or are attached to, any of the groups. */
+  balancers: readonly Balancer[];
+  /** On the nodes that the rollout asked to see. */
+  pods: ReadonlyMap<string, readonly PodView[]>;
+  daemonSets: readonly DaemonSetView[];
+}
+
+/** What a group was like when the command began. */
+export interface GroupSurvey extends GroupScene {
+  hooks: readonly Hook[];
+  ourHooks: readonly Hook[];
+  isTagged: boolean;
+}
+
+export type Operation =
+  | { kind: "record"; groupName: string; state: RolloutState | undefined }
+  | { kind: "resize"; groupName: string; sizes: Sizes }
+  | { kind: "suspend" | "resume"; groupName: string; process: string }
+  | { kind: "unprotect"; groupName: string; instanceIds: readonly string[] }
+  | { kind: "terminate"; instanceId: string; capacity: "replace" | "shrink" }
+  | { kind: "patch-nodes"; patches: readonly { node: NodeView; patch: NodePatch }[] }
+  | { kind: "unfence"; nodes: readonly NodeView[] }
+  | { kind: "start-refresh"; groupName: string; request: RefreshRequest }
+  | { kind: "cancel-refresh" | "roll-back-refresh"; groupName: string };
+
+export interface Wait {
+  text: string;
+  /** The rollout halts if the same text stands for this long. */
+  limitMs?: number;
+}
+
+export type Step =
+  | { kind: "act"; stage: string; operations: readonly Operation[] }
+  | { kind: "wait"; stage: string; wait: Wait }
+  | { kind: "confirm"; stage: string; question: string; operations: readonly Operation[] }
+  | { kind: "halt"; reason: string }
+  | { kind: "done" };
+
+/** One of the rollouts, as the engine drives it. Every method is pure. */
+export interface Rollout {
+  step(scene: Scene): Step;
+  /** Instances yet to leave. */
+  remaining(scene: Scene): number;
+  /** What makes a halted rollout safe to walk away from. */
+  onHalt(scene: Scene): Operation[];
+  /** The nodes whose pods the next step needs. */
+  nodesToInspect(scene: Pick<Scene, "groups">): readonly NodeView[];
+}
+
+export interface Patience {
+  joinTimeoutMs: number;
+  roomTimeoutMs: number;
+}
+
+export function act(stage: string, ...operations: Operation[]): Step {
+  return { kind: "act", stage, operations };
+}
+
+export function wait(stage: string, text: string, limitMs?: number): Step {
+  return { kind: "wait", stage, wait: { text, ...(limitMs !== undefined && { limitMs }) } };
+}
+
+/** Groups that go side by side: any halt stops all, and any action comes before any wait. */
+export function together(steps: readonly Step[]): Step {
+  const acts = steps.filter((step) => step.kind === "act");
+  const waits = steps.filter((step) => step.kind === "wait");
+  const first = (kind: Step["kind"]): Step | undefined => steps.find((step) => step.kind === kind);
+  const merged = acts[0] && act(acts[0].stage, ...acts.flatMap(({ operations }) => operations));
+  return (
+    first("halt") ?? merged ?? waits.find((step) => step.wait.limitMs !== undefined) ?? waits[0] ?? { kind: "done" }
+  );
+}
+
+export function nodesOf(members: readonly Member[]): NodeView[] {
+  return members.flatMap(({ node }) => node ?? []);
+}

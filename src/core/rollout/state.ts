@@ -1,0 +1,60 @@
+/** All that a rollout remembers: one tag on each of its groups, and one annotation on each of its nodes. */
+import { z } from "zod";
+import type { NodeView } from "../cluster.ts";
+import type { Group } from "../fleet.ts";
+import { storedFormat } from "../stored.ts";
+
+export const ROLLOUT_TAG = "lastcall/rollout";
+export const REQUEST_ANNOTATION = "lastcall/request";
+
+/** A size that we changed. It is put back only while it still has the value that we set. */
+const change = z.object({ was: z.number(), set: z.number() });
+
+/** A tag's value holds 256 characters, so times are whole seconds. */
+const stateSchema = z.object({
+  v: z.literal(1),
+  kind: z.enum(["refresh", "rotate", "cutover"]),
+  /** A digest of what was asked for, by which the same command knows its own rollout. */
+  id: z.string(),
+  at: z.number(),
+  stage: z.enum(["canary", "select", "replace", "grow", "receive", "drain", "soak", "retire", "end", "abort"]),
+  max: change.optional(),
+  desired: change.optional(),
+  /** Instances that we added and have yet to take back. */
+  extra: z.number().optional(),
+  /** A change of size that may or may not have reached AWS, and what `extra` is if it did. */
+  doing: z.object({ extra: z.number(), to: z.number().optional(), end: z.string().optional() }).optional(),
+  suspended: z.string().optional(),
+  soakAt: z.number().optional(),
+});
+
+const requestSchema = z.object({
+  v: z.literal(1),
+  rollout: z.string(),
+  wants: z.enum(["outdated", "drain", "keep"]),
+});
+
+export type RolloutState = z.output<typeof stateSchema>;
+export type Want = z.output<typeof requestSchema>["wants"];
+export const stateFormat = storedFormat(stateSchema);
+export const requestFormat = storedFormat(requestSchema);
+
+export function rolloutOf(group: Group | undefined): RolloutState | undefined {
+  return stateFormat.read(group?.tags[ROLLOUT_TAG]);
+}
+
+export function isWindingDown({ stage }: RolloutState): boolean {
+  return stage === "end" || stage === "abort";
+}
+
+export function wantOf(node: NodeView | undefined, state: RolloutState | undefined): Want | undefined {
+  const request = requestFormat.read(node?.annotations[REQUEST_ANNOTATION]);
+  return state !== undefined && request?.rollout === state.id ? request.wants : undefined;
+}
+
+/** A Node can annotate itself, but cannot tag its group. */
+export function isDrainRequested(node: NodeView | undefined, group: Group | undefined): boolean {
+  if (node?.annotations[REQUEST_ANNOTATION] === undefined) return false;
+  const state = rolloutOf(group);
+  return state !== undefined && !isWindingDown(state) && wantOf(node, state) === "drain";
+}
