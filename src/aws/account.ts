@@ -5,11 +5,13 @@ import { SECOND_MS } from "../core/time.ts";
 export interface AwsOptions {
   region?: string | undefined;
   profile?: string | undefined;
+  endpointUrl?: URL | undefined;
 }
 
 export interface ClientConfig {
   region?: string;
   profile?: string;
+  endpoint?: string;
   requestHandler: object;
 }
 
@@ -48,10 +50,11 @@ export class Account {
   }
 
   clientConfig(requestTimeoutMs: number = CALL_TIMEOUT_MS): ClientConfig {
-    const { region, profile } = this.#options;
+    const { region, profile, endpointUrl } = this.#options;
     return {
       ...(region !== undefined && { region }),
       ...(profile !== undefined && { profile }),
+      ...(endpointUrl !== undefined && { endpoint: endpointUrl.href }),
       requestHandler: {
         httpAgent: this.#agent,
         httpsAgent: this.#agent,

@@ -13,7 +13,7 @@ import type {
   TemplateRef,
   TemplateVersions,
 } from "../core/fleet.ts";
-import type { TagFilter } from "../core/ownership.ts";
+import { clusterTag, hasTag, type TagFilter } from "../core/ownership.ts";
 import type { Fleet } from "../core/ports.ts";
 import { chunksOf } from "../runtime/batcher.ts";
 import type { AutoScalingApi } from "./auto-scaling.ts";
@@ -62,9 +62,13 @@ export class AwsFleet implements Fleet {
     this.#ec2 = ec2;
   }
 
-  async groupsTagged({ key, value }: TagFilter): Promise<GroupListing[]> {
-    const filter = value === undefined ? { Name: "tag-key", Values: [key] } : { Name: `tag:${key}`, Values: [value] };
-    return (await describeGroups(this.#api, { Filters: [filter] })).map(listingOf);
+  async groupsTagged(tag: TagFilter): Promise<GroupListing[]> {
+    const lists = (tag.clusterName === undefined ? [tag] : [tag, clusterTag(tag.clusterName)]).map(({ key, value }) => {
+      const filter = value === undefined ? { Name: "tag-key", Values: [key] } : { Name: `tag:${key}`, Values: [value] };
+      return describeGroups(this.#api, { Filters: [filter] });
+    });
+    const byName = new Map((await Promise.all(lists)).flat().map((group) => [group.AutoScalingGroupName, group]));
+    return [...byName.values()].map(listingOf).filter(({ group }) => hasTag(group.tags, tag));
   }
 
   async groupsNamed(names: readonly string[]): Promise<Group[]> {

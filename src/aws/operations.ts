@@ -75,7 +75,7 @@ export class AwsOperations implements Operations {
 
   async putHook(
     AutoScalingGroupName: string,
-    { name, transition, timeoutMs, defaultResult }: Omit<Hook, "capMs">,
+    { name, transition, timeoutMs, defaultResult, targetArn, roleArn }: Omit<Hook, "capMs">,
   ): Promise<void> {
     await this.#api.call("autoscaling:PutLifecycleHook", (client) =>
       client.putLifecycleHook({
@@ -85,6 +85,8 @@ export class AwsOperations implements Operations {
           transition === "launch" ? "autoscaling:EC2_INSTANCE_LAUNCHING" : "autoscaling:EC2_INSTANCE_TERMINATING",
         HeartbeatTimeout: timeoutMs / SECOND_MS,
         DefaultResult: defaultResult,
+        NotificationTargetARN: targetArn,
+        RoleARN: roleArn,
       }),
     );
   }

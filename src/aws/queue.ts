@@ -17,7 +17,7 @@ const HAND_BACK_AFTER_SECONDS = 5;
 
 export interface QueueFacts {
   arn: string;
-  hasDeadLetterQueue: boolean;
+  deadLetterArn: string | undefined;
   waitingMessages: number;
 }
 
@@ -48,7 +48,7 @@ export class SqsQueue implements Queue {
     );
     return {
       arn: attributes.QueueArn ?? "",
-      hasDeadLetterQueue: attributes.RedrivePolicy !== undefined,
+      deadLetterArn: JSON.parse(attributes.RedrivePolicy || "{}").deadLetterTargetArn,
       waitingMessages: Number(attributes.ApproximateNumberOfMessages ?? 0),
     };
   }

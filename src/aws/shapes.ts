@@ -69,6 +69,7 @@ export function slimHook(hook: Sdk.LifecycleHook): Hook {
     timeoutMs,
     capMs: hook.GlobalTimeout ? hook.GlobalTimeout * SECOND_MS : Math.min(48 * HOUR_MS, 100 * timeoutMs),
     defaultResult: hook.DefaultResult === "CONTINUE" ? "CONTINUE" : "ABANDON",
+    roleArn: hook.RoleARN || undefined,
     targetArn: hook.NotificationTargetARN || undefined,
   };
 }

@@ -8,5 +8,5 @@ export function connectToAws(flags: AwsOptions & { queueUrl?: QueueRef | undefin
   if (flags.region && queueRegion && flags.region !== queueRegion) {
     throw new UsageError(`--region is ${flags.region}, but the queue is in ${queueRegion}; they must be the same`);
   }
-  return new Account({ region: flags.region ?? queueRegion, profile: flags.profile }, observe);
+  return new Account({ ...flags, region: flags.region ?? queueRegion }, observe);
 }

@@ -4,12 +4,15 @@ import { AutoScalingApi } from "../aws/auto-scaling.ts";
 import { AwsBalancers } from "../aws/balancers.ts";
 import { Ec2 } from "../aws/ec2.ts";
 import { AwsFleet } from "../aws/fleet.ts";
+import { callerArn } from "../aws/identity.ts";
 import { SqsQueue } from "../aws/queue.ts";
 import { Controller } from "../controller/controller.ts";
+import { Rehearsal } from "../controller/rehearsal.ts";
 import { Denials } from "../controller/telemetry/denials.ts";
 import { logReport } from "../controller/telemetry/log-report.ts";
 import { Metrics } from "../controller/telemetry/metrics.ts";
 import { serveProbes } from "../controller/telemetry/server.ts";
+import { Webhook } from "../controller/telemetry/webhook.ts";
 import { type CallObserver, type FailureKind, failureOf } from "../core/errors.ts";
 import type { Identity } from "../core/policy.ts";
 import type { Ports } from "../core/ports.ts";
@@ -24,8 +27,10 @@ import { systemClock as clock, sleep } from "../runtime/clock.ts";
 import { createLogger } from "../runtime/log.ts";
 import { Pulse } from "../runtime/pulse.ts";
 import { stopSignal } from "../runtime/signals.ts";
+import { explain } from "./cli/advice.ts";
 import { ownershipOf } from "./cli/common-flags.ts";
 import { EXIT, type ExitCode } from "./cli/exit-codes.ts";
+import type { Translation } from "./cli/nth.ts";
 import { policyOf, type RunFlags } from "./cli/run-flags.ts";
 import { VERSION } from "./cli/version.ts";
 import { connectToAws } from "./connect.ts";
@@ -62,7 +67,7 @@ function check<Value>(
   return within(CHECK_TIMEOUT_MS, lenient, signal);
 }
 
-export async function run(flags: RunFlags): Promise<ExitCode> {
+export async function run(flags: RunFlags, notes: Translation["notes"]): Promise<ExitCode> {
   const signal = stopSignal();
   const metrics = new Metrics();
   const denials = new Denials();
@@ -93,8 +98,12 @@ export async function run(flags: RunFlags): Promise<ExitCode> {
     const told = { ...raw, text: plainText(raw.text) };
     logReport(log, told);
     metrics.record(told);
+    if (flags.dryRun) return;
     events.record(told);
+    webhook?.record(told);
   };
+  const { webhookUrl: url, webhookFormat: format } = flags;
+  const webhook: Webhook | undefined = url && new Webhook({ url, format, clusterName }, { clock, signal, report });
 
   const pulse = new Pulse(clock);
   const server = await serveProbes(flags.listen, {
@@ -109,13 +118,20 @@ export async function run(flags: RunFlags): Promise<ExitCode> {
     event: "Started",
     text: `lastcall ${VERSION} serves ${flags.clusterName} at ${target.server}, from ${queue.url}`,
   });
+  for (const { isWarning, text } of notes) report({ event: isWarning ? "NthSettingIgnored" : "NthSetting", text });
+  callerArn(account).then(
+    (arn) => report({ event: "Identity", text: `calling AWS as ${arn}` }),
+    (error: unknown) =>
+      report({ event: "Identity", text: `could not learn which AWS identity this is: ${explain(error)}` }),
+  );
   const settings = { policy: policyOf(flags), ownership, identity: identityOf(flags, target) };
-  const controller: Controller = new Controller({ ...ports, ...settings, clock, report, pulse, signal });
+  const context = { ...ports, ...settings, clock, report, pulse, signal };
+  const controller: Controller | Rehearsal = flags.dryRun ? new Rehearsal(context) : new Controller(context);
 
   if (!signal.aborted) await once(signal, "abort");
   report({ event: "Stopping", text: "stopping; the next replica carries on from AWS and the Nodes" });
   server.close();
-  await within(STOP_TIMEOUT_MS, Promise.all([controller.stopped, events.flushed()]));
+  await within(STOP_TIMEOUT_MS, Promise.all([controller.stopped, events.flushed(), webhook?.flushed()]));
   log.flush();
   return EXIT.ok;
 }

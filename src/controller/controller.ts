@@ -19,13 +19,14 @@ import { refreshOnDrift } from "./rollout/auto-refresh.ts";
 import { OutdatedMarks } from "./rollout/outdated-marks.ts";
 import { followRequests } from "./rollout/requests.ts";
 import { Turnovers } from "./rollout/turnovers.ts";
-import { keepSweeping } from "./sweep.ts";
+import { keepSweeping, unclaimedHooks } from "./sweep.ts";
 import type { World } from "./world.ts";
 
 export interface Snapshot {
   role: Role | undefined;
   knowsNodes: boolean;
   openHooks: number;
+  unclaimedHooks: number;
   launches: number;
   departures: { phase: Phase; blockers: readonly Blocker[]; deadlineAtMs: number | undefined }[];
 }
@@ -73,6 +74,7 @@ export class Controller {
       role: this.#role,
       knowsNodes: this.#nodes.known,
       openHooks: this.#duty?.hooks.all().filter(({ state }) => state === "open").length ?? 0,
+      unclaimedHooks: this.#duty ? unclaimedHooks(this.#duty.inventory).length : 0,
       launches: this.#term?.launches.count ?? 0,
       departures: (this.#term?.departures.all() ?? []).map(({ plan, reasons }) => ({
         phase: plan.phase,

@@ -1,6 +1,6 @@
 import { isLate } from "../core/drain/interruptions.ts";
 import type { HookNotice, InstanceNotice, Notice } from "../core/notices.ts";
-import { hasTag } from "../core/ownership.ts";
+import { hasOwnTag } from "../core/ownership.ts";
 import type { Delivery } from "../core/ports.ts";
 import { formatTime, MINUTE_MS } from "../core/time.ts";
 import { backoffMs, sleep } from "../runtime/clock.ts";
@@ -38,7 +38,8 @@ export function takeMessages(departures: Departures, world: World): void {
     if (inventory.instance(instanceId) === undefined) await inventory.rereadInstance(instanceId);
     if (inventory.isOurs(inventory.instance(instanceId)?.groupName)) return true;
     return (
-      world.ownership.tagIsExplicit && hasTag((await world.fleet.machine(instanceId))?.tags ?? {}, world.ownership.tag)
+      world.ownership.tagIsExplicit &&
+      hasOwnTag((await world.fleet.machine(instanceId))?.tags ?? {}, world.ownership.tag)
     );
   }
 

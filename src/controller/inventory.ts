@@ -1,5 +1,5 @@
 import { type Group, type Hook, type Instance, isRefreshActive, type Refresh } from "../core/fleet.ts";
-import { hasTag, isOurHook } from "../core/ownership.ts";
+import { hasOwnTag, hasTag, isOurHook } from "../core/ownership.ts";
 import { MINUTE_MS } from "../core/time.ts";
 import { Batcher, throwFirstFailure } from "../runtime/batcher.ts";
 import { Listeners } from "../runtime/listeners.ts";
@@ -8,6 +8,7 @@ import type { Context } from "./context.ts";
 /** A group that carries the cluster's tag. */
 export interface KnownGroup {
   group: Group;
+  hooks: readonly Hook[];
   ourHooks: readonly Hook[];
   refresh: Refresh | undefined;
   detailsReadAtMs: number;
@@ -47,7 +48,8 @@ export class Inventory {
 
   isOurs(groupName: string | undefined): boolean {
     const known = this.group(groupName);
-    return known !== undefined && (known.ourHooks.length > 0 || this.#context.ownership.tagIsExplicit);
+    const { tag, tagIsExplicit } = this.#context.ownership;
+    return known !== undefined && (known.ourHooks.length > 0 || (tagIsExplicit && hasOwnTag(known.group.tags, tag)));
   }
 
   instance(id: string | undefined): Instance | undefined {
@@ -118,7 +120,7 @@ export class Inventory {
       // Hooks must be answered even where refreshes cannot be read. The failed call is counted and fails readiness.
       fleet.latestRefresh(groupName).catch(() => this.#groups.get(groupName)?.refresh),
     ]);
-    return { ourHooks: hooks.filter((hook) => isOurHook(hook, ownership)), refresh, detailsReadAtMs };
+    return { hooks, ourHooks: hooks.filter((hook) => isOurHook(hook, ownership)), refresh, detailsReadAtMs };
   }
 
   async #readGroups(names: readonly string[]): Promise<void> {

@@ -12,6 +12,7 @@ export interface Hook {
   capMs: number;
   defaultResult: HookResult;
   targetArn: string | undefined;
+  roleArn: string | undefined;
 }
 
 /** One open lifecycle action. It is addressed by instance id, which works with or without a message. */

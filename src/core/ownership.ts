@@ -1,4 +1,4 @@
-import type { Hook, Tags } from "./fleet.ts";
+import type { Group, Hook, Tags } from "./fleet.ts";
 
 export const DRAIN_HOOK_NAME = "lastcall-drain";
 export const READY_HOOK_NAME = "lastcall-ready";
@@ -7,6 +7,8 @@ export const READY_HOOK_NAME = "lastcall-ready";
 export interface TagFilter {
   key: string;
   value?: string | undefined;
+  /** Set when the tag is the user's own choice, which other clusters in the account may share. */
+  clusterName?: string | undefined;
 }
 
 export interface Ownership {
@@ -17,12 +19,34 @@ export interface Ownership {
   queueArn: string | undefined;
 }
 
+const CLUSTER_TAG_PREFIX = "kubernetes.io/cluster/";
+
 export function clusterTag(clusterName: string): TagFilter {
-  return { key: `kubernetes.io/cluster/${clusterName}` };
+  return { key: CLUSTER_TAG_PREFIX + clusterName };
 }
 
-export function hasTag(tags: Tags, { key, value }: TagFilter): boolean {
+/** The cluster that the tags name, if they name one and it is not this one. */
+export function otherClusterOf(tags: Tags, clusterName: string): string | undefined {
+  if (Object.hasOwn(tags, clusterTag(clusterName).key)) return undefined;
+  return Object.keys(tags)
+    .find((key) => key.startsWith(CLUSTER_TAG_PREFIX))
+    ?.slice(CLUSTER_TAG_PREFIX.length);
+}
+
+/** This very tag, on something that is not another cluster's. */
+export function hasOwnTag(tags: Tags, { key, value, clusterName }: TagFilter): boolean {
+  if (clusterName !== undefined && otherClusterOf(tags, clusterName) !== undefined) return false;
   return Object.hasOwn(tags, key) && (value === undefined || tags[key] === value);
+}
+
+/** The chosen tag or the cluster's. A chosen tag is often on the instances alone, by their launch template. */
+export function hasTag(tags: Tags, tag: TagFilter): boolean {
+  return hasOwnTag(tags, tag) || (tag.clusterName !== undefined && hasOwnTag(tags, clusterTag(tag.clusterName)));
+}
+
+/** EKS drains a managed node group itself, through hooks of its own. */
+export function hasOwnDrainer({ tags }: Group): boolean {
+  return Object.hasOwn(tags, "eks:nodegroup-name");
 }
 
 export function isOurHook(hook: Hook, { hookNames, queueArn }: Ownership): boolean {

@@ -1,7 +1,9 @@
 import type { ExitCode } from "./exit-codes.ts";
 import type { Flags, ValuesOf } from "./flags.ts";
+import type { Translation } from "./nth.ts";
 import { CUTOVER_FLAGS, REFRESH_FLAGS, ROTATE_FLAGS, STATUS_FLAGS, WHY_FLAGS } from "./operator-flags.ts";
 import { RUN_FLAGS } from "./run-flags.ts";
+import { DOCTOR_FLAGS, ENROLL_FLAGS } from "./setup-flags.ts";
 
 export interface CommandSpec<Table extends Flags = Flags> {
   name: string;
@@ -11,7 +13,7 @@ export interface CommandSpec<Table extends Flags = Flags> {
   examples: readonly string[];
   flags: Table;
   /** Imports the command only now, so that `--help` loads no SDK. */
-  start(flags: ValuesOf<Table>, operands: string[]): Promise<ExitCode>;
+  start(flags: ValuesOf<Table>, operands: string[], notes: Translation["notes"]): Promise<ExitCode>;
 }
 
 function command<Table extends Flags>(spec: CommandSpec<Table>): CommandSpec {
@@ -24,7 +26,7 @@ export const COMMANDS: readonly CommandSpec[] = [
     summary: "Run the controller",
     examples: ["lastcall run --cluster-name prod --queue-url lastcall-prod"],
     flags: RUN_FLAGS,
-    start: async (flags) => (await import("../run.ts")).run(flags),
+    start: async (flags, _, notes) => (await import("../run.ts")).run(flags, notes),
   }),
   command({
     name: "status",
@@ -62,5 +64,20 @@ export const COMMANDS: readonly CommandSpec[] = [
     examples: ["lastcall cutover --from blue --to green --soak 30m"],
     flags: CUTOVER_FLAGS,
     start: async (flags) => (await import("../cutover.ts")).cutover(flags),
+  }),
+  command({
+    name: "enroll",
+    operands: "<group...>",
+    summary: "Put the tag and the hooks on groups",
+    examples: ["lastcall enroll workers --launch-hook", "lastcall enroll workers --remove"],
+    flags: ENROLL_FLAGS,
+    start: async (flags, groups) => (await import("../enroll.ts")).enroll(flags, groups),
+  }),
+  command({
+    name: "doctor",
+    summary: "Check the wiring and the permissions",
+    examples: ["lastcall doctor"],
+    flags: DOCTOR_FLAGS,
+    start: async (flags) => (await import("../doctor.ts")).doctor(flags),
   }),
 ];

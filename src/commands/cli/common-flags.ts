@@ -5,6 +5,7 @@ import * as values from "./values.ts";
 
 export const AWS_FLAGS = {
   region: optional("REGION", values.region, "AWS region (default: the queue's, else as for the aws CLI)"),
+  endpointUrl: optional("URL", values.webAddress, "send every AWS call here"),
   profile: optional("NAME", values.nonEmpty, "AWS profile"),
 };
 
@@ -25,7 +26,11 @@ export const OUR_HOOK_NAMES = [DRAIN_HOOK_NAME, READY_HOOK_NAME];
 
 export const OWNERSHIP_FLAGS = {
   clusterName: required("NAME", values.clusterName, "our groups carry the tag kubernetes.io/cluster/NAME"),
-  groupTag: optional("KEY[=VALUE]", values.tagFilter, "our groups carry this tag instead"),
+  groupTag: optional(
+    "KEY[=VALUE]",
+    values.tagFilter,
+    "a tag that also marks our groups, and by itself claims Spot and Health notices",
+  ),
   hookName: repeatable(
     defaulted("NAMES", values.names, OUR_HOOK_NAMES.join(), "hooks that are ours, besides those that target our queue"),
   ),
@@ -54,7 +59,7 @@ export type ChangeFlags = ValuesOf<typeof CHANGE_FLAGS>;
 export function ownershipOf(flags: ValuesOf<typeof OWNERSHIP_FLAGS>, queueArn: string | undefined): Ownership {
   const { clusterName, groupTag, hookName } = flags;
   return {
-    tag: groupTag ?? clusterTag(clusterName),
+    tag: groupTag ? { ...groupTag, clusterName } : clusterTag(clusterName),
     tagIsExplicit: groupTag !== undefined,
     hookNames: hookName,
     queueArn,

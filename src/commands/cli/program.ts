@@ -5,6 +5,7 @@ import { explain } from "./advice.ts";
 import { COMMANDS, type CommandSpec } from "./catalogue.ts";
 import { EXIT, type ExitCode } from "./exit-codes.ts";
 import { type Environment, type Flag, flagName, readFlags } from "./flags.ts";
+import { type Translation, translateNth } from "./nth.ts";
 import { VERSION } from "./version.ts";
 
 function optionOf(key: string, { takes, short, help, fallback, required, repeats }: Flag<unknown>): Option {
@@ -18,7 +19,7 @@ function optionOf(key: string, { takes, short, help, fallback, required, repeats
 function register(
   program: Command,
   spec: CommandSpec,
-  environment: Environment,
+  { environment, notes }: Translation,
   onExit: (code: ExitCode) => void,
 ): void {
   const command = program.command(spec.name).description(spec.summary);
@@ -28,7 +29,7 @@ function register(
   command.addHelpText("after", `\nEvery flag also reads LASTCALL_<FLAG_NAME>.\n\nExamples:\n${examples}`);
   command.action(async () => {
     const typed = Object.fromEntries(Object.entries(command.opts()).map(([key, value]) => [key, String(value)]));
-    onExit(await spec.start(readFlags(spec.flags, typed, environment), command.args));
+    onExit(await spec.start(readFlags(spec.flags, typed, environment), command.args, notes));
   });
 }
 
@@ -37,6 +38,7 @@ function complain(line: string): void {
 }
 
 export async function runProgram(args: readonly string[], environment: Environment): Promise<ExitCode> {
+  const input = args[0] === "run" ? translateNth(args, environment) : { args: [...args], environment, notes: [] };
   let exitCode: ExitCode = EXIT.ok;
   const program = new Command("lastcall")
     .description("Empties a Kubernetes node before AWS takes its instance away.")
@@ -52,12 +54,12 @@ export async function runProgram(args: readonly string[], environment: Environme
         ),
     });
   for (const spec of COMMANDS) {
-    register(program, spec, environment, (code) => {
+    register(program, spec, input, (code) => {
       exitCode = code;
     });
   }
   try {
-    await program.parseAsync(args, { from: "user" });
+    await program.parseAsync(input.args, { from: "user" });
     return exitCode;
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.ok : EXIT.usage;

@@ -33,6 +33,12 @@ export const RUN_FLAGS = {
     DEFAULTS.onBadImage,
     "what to do with a refresh whose replacements fail to join",
   ),
+  dryRun: toggle("say what would be done, and touch no node, hook or message"),
+  webhookUrl: {
+    ...optional("URL", values.webAddress, "where to post each drain's start, blockers, forced deletions and end"),
+    secret: true as const,
+  },
+  webhookFormat: choice(["auto", "json", "slack"], "auto", "auto is slack for hooks.slack.com, else json"),
   listen: defaulted("ADDRESS", values.listenAddress, ":9092", "where to serve /metrics, /healthz and /readyz"),
   logLevel: choice(["debug", "info", "warn", "error"], "info", "the least level to log"),
   logFormat: choice(["auto", "json", "text"], "auto", "auto is text on a terminal, else JSON"),

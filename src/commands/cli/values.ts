@@ -123,3 +123,14 @@ function requirement(text: string): Requirement {
 export function labelSelector(text: string): Selector {
   return text.split(/,(?![^(]*\))/).map(requirement);
 }
+
+export function webAddress(text: string): URL {
+  const url = URL.parse(text);
+  return url && ["http:", "https:"].includes(url.protocol)
+    ? url
+    : expected("an address that starts with https:// or http://");
+}
+
+export function roleArn(text: string): string {
+  return /^arn:[\w-]+:iam::\d+:role\/\S+$/.test(text) ? text : expected("a role's ARN: arn:aws:iam::ACCOUNT:role/NAME");
+}

@@ -20,6 +20,7 @@ export class Metrics {
   readonly #errors = this.#counter("api_errors_total", "Calls that failed", ["service", "action", "kind"]);
   readonly #leader = this.#gauge("leader", "1 on the replica that holds the Lease");
   readonly #hooks = this.#gauge("open_hooks", "Lifecycle actions that this replica keeps alive");
+  readonly #unclaimed = this.#gauge("unclaimed_hooks", "Terminate hooks on tagged groups that have none of ours");
   readonly #joining = this.#gauge("joining_instances", "Instances held by a launch hook");
   readonly #nodes = this.#gauge("nodes", "Leaving nodes, by phase", ["phase"]);
   readonly #blocked = this.#gauge("blocked_nodes", "Leaving nodes that wait, by blocker", ["blocker"]);
@@ -54,9 +55,10 @@ export class Metrics {
     if (failure !== undefined) this.#errors.inc({ service, action, kind: failure.kind });
   }
 
-  render({ role, openHooks, launches, departures }: Snapshot, nowMs: number): Promise<string> {
+  render({ role, openHooks, unclaimedHooks, launches, departures }: Snapshot, nowMs: number): Promise<string> {
     this.#leader.set(Number(role === "leader"));
     this.#hooks.set(openHooks);
+    this.#unclaimed.set(unclaimedHooks);
     this.#joining.set(launches);
     for (const phase of PHASES) this.#nodes.set({ phase }, departures.filter((each) => each.phase === phase).length);
     for (const blocker of BLOCKER_KINDS) {

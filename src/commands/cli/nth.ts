@@ -1,0 +1,172 @@
+/** All that lastcall knows of aws-node-termination-handler's queue-mode settings. docs/migrating-from-nth.md lists them. */
+import { type Environment, flagName, variableName } from "./flags.ts";
+import type { RunFlags } from "./run-flags.ts";
+
+type Outcome = { set?: Partial<Record<keyof RunFlags, string>>; advice?: string };
+
+interface Setting {
+  isSwitch?: true;
+  /** Where it is not the flag's name in upper snake case. */
+  variable?: string;
+  translate(value: string): Outcome;
+}
+
+const MANAGED_TAG = "aws-node-termination-handler/managed";
+
+const isTrue = (value: string): boolean => /^(true|t|1)$/i.test(value);
+const becomes = (key: keyof RunFlags): Setting => ({ translate: (value) => ({ set: { [key]: value } }) });
+const noMeaning = (advice: string): Setting => ({ translate: () => ({ advice }) });
+/** Silent when it asks for what lastcall does anyway. */
+const fixedAt = (ours: boolean, advice: string): Setting => ({
+  isSwitch: true,
+  translate: (value) => (isTrue(value) === ours ? {} : { advice }),
+});
+/** NTH's chart sets these to -1 when they are off. */
+const unlessOff = (translate: Setting["translate"]): Setting => ({
+  translate: (value) => (Number(value) < 0 ? {} : translate(value)),
+});
+
+const checkTag = fixedAt(true, "lastcall always checks that a group is this cluster's; run lastcall doctor");
+const podGrace = unlessOff(() => ({ advice: "each pod gets its own terminationGracePeriodSeconds" }));
+const webhookShape = noMeaning("use --webhook-format json or slack");
+const clientRate = noMeaning("lastcall sets no rate limit on Kubernetes calls; use --max-draining");
+const metadataMode: Setting = {
+  isSwitch: true,
+  translate: () => ({
+    advice: "it is for metadata mode; lastcall acts on what EventBridge sends to the queue, and see --on-rebalance",
+  }),
+};
+
+export const NTH_SETTINGS: Readonly<Record<string, Setting>> = {
+  "enable-sqs-termination-draining": fixedAt(true, "lastcall always reads the queue"),
+  "queue-url": becomes("queueUrl"),
+  // The SDK reads the variable itself, and the queue's region has to win over it.
+  "aws-region": { ...becomes("region"), variable: "" },
+  "aws-endpoint": becomes("endpointUrl"),
+  workers: becomes("maxDraining"),
+  "managed-asg-tag": becomes("groupTag"),
+  "managed-tag": becomes("groupTag"),
+  "check-tag-before-draining": checkTag,
+  "check-asg-tag-before-draining": checkTag,
+  "use-provider-id": fixedAt(true, "lastcall always finds a Node by its provider id"),
+  "node-termination-grace-period": noMeaning(
+    "it limited one attempt, and lastcall tries until the hook's cap; use --drain-deadline for a hard limit",
+  ),
+  "pod-termination-grace-period": podGrace,
+  "grace-period": podGrace,
+  "ignore-daemon-sets": fixedAt(true, "DaemonSet pods always stay; use --release-delay to give them time"),
+  "delete-local-data": fixedAt(
+    true,
+    "pods with emptyDir are evicted, with a warning; hold one with the safe-to-evict: false annotation",
+  ),
+  "dry-run": { ...becomes("dryRun"), isSwitch: true },
+  "cordon-only": fixedAt(false, "lastcall does drain; use --dry-run to change nothing"),
+  "taint-node": fixedAt(true, "lastcall always taints, with lastcall/leaving"),
+  "taint-effect": {
+    translate: (value) =>
+      value === "NoSchedule" ? {} : { advice: "the effect is always NoSchedule, so that budgets hold" },
+  },
+  "exclude-from-load-balancers": fixedAt(true, "a node always leaves its load balancers when its drain begins"),
+  "enable-out-of-service-taint": fixedAt(false, "lastcall waits for volumes to detach instead; see --detach-timeout"),
+  "complete-lifecycle-action-delay-seconds": unlessOff((value) => ({ set: { releaseDelay: `${value}s` } })),
+  "delete-sqs-msg-if-node-not-found": fixedAt(
+    true,
+    "such messages are deleted; use --shared-queue to leave other consumers theirs",
+  ),
+  "heartbeat-interval": unlessOff(() => ({ advice: "heartbeats are always on, at a quarter of the hook's timeout" })),
+  "heartbeat-until": unlessOff(() => ({ advice: "use --drain-deadline, which deletes the remaining pods in time" })),
+  "sqs-msg-visibility-timeout-sec": noMeaning(
+    "a message is deleted as soon as it is recorded, so nothing needs setting",
+  ),
+  "kube-api-qps": clientRate,
+  "kube-api-burst": clientRate,
+  "use-apiserver-cache": fixedAt(true, "lastcall reads from the cache, except for its last check of a node"),
+  "emit-kubernetes-events": fixedAt(true, "Events are always written"),
+  "kubernetes-events-extra-annotations": noMeaning("select Events by their source, lastcall"),
+  "webhook-url": { translate: (value) => ({ set: { webhookUrl: value, webhookFormat: "slack" } }) },
+  "webhook-proxy": noMeaning("use HTTPS_PROXY and NO_PROXY"),
+  "webhook-headers": noMeaning("the body is always JSON; put credentials in --webhook-url"),
+  "webhook-template": webhookShape,
+  "webhook-template-file": webhookShape,
+  "json-logging": { isSwitch: true, translate: (value) => ({ set: { logFormat: isTrue(value) ? "json" : "text" } }) },
+  "log-level": {
+    translate: (value) =>
+      /^(debug|info|warn|error)$/i.test(value)
+        ? { set: { logLevel: value } }
+        : { advice: "use --log-level debug, info, warn or error" },
+  },
+  "log-format-version": noMeaning("use --log-format"),
+  "enable-prometheus-server": fixedAt(true, "/metrics is always served; see --listen"),
+  "prometheus-server-port": { translate: (value) => ({ set: { listen: `:${value}` } }) },
+  "enable-probes-server": fixedAt(true, "/healthz and /readyz are always served; see --listen"),
+  "probes-server-port": noMeaning("probes share the metrics port; see --listen"),
+  "probes-server-endpoint": {
+    translate: (value) => (value === "/healthz" ? {} : { advice: "use /healthz and /readyz" }),
+  },
+  "node-name": { translate: () => ({}) },
+  "pod-name": becomes("podName"),
+  "pod-namespace": { ...becomes("namespace"), variable: "NAMESPACE" },
+  "enable-spot-interruption-draining": metadataMode,
+  "enable-scheduled-event-draining": metadataMode,
+  "enable-asg-lifecycle-draining": metadataMode,
+  "enable-rebalance-monitoring": metadataMode,
+  "enable-rebalance-draining": metadataMode,
+};
+
+/** lastcall has flags of the same name and meaning. */
+const SHARED_FLAG = /^--(queue-url|webhook-url|log-level|pod-name|dry-run$)/;
+
+interface Given {
+  name: string;
+  /** As the user wrote it, for messages. */
+  source: string;
+  value: string;
+}
+
+function fromEnvironment(environment: Environment): Given[] {
+  return Object.entries(NTH_SETTINGS).flatMap(([name, { variable = name.replaceAll("-", "_").toUpperCase() }]) => {
+    const value = environment[variable]?.trim();
+    return value ? { name, source: variable, value } : [];
+  });
+}
+
+/** Go's notation: one dash or two, and a switch takes a value only after `=`. */
+function fromArguments(args: readonly string[]): { given: Given[]; rest: string[] } {
+  const given: Given[] = [];
+  const rest: string[] = [];
+  for (let index = 0; index < args.length; index++) {
+    const word = args[index] ?? "";
+    const [, name = "", inline] = /^--?([a-z-]+)(?:=(.*))?$/s.exec(word) ?? [];
+    const setting = Object.hasOwn(NTH_SETTINGS, name) && !SHARED_FLAG.test(word) ? NTH_SETTINGS[name] : undefined;
+    if (setting === undefined) rest.push(word);
+    else
+      given.push({ name, source: `--${name}`, value: inline ?? (setting.isSwitch ? "true" : (args[++index] ?? "")) });
+  }
+  return { given, rest };
+}
+
+export interface Translation {
+  args: string[];
+  environment: Environment;
+  /** For the log. No value is quoted in them, since a webhook's address is a secret. */
+  notes: { isWarning: boolean; text: string }[];
+}
+
+/** lastcall's own flags and variables win over anything translated. */
+export function translateNth(args: readonly string[], environment: Environment): Translation {
+  const { given: flags, rest } = fromArguments(args);
+  const given = [...fromEnvironment(environment), ...flags];
+  const isMigrating = given.some(({ name }) => name === "queue-url" || name === "enable-sqs-termination-draining");
+  const translated: Record<string, string> = isMigrating ? { [variableName("groupTag")]: MANAGED_TAG } : {};
+  const notes: Translation["notes"] = [];
+  for (const { name, source, value } of given) {
+    const { set = {}, advice } = NTH_SETTINGS[name]?.translate(value) ?? {};
+    for (const [key, text] of Object.entries(set)) translated[variableName(key)] = text;
+    const [key] = Object.keys(set);
+    if (key !== undefined)
+      notes.push({ isWarning: false, text: `${source} stands in for ${flagName(key)}, unless that is given too` });
+    if (advice !== undefined) notes.push({ isWarning: true, text: `${source} is ignored: ${advice}` });
+  }
+  const own = Object.entries(environment).filter(([, value]) => value?.trim());
+  return { args: rest, environment: { ...translated, ...Object.fromEntries(own) }, notes };
+}

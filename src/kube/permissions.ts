@@ -1,0 +1,73 @@
+import type { V1Pod } from "@kubernetes/client-node";
+import { LEASE_NAME } from "../core/election.ts";
+import type { Connection } from "./connection.ts";
+import type { Wire } from "./wire.ts";
+
+export interface Permission {
+  group: string;
+  resource: string;
+  verbs: readonly string[];
+  /** `own` is the controller's namespace. With none, the permission is cluster-wide. */
+  namespace?: "own" | "default";
+  onlyForSurge?: true;
+}
+
+/** All that the controller asks of Kubernetes. `doctor` checks for these, and a test holds the chart's roles to them. */
+export const CONTROLLER_PERMISSIONS: readonly Permission[] = [
+  { group: "", resource: "nodes", verbs: ["get", "list", "watch", "patch"] },
+  { group: "", resource: "pods", verbs: ["list", "watch", "delete"] },
+  { group: "", resource: "pods", verbs: ["get"], namespace: "own" },
+  { group: "", resource: "pods", verbs: ["patch"], onlyForSurge: true },
+  { group: "", resource: "pods/eviction", verbs: ["create"] },
+  { group: "", resource: "services", verbs: ["list"] },
+  { group: "", resource: "replicationcontrollers", verbs: ["get"] },
+  { group: "", resource: "persistentvolumeclaims", verbs: ["get"] },
+  { group: "", resource: "persistentvolumes", verbs: ["get"] },
+  { group: "", resource: "events", verbs: ["create"], namespace: "default" },
+  { group: "apps", resource: "daemonsets", verbs: ["list"] },
+  { group: "apps", resource: "replicasets", verbs: ["get"] },
+  { group: "apps", resource: "statefulsets", verbs: ["get"] },
+  { group: "apps", resource: "deployments", verbs: ["get"], onlyForSurge: true },
+  { group: "policy", resource: "poddisruptionbudgets", verbs: ["list", "watch"] },
+  { group: "storage.k8s.io", resource: "volumeattachments", verbs: ["list", "watch"] },
+  { group: "coordination.k8s.io", resource: "leases", verbs: ["get", "create", "update"], namespace: "own" },
+];
+
+export async function serviceAccountOf(
+  connection: Connection,
+  namespace: string,
+  podName: string,
+): Promise<string | undefined> {
+  const path = `/api/v1/namespaces/${namespace}/pods/${encodeURIComponent(podName)}`;
+  const name = (await connection.get<Wire<V1Pod>>({ action: "get pods", path }))?.spec?.serviceAccountName;
+  return name && `system:serviceaccount:${namespace}:${name}`;
+}
+
+/** Those of the controller's permissions that `user` lacks; with no user, those that the caller lacks. */
+export async function missingPermissions(
+  connection: Connection,
+  { user, ownNamespace, surges }: { user: string | undefined; ownNamespace: string; surges: boolean },
+): Promise<string[]> {
+  const kind = user === undefined ? "selfsubjectaccessreviews" : "subjectaccessreviews";
+  const accountNamespace = /^system:serviceaccount:([^:]+):/.exec(user ?? "")?.[1];
+  const groups = [
+    "system:authenticated",
+    ...(accountNamespace ? ["system:serviceaccounts", `system:serviceaccounts:${accountNamespace}`] : []),
+  ];
+  const reviews = CONTROLLER_PERMISSIONS.filter(({ onlyForSurge }) => surges || !onlyForSurge).flatMap((permission) =>
+    permission.verbs.map(async (verb) => {
+      const [resource, subresource] = permission.resource.split("/");
+      const namespace = permission.namespace === "own" ? ownNamespace : permission.namespace;
+      const name = resource === "leases" && verb !== "create" ? LEASE_NAME : undefined;
+      const resourceAttributes = { group: permission.group, resource, subresource, verb, namespace, name };
+      const reply = await connection.call<{ status: { allowed: boolean } }>({
+        action: `create ${kind}`,
+        method: "POST",
+        path: `/apis/authorization.k8s.io/v1/${kind}`,
+        body: { spec: { resourceAttributes, ...(user !== undefined && { user, groups }) } },
+      });
+      return reply.ok && reply.body.status.allowed ? [] : [`${verb} ${permission.resource}`];
+    }),
+  );
+  return (await Promise.all(reviews)).flat();
+}
