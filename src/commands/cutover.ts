@@ -1,21 +1,21 @@
 import { UsageError, UserError } from "../core/errors.ts";
-import { type Finding, warning } from "../core/findings.ts";
 import { type Group, isStaying } from "../core/fleet.ts";
-import { cutoverStage, cuttingOver, isRetired } from "../core/rollout/cutover.ts";
-import { enrolment, headroom, obstacles, suspensions } from "../core/rollout/preflight-groups.ts";
+import { cuttingOver, isRetired } from "../core/rollout/cutover.ts";
+import { cutoverStage } from "../core/rollout/cutover-sides.ts";
+import { cutoverFindings, type Growth, growthOf } from "../core/rollout/preflight-cutover.ts";
 import { type GroupSurvey, nodesOf } from "../core/rollout/scene.ts";
-import { shareOf, sizeToHold } from "../core/rollout/sizing.ts";
 import { digestOf, listOf } from "../core/text.ts";
 import { formatDuration } from "../core/time.ts";
 import type { ExitCode } from "./cli/exit-codes.ts";
 import type { CutoverFlags } from "./cli/operator-flags.ts";
 import { paragraph, table } from "./render/terminal.ts";
-import { conduct, type Proposal } from "./rollout/conduct.ts";
-import { Lookout } from "./rollout/lookout.ts";
+import { runRollout } from "./rollout/conduct.ts";
+import type { Lookout } from "./rollout/lookout.ts";
+import { type Proposal, patienceOf } from "./rollout/plan.ts";
 import { inspectPods, prospectsOf, refuseOtherRollouts } from "./rollout/preflight.ts";
 import { findGroups, surveyGroups } from "./site/groups.ts";
 import { podsOn } from "./site/pods.ts";
-import { openSite, type Site } from "./site/site.ts";
+import type { Site } from "./site/site.ts";
 import { itemsOf } from "./site/watch.ts";
 
 function namesOf(groups: readonly GroupSurvey[]): string[] {
@@ -27,51 +27,9 @@ async function planGrowth(
   greens: readonly GroupSurvey[],
   flags: CutoverFlags,
   site: Site,
-): Promise<{ text: string; findings: Finding[] }> {
-  const blueNodes = blues.flatMap(({ members }) => nodesOf(members));
-  const pods = await podsOn([...blueNodes, ...greens.flatMap(({ members }) => nodesOf(members))], site.cluster);
-  const sized = greens.map((green) => {
-    const estimate = sizeToHold(green, shareOf(green, greens, blueNodes), pods);
-    const size = flags.size === undefined ? estimate.size : Math.max(flags.size, green.group.desired);
-    const isCertain = estimate.isMeasured || flags.size !== undefined;
-    const isTooSmall = estimate.isMeasured && size < estimate.size;
-    const findings = [
-      ...(flags.raiseMax
-        ? []
-        : headroom(green, isCertain ? size : Math.max(estimate.zones, 1), "give a smaller --size")),
-      ...(isTooSmall
-        ? [
-            warning(
-              "too-small",
-              `${green.group.name} needs ${estimate.size} nodes for the pods, not ${size}`,
-              "raise --size, or leave it out",
-            ),
-          ]
-        : []),
-    ];
-    return { text: `${green.group.name} from ${green.group.desired} to ${isCertain ? "" : "about "}${size}`, findings };
-  });
-  const uncovered = [...new Set(blueNodes.flatMap(({ zone }) => zone ?? []))].filter(
-    (zone) => !greens.some(({ group }) => group.zones.includes(zone)),
-  );
-  const zones = uncovered.map((zone) =>
-    warning("zone", `${listOf(namesOf(greens))} has no subnet in ${zone}`, "add one, if any pod is tied to that zone"),
-  );
-  return {
-    text: sized.map(({ text }) => text).join(", "),
-    findings: [...sized.flatMap(({ findings }) => findings), ...zones],
-  };
-}
-
-function groupFindings(blues: readonly GroupSurvey[], greens: readonly GroupSurvey[]): Finding[] {
-  return [
-    ...blues.flatMap((blue) => [
-      ...enrolment(blue),
-      ...suspensions(blue, ["Terminate"]),
-      ...obstacles(blue, blue.members),
-    ]),
-    ...greens.flatMap((green) => [...enrolment(green), ...suspensions(green, ["Launch", "AddToLoadBalancer"])]),
-  ];
+): Promise<Growth> {
+  const nodes = [...blues, ...greens].flatMap(({ members }) => nodesOf(members));
+  return growthOf(blues, greens, await podsOn(nodes, site.cluster), { size: flags.size, raisesMax: flags.raiseMax });
 }
 
 function finalSizes(groups: readonly Group[]): string[] {
@@ -83,9 +41,7 @@ function finalSizes(groups: readonly Group[]): string[] {
   ];
 }
 
-export async function cutover(flags: CutoverFlags): Promise<ExitCode> {
-  const site = await openSite(flags);
-  const lookout = await Lookout.open(site);
+export async function proposeCutover(flags: CutoverFlags, site: Site, lookout: Lookout): Promise<Proposal> {
   const nodes = itemsOf(lookout.nodes);
   const blues = await surveyGroups(await findGroups(flags.from, site), nodes, site);
   const greens = await surveyGroups(await findGroups(flags.to, site), nodes, site);
@@ -95,15 +51,14 @@ export async function cutover(flags: CutoverFlags): Promise<ExitCode> {
     throw new UsageError(`${both} is in both --from and --to; the pods need another group to go to`);
   const id = digestOf(["cutover", from, to]);
   const groups = [...blues, ...greens];
-  refuseOtherRollouts(groups, id);
+  refuseOtherRollouts(groups, id, flags.abort);
   const stage = cutoverStage(blues);
   if (flags.abort && stage === "retire")
     throw new UserError(`${listOf(from)} is already being terminated; run again without --abort to finish`);
 
   const isUnderWay = groups.some(({ state }) => state !== undefined);
-  const isUndo = flags.abort || stage === "abort";
   const isIdle = !isUnderWay && (flags.abort || blues.every(isRetired));
-  const mode = isIdle ? "nothing" : isUndo ? "undo" : isUnderWay ? "resume" : "start";
+  const mode = isIdle ? "nothing" : flags.abort ? "undo" : isUnderWay ? "resume" : "start";
   const isMoving = mode === "start" || mode === "resume";
   const leaving = isMoving ? blues.flatMap(({ members }) => members.filter(({ instance }) => isStaying(instance))) : [];
   const [pods, growth] = await Promise.all([
@@ -115,33 +70,37 @@ export async function cutover(flags: CutoverFlags): Promise<ExitCode> {
   const summaries: Record<Proposal["mode"], string> = {
     nothing: flags.abort ? "That cutover is not under way." : `${listOf(from)} is already at zero.`,
     undo: `Take back the cutover: ${listOf(from)} serves again, and both sides get their sizes back.`,
-    resume: `Resume the cutover from ${listOf(from)} to ${listOf(to)}, at its ${stage} stage.`,
-    start: `Grow ${growth?.text}, drain ${listOf(from)}${soak}, then take it to 0/0/0.`,
+    resume: `Resume the cutover from ${listOf(from)} to ${listOf(to)}, at its ${stage ?? "grow"} stage.`,
+    start: `Cut over: ${growth?.text}, drain ${listOf(from)}${soak}, then take it to 0/0/0.`,
   };
-  const proposal: Proposal = {
-    ...{
-      command: "cutover",
-      id,
-      mode,
-      leaving,
-      summary: summaries[mode],
-      podCounts: pods.podCounts,
-      groupNames: [...from, ...to],
-    },
-    findings: isMoving ? [...groupFindings(blues, greens), ...(growth?.findings ?? []), ...pods.findings] : [],
+  return {
+    command: "cutover",
+    id,
+    mode,
+    leaving,
+    summary: summaries[mode],
+    podCounts: pods.podCounts,
+    groupNames: [...from, ...to],
+    findings: isMoving ? [...cutoverFindings(blues, greens), ...(growth?.findings ?? []), ...pods.findings] : [],
     rollout: cuttingOver({
-      ...{
-        id,
-        from,
-        size: flags.size,
-        soakMs: flags.soak,
-        raisesMax: flags.raiseMax,
-        forces: flags.force,
-        aborts: flags.abort,
-      },
-      ...{ joinTimeoutMs: flags.joinTimeout, roomTimeoutMs: flags.roomTimeout },
+      id,
+      from,
+      size: flags.size,
+      soakMs: flags.soak,
+      raisesMax: flags.raiseMax,
+      forces: flags.force,
+      aborts: flags.abort,
+      ...patienceOf(flags),
     }),
-    epilogue: (after) => (isUndo ? [] : finalSizes(after)),
+    epilogue: finalSizes,
+    async objection(): Promise<string | undefined> {
+      const instances = (await site.operations.listings(from)).flatMap((listing) => listing.instances);
+      const left = instances.filter(({ state }) => state === "Standby").map(({ id }) => id);
+      return left.length > 0 ? `the cutover is over, but left ${listOf(left)} in standby` : undefined;
+    },
   };
-  return conduct(proposal, flags, site, lookout);
+}
+
+export function cutover(flags: CutoverFlags): Promise<ExitCode> {
+  return runRollout(proposeCutover, flags);
 }

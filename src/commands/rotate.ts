@@ -1,20 +1,21 @@
 import type { Member } from "../core/capacity.ts";
 import { UsageError, UserError } from "../core/errors.ts";
-import { type Finding, warning } from "../core/findings.ts";
+import type { Finding } from "../core/findings.ts";
 import { type GroupListing, isStaying } from "../core/fleet.ts";
-import { enrolment, headroom, idsOf, obstacles, suspensions } from "../core/rollout/preflight-groups.ts";
+import { enrolment, headroom, idsOf, obstacles, suspensions, unjoined } from "../core/rollout/preflight-groups.ts";
 import { inRotationOrder, rotation } from "../core/rollout/rotate.ts";
-import type { GroupSurvey } from "../core/rollout/scene.ts";
+import { type GroupSurvey, nodesOf } from "../core/rollout/scene.ts";
 import { isSelected, type Selection } from "../core/rollout/selection.ts";
 import { wantOf } from "../core/rollout/state.ts";
 import { countOf, digestOf, listOf } from "../core/text.ts";
 import type { ExitCode } from "./cli/exit-codes.ts";
 import type { RotateFlags } from "./cli/operator-flags.ts";
-import { conduct, type Proposal } from "./rollout/conduct.ts";
-import { Lookout } from "./rollout/lookout.ts";
+import { runRollout } from "./rollout/conduct.ts";
+import type { Lookout } from "./rollout/lookout.ts";
+import { type Proposal, patienceOf } from "./rollout/plan.ts";
 import { inspectPods, prospectsOf, refuseOtherRollouts } from "./rollout/preflight.ts";
 import { findGroups, pin, surveyGroups } from "./site/groups.ts";
-import { openSite, type Site } from "./site/site.ts";
+import type { Site } from "./site/site.ts";
 import { itemsOf } from "./site/watch.ts";
 
 /** In a fixed order, so that the same command gives the same rollout. */
@@ -38,16 +39,13 @@ function stillChosenIn({ members, state }: GroupSurvey): Member[] {
 }
 
 function groupFindings(group: GroupSurvey, leaving: readonly Member[], flags: RotateFlags): Finding[] {
-  const nodeless = leaving.filter(({ node }) => node === undefined);
-  const size =
-    group.group.desired + Math.min(flags.batch, leaving.length - nodeless.length) - (group.state?.extra ?? 0);
-  const leftAlone = `${listOf(idsOf(nodeless))} of ${group.group.name} has no Node, and is left alone`;
+  const size = group.group.desired + Math.min(flags.batch, nodesOf(leaving).length) - (group.state?.extra ?? 0);
   return [
     ...enrolment(group),
     ...suspensions(group, ["Launch"]),
     ...obstacles(group, leaving),
     ...(flags.noSurge || flags.raiseMax ? [] : headroom(group, size, "--no-surge")),
-    ...(nodeless.length > 0 ? [warning("no-node", leftAlone, "wait for it to join, or terminate it")] : []),
+    ...unjoined(group),
   ];
 }
 
@@ -58,14 +56,36 @@ function idToAbort(scope: readonly GroupSurvey[], id: string): string {
   return ids.has(id) ? id : ([...ids][0] ?? id);
 }
 
-export async function rotate(flags: RotateFlags): Promise<ExitCode> {
-  const { selector, kubeletVersion, olderThan: olderThanMs, outdated, batch } = flags;
-  const selection = { selector, kubeletVersion, olderThanMs, outdated };
-  if (!flags.abort && !flags.group && !Object.values(selection).some(Boolean)) {
-    throw new UsageError("say which nodes: --group, --selector, --kubelet-version, --older-than or --outdated");
-  }
-  const site = await openSite(flags);
-  const lookout = await Lookout.open(site);
+function selectionOf({ selector, kubeletVersion, olderThan, outdated }: RotateFlags): Selection {
+  return { selector, kubeletVersion, olderThanMs: olderThan, outdated };
+}
+
+/** Those that were to go and have not, and with `--outdated` any that have become outdated since. */
+async function leftBehind(
+  groups: readonly GroupSurvey[],
+  planned: readonly Member[],
+  selection: Selection,
+  site: Site,
+): Promise<string[]> {
+  const matching = selection.outdated ? await Promise.all(groups.map((each) => matchesIn(each, selection, site))) : [];
+  const present = groups
+    .flatMap(({ members }) => members)
+    .filter(({ instance }) => !instance.state.startsWith("Terminat"));
+  return [...new Set(idsOf(planned)).intersection(new Set(idsOf(present))).union(new Set(idsOf(matching.flat())))];
+}
+
+function summaryOf(mode: Proposal["mode"], count: number, groupNames: readonly string[], flags: RotateFlags): string {
+  const what = `${countOf(count, "node")} of ${listOf(groupNames)}, ${flags.batch} at a time`;
+  return {
+    nothing: flags.abort ? "No rotation is under way." : "No node matches, so there is nothing to do.",
+    undo: `Take back the rotation of ${listOf(groupNames)}: lift its marks, and restore the sizes.`,
+    resume: `Resume the rotation: ${what}.`,
+    start: `Replace ${what}, ${flags.noSurge ? "without adding a node" : "adding a node"} first.`,
+  }[mode];
+}
+
+export async function proposeRotation(flags: RotateFlags, site: Site, lookout: Lookout): Promise<Proposal> {
+  const selection = selectionOf(flags);
   const scope = await surveyScope(flags, site, lookout);
   const typedId = digestOf(["rotate", flags.group && scope.map(({ group }) => group.name), selection]);
   const id = flags.abort ? idToAbort(scope, typedId) : typedId;
@@ -80,45 +100,43 @@ export async function rotate(flags: RotateFlags): Promise<ExitCode> {
     if (members.length > 0 || underWay.includes(group)) chosen.set(group, members);
   }
   const groups = [...chosen.keys()];
-  refuseOtherRollouts(groups, id);
+  refuseOtherRollouts(groups, id, flags.abort);
 
   const leaving = flags.abort ? [] : [...chosen.values()].flat();
-  const pods = await inspectPods(
-    { groups, leaving, prospects: prospectsOf(groups), nodes: itemsOf(lookout.nodes) },
-    site,
-  );
+  const nodes = itemsOf(lookout.nodes);
+  const pods = await inspectPods({ groups, leaving, nodes, prospects: prospectsOf(groups) }, site);
+  const ofGroups = flags.abort ? [] : [...chosen].flatMap(([group, members]) => groupFindings(group, members, flags));
   const groupNames = groups.map(({ group }) => group.name);
-  const what = `${countOf(leaving.length, "node")} of ${listOf(groupNames)}, ${batch} at a time`;
-  const summaries: Record<Proposal["mode"], string> = {
-    nothing: flags.abort ? "No rotation is under way." : "No node matches, so there is nothing to do.",
-    undo: `Take back the rotation of ${listOf(groupNames)}: lift its marks, and restore the sizes.`,
-    resume: `Resume the rotation: ${what}.`,
-    start: `Replace ${what}, ${flags.noSurge ? "adding none" : "adding a node"} first.`,
-  };
-  const mode = groups.length === 0 ? "nothing" : flags.abort ? "undo" : underWay.length > 0 ? "resume" : "start";
-  const proposal: Proposal = {
-    ...{ command: "rotate", id, groupNames, mode, leaving, summary: summaries[mode], podCounts: pods.podCounts },
-    findings: flags.abort
-      ? []
-      : [...[...chosen].flatMap(([group, members]) => groupFindings(group, members, flags)), ...pods.findings],
+  const ongoing = underWay.length > 0 ? "resume" : "start";
+  const mode = groups.length === 0 ? "nothing" : flags.abort ? "undo" : ongoing;
+  return {
+    command: "rotate",
+    id,
+    groupNames,
+    mode,
+    leaving,
+    summary: summaryOf(mode, leaving.length, groupNames, flags),
+    podCounts: pods.podCounts,
+    findings: [...ofGroups, ...pods.findings],
     rollout: rotation({
-      ...{ id, batch, surges: !flags.noSurge, raisesMax: flags.raiseMax, aborts: flags.abort },
-      ...{ joinTimeoutMs: flags.joinTimeout, roomTimeoutMs: flags.roomTimeout },
-      selected: new Set(isSelecting ? idsOf(leaving.filter(({ node }) => node !== undefined)) : []),
+      id,
+      selected: new Set(isSelecting ? idsOf(leaving) : []),
+      batch: flags.batch,
+      surges: !flags.noSurge,
+      raisesMax: flags.raiseMax,
+      aborts: flags.abort,
+      ...patienceOf(flags),
     }),
     async objection(): Promise<string | undefined> {
-      if (flags.abort) return undefined;
       const now = await surveyGroups(await site.operations.listings(groupNames), itemsOf(lookout.nodes), site);
-      const planned = new Set(idsOf(leaving));
-      const stillMatching = outdated
-        ? (await Promise.all(now.map((group) => matchesIn(group, selection, site)))).flat()
-        : [];
-      const stillThere = now
-        .flatMap(({ members }) => members)
-        .filter(({ instance }) => planned.has(instance.id) && !instance.state.startsWith("Terminat"));
-      const left = [...new Set(idsOf([...stillMatching, ...stillThere]))];
-      return left.length > 0 ? `the rotation is over, but ${listOf(left)} has not been replaced` : undefined;
+      const left = await leftBehind(now, leaving, selection, site);
+      return left.length > 0 ? `the rotation is over, but did not replace ${listOf(left)}` : undefined;
     },
   };
-  return conduct(proposal, flags, site, lookout);
+}
+
+export function rotate(flags: RotateFlags): Promise<ExitCode> {
+  if (!flags.abort && !flags.group && !Object.values(selectionOf(flags)).some(Boolean))
+    throw new UsageError("say which nodes: --group, --selector, --kubelet-version, --older-than or --outdated");
+  return runRollout(proposeRotation, flags);
 }

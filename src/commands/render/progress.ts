@@ -32,7 +32,10 @@ export class Progress {
     } else if (hasChanged) {
       const { stage, remaining, waitingFor } = state;
       this.#terminal.say(
-        styled(undefined, `[${this.#elapsed()}] ${stage}, ${remaining}${waitingFor ? `: ${waitingFor}` : ""}`),
+        styled(
+          undefined,
+          `[${this.#elapsed()}] ${stage}${remaining && `, ${remaining}`}${waitingFor ? `: ${waitingFor}` : ""}`,
+        ),
       );
     }
   }
@@ -53,7 +56,7 @@ export class Progress {
   #draw(): void {
     if (this.#state === undefined) return;
     const { stage, remaining, waitingFor } = this.#state;
-    const headline = `${styled("bold", stage)}  ${remaining}  ${styled("dim", this.#elapsed())}`;
+    const headline = [styled("bold", stage), remaining, styled("dim", this.#elapsed())].filter(Boolean).join("  ");
     logUpdate([headline, ...(waitingFor ? [hanging("  waiting  ", waitingFor, "dim")] : [])].join("\n"));
   }
 }

@@ -10,12 +10,15 @@ import { pollIntervalMs } from "../site/watch.ts";
 import type { Lookout } from "./lookout.ts";
 import { operate } from "./operate.ts";
 import { persist } from "./persist.ts";
+import { refuseOtherRollouts } from "./preflight.ts";
 
-export type Outcome = { result: "done" | "interrupted" } | { result: "halted"; reason: string };
+export type Outcome =
+  { result: "done" | "interrupted" } | { result: "halted"; reason: string; advice?: string[] | undefined };
 
 export interface Drive {
   rollout: Rollout;
   id: string;
+  isUndo: boolean;
   groupNames: readonly string[];
   pollIntervalMs: number | undefined;
   progress: Progress;
@@ -26,18 +29,24 @@ export interface Drive {
 export async function drive(job: Drive, site: Site, lookout: Lookout): Promise<Outcome> {
   const { rollout, progress } = job;
   const { clock, signal } = site;
-  let waiting: { text: string; sinceMs: number } | undefined;
+  let waiting: { subject: string; sinceMs: number } | undefined;
   let lastOperations = "";
   let remaining = "";
+  /** Groups on which this process has seen the rollout's tag, and those that it has taken the tag off. */
+  const tagged = new Set<string>();
+  const released = new Set<string>();
 
   async function take(operations: readonly Operation[], scene: Scene): Promise<undefined> {
-    for (const operation of operations) if (!signal.aborted) await operate(operation, scene, site, lookout);
+    for (const operation of operations) {
+      if (operation.kind === "record" && operation.state === undefined) released.add(operation.groupName);
+      if (!signal.aborted) await operate(operation, scene, site, lookout);
+    }
     return undefined;
   }
 
   async function halt(reason: string, scene: Scene): Promise<Outcome> {
     await take(rollout.onHalt(scene), scene);
-    return { result: "halted", reason };
+    return { result: "halted", reason, advice: rollout.afterHalt?.(scene) };
   }
 
   function rest({ groups }: Scene): Promise<void> {
@@ -49,8 +58,8 @@ export async function drive(job: Drive, site: Site, lookout: Lookout): Promise<O
     if (step.kind === "halt") return halt(step.reason, scene);
     progress.show({ stage: step.stage, remaining, waitingFor: step.kind === "wait" ? step.wait.text : undefined });
     if (step.kind === "wait") {
-      const { text, limitMs = Infinity } = step.wait;
-      if (waiting?.text !== text) waiting = { text, sinceMs: scene.nowMs };
+      const { text, limit: { subject, ms: limitMs } = { subject: "", ms: Infinity } } = step.wait;
+      if (waiting?.subject !== subject) waiting = { subject, sinceMs: scene.nowMs };
       if (scene.nowMs >= waiting.sinceMs + limitMs) return halt(`after ${formatDuration(limitMs)}, ${text}`, scene);
       await rest(scene);
       return undefined;
@@ -66,11 +75,24 @@ export async function drive(job: Drive, site: Site, lookout: Lookout): Promise<O
     return take(step.operations, scene);
   }
 
+  /** To the rollout, a tag that an --abort elsewhere has removed looks like one that is yet to be written. */
+  function refuseToStartOver({ groups }: Scene): void {
+    for (const { group, state } of groups) {
+      if (state !== undefined && state.kind !== "refresh") tagged.add(group.name);
+      else if (tagged.has(group.name) && !released.has(group.name))
+        throw new UserError(`someone else has ended the rollout of ${group.name}; see lastcall status`);
+    }
+  }
+
   async function turn(): Promise<Outcome | undefined> {
     const scene = await lookout.look(job.groupNames, rollout);
-    const taken = scene.groups.find(({ state }) => state !== undefined && state.id !== job.id);
-    if (taken) throw new UserError(`another rollout has taken ${taken.group.name}; see lastcall status`);
-    remaining = `${countOf(rollout.remaining(scene), "node")} remaining`;
+    refuseOtherRollouts(
+      scene.groups.filter(({ state }) => state !== undefined),
+      job.id,
+      job.isUndo,
+    );
+    if (!job.isUndo) refuseToStartOver(scene);
+    remaining = job.isUndo ? "" : `${countOf(rollout.remaining(scene), "node")} remaining`;
     return follow(rollout.step(scene), scene);
   }
 

@@ -49,7 +49,7 @@ export function operate(operation: Operation, scene: Scene, site: Site, lookout:
     case "start-refresh":
       return fleet.startRefresh(operation.groupName, operation.request);
     case "cancel-refresh":
-      return fleet.cancelRefresh(operation.groupName);
+      return fleet.cancelRefresh(operation.groupName, operation.atOnce ? "at-once" : undefined);
     case "roll-back-refresh":
       return operations.rollBackRefresh(operation.groupName);
     default:

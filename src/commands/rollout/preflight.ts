@@ -7,7 +7,8 @@ import { blocker, type Finding } from "../../core/findings.ts";
 import { isRefreshActive } from "../../core/fleet.ts";
 import { DEFAULT_POLICY } from "../../core/policy.ts";
 import { type Prospect, podFindings, prospectLike } from "../../core/rollout/preflight-pods.ts";
-import { type GroupSurvey, nodesOf } from "../../core/rollout/scene.ts";
+import { type GroupScene, type GroupSurvey, nodesOf } from "../../core/rollout/scene.ts";
+import type { RolloutState } from "../../core/rollout/state.ts";
 import { shellWord } from "../../core/text.ts";
 import { earliest } from "../../core/time.ts";
 import { podsOn, withReads } from "../site/pods.ts";
@@ -26,17 +27,22 @@ export function controllerFindings({ lease, clock }: Site): Finding[] {
   ];
 }
 
+function wayOut({ kind }: RolloutState, name: string): string {
+  if (kind === "cutover") return "that command and --abort";
+  return kind === "rotate" ? `lastcall rotate --group ${name} --abort` : `lastcall refresh ${name} --abort`;
+}
+
 /** A refresh passes `id` "refresh", and may attach to one that is running. */
-export function refuseOtherRollouts(groups: readonly GroupSurvey[], id: string): void {
+export function refuseOtherRollouts(groups: readonly GroupScene[], id: string, aborts: boolean): void {
   for (const { group, state, refresh } of groups) {
     const name = shellWord(group.name);
     if (state !== undefined && state.id !== id) {
-      const abort =
-        state.kind === "rotate" ? `lastcall rotate --group ${name} --abort` : "the same command with --abort";
       throw new UserError(
-        `${group.name} is in the middle of another ${state.kind}; run that command again to finish it, or take it back with ${abort}`,
+        `${group.name} is in the middle of another rollout (${state.kind}); run that command again to finish it, or take it back with ${wayOut(state, name)}`,
       );
     }
+    if (state?.stage === "abort" && !aborts)
+      throw new UserError(`the rollout of ${group.name} is being taken back; add --abort to finish that`);
     if (id !== "refresh" && state === undefined && isRefreshActive(refresh)) {
       throw new UserError(
         `${group.name} is in the middle of an instance refresh; follow it with lastcall refresh ${name}, or add --cancel to that`,

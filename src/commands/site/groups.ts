@@ -13,7 +13,7 @@ import {
 import { hasTag, isOurHook } from "../../core/ownership.ts";
 import { isAlias, pinned, templatesOf } from "../../core/rollout/drift.ts";
 import type { GroupScene, GroupSurvey } from "../../core/rollout/scene.ts";
-import { rolloutOf } from "../../core/rollout/state.ts";
+import { liveRolloutOf } from "../../core/rollout/state.ts";
 import { plainText } from "../../core/text.ts";
 import type { AwsSite } from "./site.ts";
 
@@ -45,7 +45,8 @@ export async function findGroups(typed: readonly string[], site: AwsSite): Promi
     const hint = near ? `did you mean ${near}?` : "check the name, --region and --profile";
     throw new UserError(`there is no Auto Scaling group "${plainText(name, 100)}"; ${hint}`);
   });
-  return site.operations.listings([...new Set(names)]);
+  const found = await site.operations.listings([...new Set(names)]);
+  return found.sort((a, b) => names.indexOf(a.group.name) - names.indexOf(b.group.name));
 }
 
 export function nodesByInstance(nodes: Iterable<NodeView>): Map<string | undefined, NodeView> {
@@ -78,7 +79,7 @@ export async function sceneOf(
     group,
     members,
     refresh,
-    state: rolloutOf(group),
+    state: liveRolloutOf(group, refresh),
     launchFailure: newestLaunch?.status === "failed" ? newestLaunch.message : undefined,
   };
 }

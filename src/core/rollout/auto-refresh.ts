@@ -5,7 +5,7 @@ import { storedFormat } from "../stored.ts";
 import { digestOf } from "../text.ts";
 import { protectedIn, standbyIn } from "./preflight-groups.ts";
 import { outdatedAmong, refreshRequestFor } from "./refresh-request.ts";
-import { rolloutOf } from "./state.ts";
+import { liveRolloutOf } from "./state.ts";
 
 export const AUTO_REFRESH_TAG = "lastcall/auto-refresh";
 export const AUTO_REFRESH_RECORD_TAG = "lastcall/auto-refresh-tried";
@@ -27,8 +27,7 @@ export function autoRefreshOf(
 ): { request: RefreshRequest; record: string } | undefined {
   const tried = triedFormat.read(group.tags[AUTO_REFRESH_RECORD_TAG]);
   const digest = digestOf(target);
-  // A refresh command that was closed during its canary leaves a tag that means nothing once the refresh is over.
-  const isTaken = (rolloutOf(group)?.kind ?? "refresh") !== "refresh";
+  const isTaken = liveRolloutOf(group, last) !== undefined;
   if (isTaken || (tried?.target === digest && tried.after !== last?.id)) return undefined;
   const outdated = outdatedAmong(members, target);
   const replaceable = outdated.length - protectedIn(outdated).length - standbyIn(outdated).length;

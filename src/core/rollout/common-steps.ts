@@ -8,8 +8,9 @@ import { type Instance, isStaying } from "../fleet.ts";
 import { countOf, listOf, plainText } from "../text.ts";
 import { SECOND_MS } from "../time.ts";
 import { hasRolloutMarks, NO_MARKS, rolloutPatch } from "./marks.ts";
+import { theyAre } from "./preflight-groups.ts";
 import { act, type GroupScene, nodesOf, type Operation, type Patience, type Scene, type Step, wait } from "./scene.ts";
-import { REQUEST_ANNOTATION, type RolloutState, requestFormat, type Want, wantOf } from "./state.ts";
+import { isStillOurs, REQUEST_ANNOTATION, type RolloutState, requestFormat, type Want, wantOf } from "./state.ts";
 
 export function record({ group }: GroupScene, state: RolloutState | undefined): Operation {
   return { kind: "record", groupName: group.name, state };
@@ -58,24 +59,25 @@ export function awaitWhole(
   matters: (member: Member) => boolean = () => true,
 ): Step | undefined {
   const staying = members.filter(({ instance }) => isStaying(instance));
-  const waitFor = (text: string): Step => wait(stage, text, joinTimeoutMs);
+  const awaited = staying.filter(matters);
+  const unready = awaited.filter(
+    ({ instance, node }) => !node?.ready || !instance.healthy || instance.state !== "InService",
+  );
+  // Only a join restarts the clock. Instances that fail to join are often replaced by others that will fail too.
+  const subject = `${group.name} has ${awaited.length - unready.length} joined`;
+  const waitFor = (text: string): Step => wait(stage, text, joinTimeoutMs, subject);
   if (staying.length < group.desired) {
     const missing = `${group.name} has yet to launch ${countOf(group.desired - staying.length, "instance")}`;
     return waitFor(launchFailure ? `${missing}: ${launchFailure}` : missing);
   }
-  const awaited = staying.filter(matters);
-  const ids = (some: readonly Member[]): string => listOf(some.map(({ instance }) => instance.id).sort());
-  const unready = awaited.filter(
-    ({ instance, node }) => !node?.ready || !instance.healthy || instance.state !== "InService",
-  );
-  if (unready.length > 0) return waitFor(`${ids(unready)} of ${group.name} has not joined as a Ready node`);
+  if (unready.length > 0) return waitFor(`${theyAre(unready)} not Ready in the cluster`);
   for (const { id, name, targets } of balancers) {
     const states = new Map(targets.map(({ instanceId, state }) => [instanceId, state]));
     const isAttached = group.balancerIds.includes(id);
     const notYet = awaited.filter(({ instance }) =>
       isAttached ? states.get(instance.id) !== "healthy" : states.get(instance.id) === "starting",
     );
-    if (notYet.length > 0) return waitFor(`${ids(notYet)} is not a healthy target of ${name}`);
+    if (notYet.length > 0) return waitFor(`${theyAre(notYet)} not healthy in the balancer ${name}`);
   }
   return undefined;
 }
@@ -96,7 +98,10 @@ export function drainWait(stage: string, leaving: readonly Member[], { hasContro
   );
   const worst = told.find((blocker) => !isRoutine(blocker)) ?? told[0];
   const names = listOf(leaving.map(({ node, instance }) => node?.name ?? instance.id));
-  return wait(stage, worst ? `${worst.node.name}: ${plainText(worst.text)}` : `${names} is leaving`);
+  return wait(
+    stage,
+    worst ? `${worst.node.name}: ${plainText(worst.text)}` : `${names} ${leaving.length === 1 ? "is" : "are"} leaving`,
+  );
 }
 
 /** Withdraws a rollout's requests and sees its marks gone. They are the controller's to lift, if there is one. */
@@ -120,14 +125,9 @@ export function restoreAndForget(scene: GroupScene): Operation[] {
   const { group, state } = scene;
   const groupName = group.name;
   const operations: Operation[] = [];
-  if (state?.max && group.max === state.max.set) {
+  if (isStillOurs(state?.max, group.max)) {
     operations.push({ kind: "resize", groupName, sizes: { max: Math.max(state.max.was, group.desired) } });
   }
   if (state?.suspended) operations.push({ kind: "resume", groupName, process: state.suspended });
   return [...operations, record(scene, undefined)];
-}
-
-/** The change to record when a size is set to `set`. A first `was` stands for as long as nobody else has stepped in. */
-export function changeTo(set: number, current: number, earlier: RolloutState["max"]): RolloutState["max"] {
-  return { was: earlier?.set === current ? earlier.was : current, set };
 }

@@ -1,10 +1,17 @@
 import type { Member } from "../capacity.ts";
 import { blocker, type Finding, warning } from "../findings.ts";
+import { isStaying, type LaunchSpec } from "../fleet.ts";
 import { listOf, shellWord } from "../text.ts";
+import { type RefreshChoices, wayBack, whyNoRollback } from "./refresh-request.ts";
 import type { GroupSurvey } from "./scene.ts";
 
 export function idsOf(members: readonly Member[]): string[] {
   return members.map(({ instance }) => instance.id);
+}
+
+/** The start of a sentence about some instances of one group. */
+export function theyAre(members: readonly Member[]): string {
+  return `${listOf(idsOf(members).sort())} of ${members[0]?.instance.groupName} ${members.length === 1 ? "is" : "are"}`;
 }
 
 export function enrolment({ group, ourHooks, isTagged }: GroupSurvey): Finding[] {
@@ -53,19 +60,50 @@ export function obstacles({ group }: GroupSurvey, leaving: readonly Member[]): F
   const shielded = protectedIn(leaving);
   const findings: Finding[] = [];
   if (standby.length > 0) {
-    findings.push(
-      blocker(
-        "standby",
-        `${listOf(idsOf(standby))} of ${group.name} is in standby`,
-        exitStandbyCommand(group.name, standby),
-      ),
-    );
+    findings.push(blocker("standby", `${theyAre(standby)} in standby`, exitStandbyCommand(group.name, standby)));
   }
   if (shielded.length > 0) {
-    const text = `${listOf(idsOf(shielded))} of ${group.name} is protected from scale-in, and will be terminated all the same`;
+    const text = `${theyAre(shielded)} protected from scale-in, and will be terminated all the same`;
     findings.push(warning("protected", text, "make sure that whatever the protection was for is over"));
   }
   return findings;
+}
+
+/** A rotation cannot tell such an instance from one that it has added. */
+export function unjoined({ members }: GroupSurvey): Finding[] {
+  const nodeless = members.filter(({ instance, node }) => node === undefined && isStaying(instance));
+  if (nodeless.length === 0) return [];
+  const text = `${theyAre(nodeless)} not in the cluster, and the rotation will wait for that`;
+  return [warning("no-node", text, "terminate any instance that is not going to join")];
+}
+
+/** AWS would wait an hour on such instances and then fail, so a refresh asks for the choice first. */
+export function refreshChoices(
+  leaving: readonly Member[],
+  choices: Pick<RefreshChoices, "protected" | "standby">,
+): Finding[] {
+  const cases = [
+    { code: "protected", members: protectedIn(leaving), state: "protected from scale-in", verb: "refresh" },
+    { code: "standby", members: standbyIn(leaving), state: "in standby", verb: "terminate" },
+  ] as const;
+  return cases.flatMap(({ code, members, state, verb }) => {
+    if (members.length === 0 || choices[code] === verb) return [];
+    const text = `${theyAre(members)} ${state}`;
+    return choices[code] === undefined
+      ? blocker(code, text, `choose --${code} ${verb} or --${code} ignore`)
+      : warning(code, `${text} and will stay outdated, so the refresh will not succeed`, `use --${code} ${verb}`);
+  });
+}
+
+export function noRollback(
+  { group, members }: GroupSurvey,
+  version: number | undefined,
+  target: LaunchSpec,
+): Finding[] {
+  const why = whyNoRollback(group, version);
+  if (why === undefined) return [];
+  const text = `AWS cannot roll back this refresh of ${group.name}: ${why}`;
+  return [warning("no-rollback", text, wayBack(group, members, target))];
 }
 
 export function headroom({ group }: GroupSurvey, size: number, alternative: string): Finding[] {

@@ -1,6 +1,7 @@
 import type { Member } from "../capacity.ts";
 import { type Group, isStaying, type LaunchSpec, type RefreshRequest } from "../fleet.ts";
 import type { Limit } from "../policy.ts";
+import { shellWord } from "../text.ts";
 import { isAlias, isOutdated, templatesOf } from "./drift.ts";
 
 export interface RefreshChoices {
@@ -29,6 +30,15 @@ export function whyNoRollback({ launch }: Group, version: number | undefined): s
   if (version === undefined) return "no --version was given";
   if (templatesOf(launch).some(isAlias)) return "the group names its launch template version by an alias";
   return launch.template?.version === String(version) ? `the group already names version ${version}` : undefined;
+}
+
+/** Where AWS cannot roll back, the way back is another refresh. */
+export function wayBack({ name }: Group, members: readonly Member[], target: LaunchSpec): string {
+  const old = members.find(({ instance }) => instance.template && isOutdated(instance, target))?.instance.template;
+  const isSameTemplate = old !== undefined && old.id === target.template?.id;
+  return isSameTemplate
+    ? `to go back, run lastcall refresh ${shellWord(name)} --version ${old.version}`
+    : "to go back, point the group at what it ran before, and refresh again";
 }
 
 /** Launches before it terminates, and stops at a checkpoint after the first instance. */

@@ -1,15 +1,4 @@
-import type { Member } from "../capacity.ts";
-import { isWorkload } from "../drain/verdict.ts";
-import {
-  isRefreshActive,
-  isRefreshAdvancing,
-  isStaying,
-  type LaunchSpec,
-  type Refresh,
-  type RefreshRequest,
-} from "../fleet.ts";
-import { joinBlocker } from "../joining.ts";
-import { listOf } from "../text.ts";
+import { isRefreshActive, isRefreshAdvancing, type Refresh } from "../fleet.ts";
 import {
   awaitDisplaced,
   awaitWhole,
@@ -19,7 +8,9 @@ import {
   record,
   restoreAndForget,
 } from "./common-steps.ts";
-import { outdatedAmong, whyNoRollback } from "./refresh-request.ts";
+import { theyAre } from "./preflight-groups.ts";
+import { forget, gateOnCanary, newcomers, type RefreshPlan } from "./refresh-canary.ts";
+import { outdatedAmong, wayBack, whyNoRollback } from "./refresh-request.ts";
 import {
   act,
   type GroupScene,
@@ -32,19 +23,13 @@ import {
   together,
   wait,
 } from "./scene.ts";
+import { rolloutOf } from "./state.ts";
 
-const PAUSE_PROCESS = "InstanceRefresh";
-
-export interface RefreshPlan {
-  /** Undefined where there is nothing to start: one is running, or nothing is outdated. */
-  request: RefreshRequest | undefined;
-  /** Pinned. */
-  target: LaunchSpec;
-  /** The group's last refresh, if it was over before this process began. Any other is the one to follow. */
-  earlierRefreshId: string | undefined;
-  /** The instances that the group had when this process began, and that are to go. */
-  old: ReadonlySet<string>;
-}
+const STAGES: Readonly<Record<string, string>> = {
+  Baking: "baking",
+  Cancelling: "cancelling",
+  RollbackInProgress: "rolling back",
+};
 
 export interface RefreshOptions extends Patience {
   plans: ReadonlyMap<string, RefreshPlan>;
@@ -52,57 +37,10 @@ export interface RefreshOptions extends Patience {
   waits: boolean;
 }
 
-function forget(stage: string, group: GroupScene): Step | undefined {
-  return group.state && act(stage, ...restoreAndForget(group));
-}
-
-function newcomers({ members }: GroupScene, plan: RefreshPlan | undefined): Member[] {
-  return members.filter(({ instance }) => isStaying(instance) && !plan?.old.has(instance.id));
-}
-
-/** Undefined once the canary is Ready, has taken over from the first old node, and runs pods. */
-function canaryDoubt(group: GroupScene, plan: RefreshPlan, scene: Scene, options: RefreshOptions): Step | undefined {
-  const terminating = group.members.filter(({ instance }) => isTerminating(instance));
-  const fresh = newcomers(group, plan);
-  const unwhole = awaitWhole("canary", group, scene, options, (member) => fresh.includes(member));
-  if (unwhole) return unwhole;
-  for (const node of nodesOf(fresh)) {
-    const pods = scene.pods.get(node.name);
-    const workload = pods?.filter(isWorkload) ?? [];
-    const isIdle = workload.length > 0 && !workload.some(({ ready }) => ready);
-    const fault = joinBlocker({ node, pods, daemonSets: scene.daemonSets, unsettledNodes: nodesOf(fresh) })?.text;
-    if (fault || isIdle)
-      return wait("canary", `canary ${node.name}: ${fault ?? "none of its pods is Ready"}`, options.joinTimeoutMs);
-  }
-  return (
-    awaitDisplaced("canary", scene, options) ??
-    (terminating.length > 0 ? drainWait("canary", terminating, scene) : undefined)
-  );
-}
-
-/** A checkpoint ends by itself, so the refresh is suspended for as long as the canary is in doubt. */
-function gateOnCanary(
-  group: GroupScene,
-  refresh: Refresh,
-  plan: RefreshPlan,
-  scene: Scene,
-  options: RefreshOptions,
-): Step | undefined {
-  const { state } = group;
-  if (state === undefined) return undefined;
-  const doubt = canaryDoubt(group, plan, scene, options);
-  if (!refresh.percentComplete)
-    return doubt ?? wait("canary", refresh.statusReason ?? "AWS is replacing the first instance");
-  if (doubt === undefined) return forget("canary", group);
-  if (group.group.suspended.includes(PAUSE_PROCESS)) return doubt;
-  const suspend: Operation = { kind: "suspend", groupName: group.group.name, process: PAUSE_PROCESS };
-  return act("canary", record(group, { ...state, suspended: PAUSE_PROCESS }), suspend);
-}
-
 function follow(group: GroupScene, refresh: Refresh, plan: RefreshPlan, scene: Scene, options: RefreshOptions): Step {
   const terminating = group.members.filter(({ instance }) => isTerminating(instance));
   const fresh = newcomers(group, plan);
-  const stage = isRefreshAdvancing(refresh) ? "refreshing" : refresh.status.toLowerCase();
+  const stage = STAGES[refresh.status] ?? "refreshing";
   return (
     gateOnCanary(group, refresh, plan, scene, options) ??
     awaitDisplaced(stage, scene, options) ??
@@ -136,19 +74,30 @@ function conclude(
     awaitWhole("finishing", group, scene, options, (member) => fresh.includes(member)) ??
     (terminating.length > 0 ? drainWait("finishing", terminating, scene) : undefined);
   if (unfinished) return unfinished;
-  const left = outdatedAmong(group.members, plan.target).map(({ instance }) => instance.id);
+  const left = outdatedAmong(group.members, plan.target);
   return left.length > 0
-    ? { kind: "halt", reason: `the refresh of ${name} is over, but ${listOf(left)} is still outdated` }
+    ? { kind: "halt", reason: `the refresh is over, but ${theyAre(left)} still outdated` }
     : { kind: "done" };
 }
 
-function undo(group: GroupScene, { intent, waits }: RefreshOptions): Step {
+/** A cancellation would wait for the nodes that the controller holds, and bar the refresh that gives them room. */
+function stop({ group, members }: GroupScene, how: "cancel" | "roll-back"): Operation {
+  if (how === "roll-back") return { kind: "roll-back-refresh", groupName: group.name };
+  const atOnce = members.some(({ instance, node }) => instance.state === "Terminating:Wait" && node?.ready);
+  return { kind: "cancel-refresh", groupName: group.name, atOnce };
+}
+
+function canRollBack({ group, refresh }: GroupScene): boolean {
+  const template = refresh?.desired?.template;
+  return whyNoRollback(group, template && Number(template.version)) === undefined;
+}
+
+function undo(group: GroupScene, intent: "cancel" | "roll-back", waits: boolean): Step {
   const { refresh } = group;
   const groupName = group.group.name;
   const stage = intent === "cancel" ? "cancelling" : "rolling back";
   const isStoppable = intent === "cancel" ? refresh?.status !== "Cancelling" : refresh?.status !== "RollbackInProgress";
-  if (isRefreshActive(refresh) && isStoppable)
-    return act(stage, { kind: intent === "cancel" ? "cancel-refresh" : "roll-back-refresh", groupName });
+  if (isRefreshActive(refresh) && isStoppable) return act(stage, stop(group, intent));
   const cleanUp = forget(stage, group);
   if (cleanUp) return cleanUp;
   if (isRefreshActive(refresh) && waits) return wait(stage, refresh.statusReason ?? `AWS is ${stage}`);
@@ -161,13 +110,15 @@ function undo(group: GroupScene, { intent, waits }: RefreshOptions): Step {
 function stepOf(group: GroupScene, scene: Scene, options: RefreshOptions): Step {
   const groupName = group.group.name;
   const plan = options.plans.get(groupName);
-  if (plan === undefined || options.intent !== "refresh") return undo(group, options);
+  if (options.intent !== "refresh") return undo(group, options.intent, options.waits);
+  if (plan === undefined) return { kind: "done" };
   const refresh = group.refresh?.id === plan.earlierRefreshId ? undefined : group.refresh;
   if (refresh === undefined && plan.request !== undefined) {
     if (group.state?.suspended) return act("starting", ...restoreAndForget(group));
     const isGated = options.waits && plan.request.canary !== undefined;
     const tag = isGated ? [record(group, newState("refresh", "refresh", "canary", scene.nowMs))] : [];
-    return act("starting", { kind: "start-refresh", groupName, request: plan.request }, ...tag);
+    // The tag comes first: without it, a rerun would take the refresh for someone else's and skip the gate.
+    return act("starting", ...tag, { kind: "start-refresh", groupName, request: plan.request });
   }
   if (!options.waits) return { kind: "done" };
   return isRefreshActive(refresh)
@@ -183,14 +134,18 @@ export function refreshing(options: RefreshOptions): Rollout {
     remaining: ({ groups }) =>
       groups.flatMap((group) => group.members.filter(({ instance }) => planOf(group)?.old.has(instance.id))).length,
     onHalt: ({ groups }) =>
-      groups.flatMap((scene): Operation[] => {
-        const { group, refresh, state } = scene;
-        const version = refresh?.desired?.template && Number(refresh.desired.template.version);
-        const kind = whyNoRollback(group, version) === undefined ? "roll-back-refresh" : "cancel-refresh";
-        return [
-          ...(isRefreshAdvancing(refresh) ? [{ kind, groupName: group.name } as const] : []),
-          ...(state ? restoreAndForget(scene) : []),
-        ];
+      groups.flatMap((group) => [
+        ...(isRefreshAdvancing(group.refresh) ? [stop(group, canRollBack(group) ? "roll-back" : "cancel")] : []),
+        ...(rolloutOf(group.group) ? restoreAndForget(group) : []),
+      ]),
+    afterHalt: ({ groups }) =>
+      groups.flatMap((scene) => {
+        const { group, members, refresh } = scene;
+        const target = planOf(scene)?.target;
+        if (target === undefined || !isRefreshAdvancing(refresh)) return [];
+        return canRollBack(scene)
+          ? `AWS is rolling ${group.name} back to version ${group.launch.template?.version}.`
+          : `The refresh of ${group.name} is cancelled; ${wayBack(group, members, target)}`;
       }),
     nodesToInspect: ({ groups }) =>
       groups.flatMap((group) => (group.state ? nodesOf(newcomers(group, planOf(group))) : [])),

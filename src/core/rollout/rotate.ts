@@ -4,7 +4,6 @@ import { SECOND_MS } from "../time.ts";
 import {
   awaitDisplaced,
   awaitWhole,
-  changeTo,
   drainWait,
   isDrained,
   isTerminating,
@@ -26,7 +25,7 @@ import {
   type Step,
   wait,
 } from "./scene.ts";
-import { isWindingDown, type RolloutState, wantOf } from "./state.ts";
+import { changeTo, isWindingDown, type RolloutState, wantOf } from "./state.ts";
 
 export interface RotateOptions extends Patience {
   id: string;
@@ -59,7 +58,11 @@ function journalled(
   doing: NonNullable<RolloutState["doing"]>,
   operation: Operation,
 ): Operation[] {
-  return [record(group, { ...state, doing }), operation, record(group, { ...state, extra: doing.extra })];
+  return [
+    record(group, { ...state, doing }),
+    operation,
+    record(group, { ...state, extra: doing.extra, size: doing.to }),
+  ];
 }
 
 /** If someone else has changed the size meanwhile, ours counts as not made. */
@@ -67,7 +70,12 @@ function settleDoubt(scene: GroupScene, { doing, ...state }: RolloutState): Oper
   if (doing === undefined) return undefined;
   const ended = scene.members.find(({ instance }) => instance.id === doing.end)?.instance;
   const wasDone = doing.end === undefined ? scene.group.desired === doing.to : !ended || !isStaying(ended);
-  return record(scene, wasDone ? { ...state, extra: doing.extra } : state);
+  return record(scene, wasDone ? { ...state, extra: doing.extra, size: doing.to } : state);
+}
+
+/** Whoever changes the desired capacity has said what it should be, so there is no longer anything to give back. */
+function yieldToOthers(scene: GroupScene, { extra, size, ...state }: RolloutState): Operation | undefined {
+  return extra && size !== scene.group.desired ? record(scene, state) : undefined;
 }
 
 function addNodes(scene: GroupScene, state: RolloutState, count: number, options: RotateOptions): Step {
@@ -89,8 +97,14 @@ function terminate(scene: GroupScene, state: RolloutState, { instance }: Member,
   const { extra = 0 } = state;
   const instanceId = instance.id;
   if (extra <= extraAfter) return [{ kind: "terminate", instanceId, capacity: "replace" }];
-  const capacity = scene.group.desired > scene.group.min ? "shrink" : "replace";
-  return journalled(scene, state, { end: instanceId, extra: extra - 1 }, { kind: "terminate", instanceId, capacity });
+  const { desired, min } = scene.group;
+  const [capacity, to] = desired > min ? (["shrink", desired - 1] as const) : (["replace", desired] as const);
+  return journalled(
+    scene,
+    state,
+    { end: instanceId, extra: extra - 1, to },
+    { kind: "terminate", instanceId, capacity },
+  );
 }
 
 function replace(group: GroupScene, state: RolloutState, scene: Scene, options: RotateOptions): Step {
@@ -112,9 +126,11 @@ function replace(group: GroupScene, state: RolloutState, scene: Scene, options: 
   if (lacking > 0) return addNodes(group, state, lacking, options);
 
   const displaced = awaitDisplaced("draining", scene, options);
-  if (displaced) return displaced;
   const drained = draining.find(({ node }) => isDrained(node, scene.nowMs));
-  if (drained) return act("terminating", ...terminate(group, state, drained, extraFor(chosen.length - 1)));
+  // With no node added first, the drained node's replacement is the room that Pending pods are waiting for.
+  if (drained && !(displaced && options.surges))
+    return act("terminating", ...terminate(group, state, drained, extraFor(chosen.length - 1)));
+  if (displaced) return displaced;
 
   const free = options.batch - draining.length - terminating.length;
   const next = chosen.filter((member) => !draining.includes(member)).slice(0, Math.max(free, 0));
@@ -154,8 +170,8 @@ function windDown(group: GroupScene, state: RolloutState, scene: Scene): Step {
 }
 
 function stepOf(group: GroupScene, state: RolloutState, scene: Scene, options: RotateOptions): Step {
-  const settled = settleDoubt(group, state);
-  if (settled) return act("resuming", settled);
+  const settled = settleDoubt(group, state) ?? yieldToOthers(group, state);
+  if (settled) return act("checking sizes", settled);
   if (isWindingDown(state)) return windDown(group, state, scene);
   if (options.aborts) return act("aborting", record(group, { ...state, stage: "abort" }));
   if (state.stage !== "select") return replace(group, state, scene, options);

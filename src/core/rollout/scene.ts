@@ -44,12 +44,13 @@ export type Operation =
   | { kind: "patch-nodes"; patches: readonly { node: NodeView; patch: NodePatch }[] }
   | { kind: "unfence"; nodes: readonly NodeView[] }
   | { kind: "start-refresh"; groupName: string; request: RefreshRequest }
-  | { kind: "cancel-refresh" | "roll-back-refresh"; groupName: string };
+  | { kind: "cancel-refresh"; groupName: string; atOnce: boolean }
+  | { kind: "roll-back-refresh"; groupName: string };
 
 export interface Wait {
   text: string;
-  /** The rollout halts if the same text stands for this long. */
-  limitMs?: number;
+  /** The rollout halts if it waits on one `subject` for this long. The text may change meanwhile. */
+  limit?: { subject: string; ms: number };
 }
 
 export type Step =
@@ -66,6 +67,8 @@ export interface Rollout {
   remaining(scene: Scene): number;
   /** What makes a halted rollout safe to walk away from. */
   onHalt(scene: Scene): Operation[];
+  /** What a halt has left behind, and how to go on, where that is not simply to run the command again. */
+  afterHalt?(scene: Scene): string[];
   /** The nodes whose pods the next step needs. */
   nodesToInspect(scene: Pick<Scene, "groups">): readonly NodeView[];
 }
@@ -79,8 +82,8 @@ export function act(stage: string, ...operations: Operation[]): Step {
   return { kind: "act", stage, operations };
 }
 
-export function wait(stage: string, text: string, limitMs?: number): Step {
-  return { kind: "wait", stage, wait: { text, ...(limitMs !== undefined && { limitMs }) } };
+export function wait(stage: string, text: string, limitMs?: number, subject = text): Step {
+  return { kind: "wait", stage, wait: { text, ...(limitMs !== undefined && { limit: { subject, ms: limitMs } }) } };
 }
 
 /** Groups that go side by side: any halt stops all, and any action comes before any wait. */
@@ -89,9 +92,7 @@ export function together(steps: readonly Step[]): Step {
   const waits = steps.filter((step) => step.kind === "wait");
   const first = (kind: Step["kind"]): Step | undefined => steps.find((step) => step.kind === kind);
   const merged = acts[0] && act(acts[0].stage, ...acts.flatMap(({ operations }) => operations));
-  return (
-    first("halt") ?? merged ?? waits.find((step) => step.wait.limitMs !== undefined) ?? waits[0] ?? { kind: "done" }
-  );
+  return first("halt") ?? merged ?? waits.find((step) => step.wait.limit !== undefined) ?? waits[0] ?? { kind: "done" };
 }
 
 export function nodesOf(members: readonly Member[]): NodeView[] {

@@ -55,9 +55,8 @@ export function sizeToHold(
   const podsOn = ({ name }: NodeView): readonly PodView[] => pods.get(name) ?? [];
   const loaded = share.filter((node) => podsOn(node).some(isWorkload));
   const zones = new Set(loaded.flatMap(({ zone }) => (zone && green.group.zones.includes(zone) ? zone : [])));
-  const own = nodesOf(
-    green.members.filter(({ instance, node }) => isStaying(instance) && node?.ready && !node.cordoned),
-  );
+  const staying = nodesOf(green.members.filter(({ instance }) => isStaying(instance)));
+  const own = staying.filter(({ ready, cordoned }) => ready && !cordoned);
   const [model = loaded[0]] = own.toSorted((a, b) => a.allocatable.cpuMillis - b.allocatable.cpuMillis);
   const { desired } = green.group;
   if (model === undefined || loaded.length === 0) return { size: desired, zones: zones.size, isMeasured: true };
@@ -67,7 +66,14 @@ export function sizeToHold(
     podsOn(model).filter((pod) => !isWorkload(pod)),
   );
   const free = own.map((node) => less(node.allocatable, podsOn(node)));
-  const forPods = own.length + nodesToAdd(loaded.flatMap(podsOn).filter(isWorkload), free, emptyNode);
-  const forZones = own.length + zones.difference(new Set(own.map(({ zone }) => zone))).size;
-  return { size: Math.max(desired, forPods, forZones), zones: zones.size, isMeasured: own.length > 0 };
+  const present = own.length + staying.filter(({ cordoned }) => cordoned).length;
+  const forPods = present + nodesToAdd(loaded.flatMap(podsOn).filter(isWorkload), free, emptyNode);
+  const forZones = present + zones.difference(new Set(own.map(({ zone }) => zone))).size;
+  // AWS fills the emptiest zone first. One that is still empty after a node for each has no capacity to give.
+  const mostForZones = (green.state?.desired?.was ?? desired) + green.group.zones.length;
+  return {
+    size: Math.max(desired, forPods, Math.min(forZones, mostForZones)),
+    zones: zones.size,
+    isMeasured: own.length > 0,
+  };
 }

@@ -1,14 +1,17 @@
 /** All that a rollout remembers: one tag on each of its groups, and one annotation on each of its nodes. */
 import { z } from "zod";
 import type { NodeView } from "../cluster.ts";
-import type { Group } from "../fleet.ts";
+import { type Group, isRefreshActive, type Refresh } from "../fleet.ts";
 import { storedFormat } from "../stored.ts";
 
 export const ROLLOUT_TAG = "lastcall/rollout";
 export const REQUEST_ANNOTATION = "lastcall/request";
 
-/** A size that we changed. It is put back only while it still has the value that we set. */
-const change = z.object({ was: z.number(), set: z.number() });
+/**
+ * A size that we changed. It is put back only while it still has the value that we set, or `from`: the one that we had
+ * set before, in case the latest change never reached AWS.
+ */
+const change = z.object({ was: z.number(), set: z.number(), from: z.number().optional() });
 
 /** A tag's value holds 256 characters, so times are whole seconds. */
 const stateSchema = z.object({
@@ -22,8 +25,10 @@ const stateSchema = z.object({
   desired: change.optional(),
   /** Instances that we added and have yet to take back. */
   extra: z.number().optional(),
-  /** A change of size that may or may not have reached AWS, and what `extra` is if it did. */
-  doing: z.object({ extra: z.number(), to: z.number().optional(), end: z.string().optional() }).optional(),
+  /** The desired capacity that includes `extra`. Any other is someone else's, and stands. */
+  size: z.number().optional(),
+  /** A change of size that may or may not have reached AWS, and what `extra` and `size` are if it did. */
+  doing: z.object({ extra: z.number(), to: z.number(), end: z.string().optional() }).optional(),
   suspended: z.string().optional(),
   soakAt: z.number().optional(),
 });
@@ -35,12 +40,30 @@ const requestSchema = z.object({
 });
 
 export type RolloutState = z.output<typeof stateSchema>;
+export type SizeChange = z.output<typeof change>;
 export type Want = z.output<typeof requestSchema>["wants"];
 export const stateFormat = storedFormat(stateSchema);
 export const requestFormat = storedFormat(requestSchema);
 
 export function rolloutOf(group: Group | undefined): RolloutState | undefined {
   return stateFormat.read(group?.tags[ROLLOUT_TAG]);
+}
+
+/** A refresh command that was closed during its canary leaves a tag that means nothing once the refresh is over. */
+export function liveRolloutOf(group: Group, refresh: Refresh | undefined): RolloutState | undefined {
+  const state = rolloutOf(group);
+  return state?.kind === "refresh" && !state.suspended && !isRefreshActive(refresh) ? undefined : state;
+}
+
+export function isStillOurs(change: SizeChange | undefined, current: number): change is SizeChange {
+  return change?.set === current || change?.from === current;
+}
+
+/** The change to record when a size is set to `set`. A first `was` stands for as long as nobody else has stepped in. */
+export function changeTo(set: number, current: number, earlier: SizeChange | undefined): SizeChange {
+  return isStillOurs(earlier, current) && earlier.was !== current
+    ? { was: earlier.was, set, from: current }
+    : { was: current, set };
 }
 
 export function isWindingDown({ stage }: RolloutState): boolean {

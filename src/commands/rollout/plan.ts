@@ -1,0 +1,67 @@
+import type { Member } from "../../core/capacity.ts";
+import { type Finding, tidy } from "../../core/findings.ts";
+import type { Group } from "../../core/fleet.ts";
+import type { Patience, Rollout } from "../../core/rollout/scene.ts";
+import type { RolloutFlags } from "../cli/operator-flags.ts";
+import { findingLines, paragraph, table } from "../render/terminal.ts";
+import type { Site } from "../site/site.ts";
+import { controllerFindings } from "./preflight.ts";
+
+/** What a command proposes to do. The three rollouts differ only in how they arrive at one. */
+export interface Proposal {
+  command: "refresh" | "rotate" | "cutover";
+  id: string;
+  groupNames: readonly string[];
+  /** `resume` is not stopped by blockers, since stopping half way is worse; `undo` needs no controller either. */
+  mode: "start" | "resume" | "undo" | "nothing";
+  summary: string;
+  /** In order. */
+  leaving: readonly Member[];
+  podCounts: ReadonlyMap<string, number>;
+  findings: readonly Finding[];
+  rollout: Rollout;
+  /** Said after success, given the groups as they then are. */
+  epilogue?(groups: readonly Group[]): string[];
+  /** A reason why success would be a false report. */
+  objection?(): Promise<string | undefined>;
+}
+
+const MOST_NODES_SHOWN = 20;
+
+export interface Plan {
+  summary: string;
+  nodes: { node: string | null; instanceId: string; group: string; zone: string; pods: number }[];
+  findings: Finding[];
+}
+
+export function planOf({ summary, leaving, podCounts, findings, mode }: Proposal, site: Site): Plan {
+  const nodes = leaving.map(({ node, instance: { id, groupName, zone } }) => {
+    return {
+      node: node?.name ?? null,
+      instanceId: id,
+      group: groupName,
+      zone,
+      pods: podCounts.get(node?.name ?? "") ?? 0,
+    };
+  });
+  return {
+    summary,
+    nodes,
+    findings: tidy([...(mode === "start" || mode === "resume" ? controllerFindings(site) : []), ...findings]),
+  };
+}
+
+export function planLines({ summary, nodes, findings }: Plan, showsAll: boolean): string[] {
+  const shown = showsAll ? nodes : nodes.slice(0, MOST_NODES_SHOWN);
+  const rows = shown.map(({ node, instanceId, zone, pods }) => [node ?? "(no Node)", instanceId, zone, String(pods)]);
+  return [
+    paragraph(summary),
+    ...(rows.length > 0 ? ["", table(["NODE", "INSTANCE", "ZONE", "PODS"], rows)] : []),
+    ...(nodes.length > shown.length ? [`and ${nodes.length - shown.length} more; --dry-run lists them all`] : []),
+    ...(findings.length > 0 ? ["", ...findingLines(findings)] : []),
+  ];
+}
+
+export function patienceOf({ joinTimeout, roomTimeout }: RolloutFlags): Patience {
+  return { joinTimeoutMs: joinTimeout, roomTimeoutMs: roomTimeout };
+}
