@@ -4,7 +4,7 @@ export class UserError extends Error {}
 /** The command was not typed as it should be. Nothing was tried. */
 export class UsageError extends UserError {}
 
-export type Service = "aws" | "kubernetes";
+export type Service = "aws" | "azure" | "kubernetes";
 
 /** `denied` and `rejected` will not pass by themselves; the others may. */
 export type FailureKind = "denied" | "rejected" | "throttled" | "unreachable" | "unavailable";

@@ -18,8 +18,16 @@ function kubernetesFix({ kind, code, action }: Failure): string | undefined {
   return kind === "unreachable" ? "check the kubeconfig's server and the network" : undefined;
 }
 
+function azureFix({ kind, code }: Failure): string | undefined {
+  if (code === "AuthorizationFailed")
+    return "this identity needs Contributor on the cluster and on its node resource group";
+  if (kind === "denied") return "sign in with az login, or set the AZURE_* variables";
+  return /NotFound/.test(code) ? "check --aks, --resource-group and --subscription" : undefined;
+}
+
 export function fixFor(error: unknown): string | undefined {
   const failure = failureOf(error);
+  if (failure?.service === "azure") return azureFix(failure);
   return failure && (failure.service === "aws" ? awsFix(failure, messageOf(error)) : kubernetesFix(failure));
 }
 

@@ -1,5 +1,6 @@
 import type { ExitCode } from "./exit-codes.ts";
 import type { Flags, ValuesOf } from "./flags.ts";
+import { GROW_FLAGS } from "./grow-flags.ts";
 import type { Translation } from "./nth.ts";
 import { CUTOVER_FLAGS, REFRESH_FLAGS, ROTATE_FLAGS, STATUS_FLAGS, WHY_FLAGS } from "./operator-flags.ts";
 import { RUN_FLAGS } from "./run-flags.ts";
@@ -64,6 +65,17 @@ export const COMMANDS: readonly CommandSpec[] = [
     examples: ["lastcall cutover --from blue --to green --soak 30m"],
     flags: CUTOVER_FLAGS,
     start: async (flags) => (await import("../cutover.ts")).cutover(flags),
+  }),
+  command({
+    name: "grow",
+    operands: "<pool=size...>",
+    summary: "Grow groups at a pace, and repair them",
+    examples: [
+      "lastcall grow a=1000 b=1000 --raise-max",
+      "lastcall grow --aks prod --resource-group rg --subscription ID user1=998",
+    ],
+    flags: GROW_FLAGS,
+    start: async (flags, pools) => (await import("../grow.ts")).grow(flags, pools),
   }),
   command({
     name: "enroll",

@@ -12,3 +12,13 @@ export const EXIT = {
 } as const;
 
 export type ExitCode = (typeof EXIT)[keyof typeof EXIT];
+
+/** By the `result` in the JSON output of a command that changes things. */
+export const EXIT_CODES = {
+  planned: EXIT.ok,
+  done: EXIT.ok,
+  blocked: EXIT.blocked,
+  declined: EXIT.usage,
+  halted: EXIT.halted,
+  interrupted: EXIT.interrupted,
+} as const;

@@ -2,7 +2,7 @@ import { hasBlocker } from "../../core/findings.ts";
 import type { Group } from "../../core/fleet.ts";
 import { countOf } from "../../core/text.ts";
 import { formatDuration, SECOND_MS } from "../../core/time.ts";
-import { EXIT, type ExitCode } from "../cli/exit-codes.ts";
+import { EXIT_CODES, type ExitCode } from "../cli/exit-codes.ts";
 import type { RolloutFlags } from "../cli/operator-flags.ts";
 import { Progress } from "../render/progress.ts";
 import { hanging, paragraph, Terminal } from "../render/terminal.ts";
@@ -13,15 +13,6 @@ import { type Plan, type Proposal, planLines, planOf } from "./plan.ts";
 import { NO_CONTROLLER } from "./preflight.ts";
 
 export type Proposer<Flags> = (flags: Flags, site: Site, lookout: Lookout) => Promise<Proposal>;
-
-const EXIT_CODES = {
-  planned: EXIT.ok,
-  done: EXIT.ok,
-  blocked: EXIT.blocked,
-  declined: EXIT.usage,
-  halted: EXIT.halted,
-  interrupted: EXIT.interrupted,
-} as const;
 
 const ONWARD = "The same command resumes it; add --abort to take it back.";
 

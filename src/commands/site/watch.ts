@@ -1,17 +1,17 @@
+import type { Loop } from "../../controller/context.ts";
 import { Mirror } from "../../controller/mirror.ts";
 import type { Versioned } from "../../core/cluster.ts";
 import type { Collection } from "../../core/ports.ts";
 import { SECOND_MS } from "../../core/time.ts";
-import type { Site } from "./site.ts";
 
 /** Resolves with the first list, or rejects if that fails. Later failures are the mirror's to retry. */
 export function watchAll<Item extends Versioned>(
   collection: Collection<Item>,
-  site: Site,
+  loop: Loop,
   onItem?: (item: Item) => void,
 ): Promise<Mirror<Item>> {
   return new Promise((resolve, reject) => {
-    const mirror: Mirror<Item> = new Mirror(collection, site, {
+    const mirror: Mirror<Item> = new Mirror(collection, loop, {
       freshness: "consistent",
       onChange: (before, after) => {
         if (after !== undefined) onItem?.(after);

@@ -1,0 +1,123 @@
+import { UsageError } from "../../core/errors.ts";
+import type { Pace } from "../../core/growth/planner.ts";
+import { DEFAULT_POLICY } from "../../core/policy.ts";
+import { plainText } from "../../core/text.ts";
+import { MINUTE_MS } from "../../core/time.ts";
+import { CHANGE_FLAGS, SITE_FLAGS } from "./common-flags.ts";
+import { defaulted, optional, repeatable, toggle, type ValuesOf, wait } from "./flags.ts";
+import * as values from "./values.ts";
+
+const LARGEST_TARGET = 100_000;
+
+/** Shared with `cutover`, which grows its new groups the same way. */
+export const PACE_FLAGS = {
+  step: defaulted("N", values.positiveCount, "100", "machines asked for at once in one pool"),
+  interval: wait(5 * MINUTE_MS, "time between one pool's steps; the pools are spread over it"),
+  maxJoining: optional(
+    "N",
+    values.positiveCount,
+    "pause while more machines than this would be joining (default: three steps)",
+  ),
+};
+
+function bounds(text: string): { min: number; max: number } {
+  const [, min, max] = (/^(\d{1,4}) ?(?:[-:,]|\.\.) ?(\d{1,4})$/.exec(text) ?? []).map(Number);
+  return min !== undefined && max !== undefined && min <= max && max > 0
+    ? { min, max }
+    : values.expected("a least and a greatest size, such as 3-100");
+}
+
+function tags(text: string): Record<string, string> {
+  return Object.fromEntries(
+    text
+      .split(/,(?=[^,=]+=)/)
+      .map(values.tagFilter)
+      .map(({ key, value = "" }) => [key, value]),
+  );
+}
+
+function subnetId(text: string): string {
+  return /^\/subscriptions\/.+\/subnets\/[^/]+\/?$/i.test(text)
+    ? text.replace(/\/$/, "")
+    : values.expected("a subnet's resource id: /subscriptions/…/subnets/NAME");
+}
+
+function subscriptionId(text: string): string {
+  return (
+    /\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b/i.exec(text)?.[0].toLowerCase() ??
+    values.expected("the subscription's id, as az account show prints it")
+  );
+}
+
+export const AKS_FLAGS = {
+  resourceGroup: optional("NAME", values.nonEmpty, "AKS: the cluster's resource group"),
+  subscription: optional("ID", subscriptionId, "AKS: the cluster's subscription"),
+  vmSize: optional("SIZE", values.nonEmpty, "AKS: VM size of the pools to add"),
+  kubernetesVersion: optional(
+    "VERSION",
+    (text) => values.kubeletVersion(text).join("."),
+    "AKS: their Kubernetes version (default: the cluster's)",
+  ),
+  maxPods: optional("N", values.positiveCount, "AKS: their most pods on a node"),
+  ephemeralDisks: toggle("AKS: give them ephemeral OS disks"),
+  tag: repeatable(optional("KEY=VALUE", tags, "AKS: a tag for them")),
+  nodeSubnet: optional("ID", subnetId, "AKS: the subnet of their nodes"),
+  podSubnet: optional("ID", subnetId, "AKS: the subnet of their pods"),
+  autoscale: optional("MIN-MAX", bounds, "AKS: hand their size to the autoscaler, within these bounds"),
+  azureEndpoint: optional("URL", values.webAddress, "AKS: Resource Manager's address, for a sovereign cloud"),
+};
+
+export const GROW_FLAGS = {
+  ...PACE_FLAGS,
+  joinTimeout: wait(
+    DEFAULT_POLICY.joinTimeoutMs,
+    "replace a machine that has no Ready Node after this long",
+    values.positiveDuration,
+  ),
+  raiseMax: toggle("raise a group's maximum size where it is in the way"),
+  watch: toggle("keep repairing after the pools have their size"),
+  ...CHANGE_FLAGS,
+  force: toggle("go ahead despite the plan's blockers"),
+  pollInterval: optional(
+    "DURATION",
+    values.positiveDuration,
+    "time between looks at the cloud (default: 2s or more on AWS, 30s on AKS)",
+  ),
+  aks: optional("CLUSTER", values.nonEmpty, "grow this AKS cluster's node pools; its name or resource id"),
+  ...AKS_FLAGS,
+  ...SITE_FLAGS,
+};
+
+export type GrowFlags = ValuesOf<typeof GROW_FLAGS>;
+
+export function paceOf({
+  step,
+  interval,
+  maxJoining,
+  joinTimeout,
+}: ValuesOf<typeof PACE_FLAGS> & { joinTimeout: number }): Pace {
+  return { step, intervalMs: interval, maxJoining: maxJoining ?? 3 * step, joinTimeoutMs: joinTimeout };
+}
+
+/** `a=5 b=1,000`, also with commas between the pairs or spaces around the sign. */
+export function parseTargets(operands: readonly string[]): Map<string, number> {
+  const joined = operands.join("\0").replace(/[\0\s]*=[\0\s]*/g, "=");
+  const targets = new Map<string, number>();
+  for (const pair of joined
+    .split(/\0|,(?!\d{3}(?:[\0,]|$))/)
+    .map((each) => each.trim())
+    .filter(Boolean)) {
+    const [, name, digits] = /^(.+)=(\d[\d,]*)$/.exec(pair) ?? [];
+    const size = Number(digits?.replaceAll(",", ""));
+    if (name === undefined)
+      throw new UsageError(`"${plainText(pair, 100)}": expected a name and a size, such as workers=500`);
+    if (size > LARGEST_TARGET) throw new UsageError(`${plainText(name, 100)}: a size can be at most ${LARGEST_TARGET}`);
+    const twin = [...targets].find(
+      ([other, otherSize]) => other.toLowerCase() === name.toLowerCase() && otherSize !== size,
+    );
+    if (twin) throw new UsageError(`${plainText(name, 100)} is given two sizes, ${twin[1]} and ${size}; keep one`);
+    targets.set(name, size);
+  }
+  if (targets.size === 0) throw new UsageError("give a name and a size, such as workers=500");
+  return targets;
+}

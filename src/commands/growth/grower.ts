@@ -1,0 +1,102 @@
+import type { Loop } from "../../controller/context.ts";
+import type { Mirror } from "../../controller/mirror.ts";
+import type { NodeView } from "../../core/cluster.ts";
+import { isWorkload } from "../../core/drain/verdict.ts";
+import { failureOf } from "../../core/errors.ts";
+import {
+  FRESH_MEMORY,
+  type Goal,
+  type GrowthAction,
+  type GrowthPlan,
+  planGrowth,
+  slowedDown,
+  withoutStep,
+} from "../../core/growth/planner.ts";
+import type { PoolReading, Pools } from "../../core/growth/pools.ts";
+import { joinVerdictNotBeforeMs } from "../../core/joining.ts";
+import type { Cluster } from "../../core/ports.ts";
+import { sleep } from "../../runtime/clock.ts";
+import { persist } from "../rollout/persist.ts";
+import { itemsOf } from "../site/watch.ts";
+
+export interface Growing {
+  pools: Pools;
+  goal: Omit<Goal, "shrinksOnRemoval">;
+  nodes: Mirror<NodeView>;
+  cluster: Pick<Cluster, "pods">;
+  /** Keeps repairing after the pools have arrived. */
+  watches: boolean;
+  pollIntervalMs(machines: number): number;
+  onPlan(plan: GrowthPlan): void;
+  onAction(action: GrowthAction): void;
+  onRetry(error: unknown): void;
+}
+
+export type Growth = { result: "done" | "interrupted" } | { result: "halted"; reason: string };
+
+function perform(action: GrowthAction, pools: Pools): Promise<void> {
+  return action.kind === "remove"
+    ? pools.remove(action.poolName, action.machineIds)
+    : pools[action.kind](action.poolName, action.size);
+}
+
+/** Reads the pools, has the planner decide, acts, and rests, until the pools arrive or the planner says to stop. */
+export async function growPools(growing: Growing, loop: Pick<Loop, "clock" | "signal">): Promise<Growth> {
+  const { pools, nodes, cluster } = growing;
+  const { clock, signal } = loop;
+  const goal = { ...growing.goal, shrinksOnRemoval: pools.shrinksOnRemoval };
+  let memory = FRESH_MEMORY;
+
+  function plan(reading: PoolReading, runsWorkload: ReadonlyMap<string, boolean>): GrowthPlan {
+    const all = itemsOf(nodes).sort((a, b) => Number(a.ready) - Number(b.ready));
+    const look = {
+      ...{ ...reading, runsWorkload, nowMs: clock.now() },
+      nodes: new Map(all.map((node) => [pools.machineIdOf(node), node])),
+      unidentified: all.filter(({ providerId }) => providerId === undefined),
+      mayBlameAtMs: joinVerdictNotBeforeMs(nodes.reachableSinceMs, goal.joinTimeoutMs),
+    };
+    return planGrowth(look, memory, goal);
+  }
+
+  /** A machine is removed only on a fresh look at the Nodes, and at the pods of its own. */
+  async function planWithCare(reading: PoolReading): Promise<GrowthPlan> {
+    const first = plan(reading, new Map());
+    if (first.actions.some(({ kind }) => kind === "remove")) await nodes.reload();
+    else if (first.inspect.length === 0) return first;
+    const verdicts = plan(reading, new Map()).inspect.map(async ({ name }): Promise<[string, boolean]> => {
+      const { items } = await cluster.pods({ on: "node", nodeName: name }).list("consistent");
+      return [name, items.some(isWorkload)];
+    });
+    return plan(reading, new Map(await Promise.all(verdicts)));
+  }
+
+  async function turn(): Promise<Growth | undefined> {
+    const reading = await pools.read();
+    const next = await planWithCare(reading);
+    memory = next.memory;
+    growing.onPlan(next);
+    if (next.outcome.kind === "stopped") return { result: "halted", reason: next.outcome.reason };
+    if (next.outcome.kind === "arrived" && !growing.watches) return { result: "done" };
+    for (const action of next.actions) {
+      if (signal.aborted) break;
+      await perform(action, pools).catch((error: unknown) => {
+        if (action.kind === "resize") memory = withoutStep(memory, action.poolName);
+        throw error;
+      });
+      growing.onAction(action);
+    }
+    const machines = reading.pools.reduce((sum, pool) => sum + pool.machines.length, 0);
+    await sleep(clock, growing.pollIntervalMs(machines) * memory.slowdown.factor, signal);
+    return undefined;
+  }
+
+  function onRetry(error: unknown): void {
+    if (failureOf(error)?.kind === "throttled")
+      memory = { ...memory, slowdown: slowedDown(memory.slowdown, true, goal.intervalMs, clock.now()) };
+    growing.onRetry(error);
+  }
+
+  return (
+    (await persist(turn, onRetry, loop)) ?? { result: growing.watches && memory.hasArrived ? "done" : "interrupted" }
+  );
+}
