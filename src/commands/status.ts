@@ -1,14 +1,14 @@
 import logUpdate from "log-update";
+import { isRoutine } from "../core/blockers.ts";
 import type { NodeView } from "../core/cluster.ts";
 import { isLeaseLive } from "../core/election.ts";
 import type { GroupListing } from "../core/fleet.ts";
-import { type GroupStatus, groupStatus, leavingStatuses, type NodeStatus } from "../core/status.ts";
-import { formatDuration, SECOND_MS } from "../core/time.ts";
+import { formatSeconds, type GroupStatus, groupStatus, leavingStatuses, type NodeStatus } from "../core/status.ts";
 import { sleep } from "../runtime/clock.ts";
 import { explain } from "./cli/advice.ts";
 import { EXIT, type ExitCode } from "./cli/exit-codes.ts";
 import type { StatusFlags } from "./cli/operator-flags.ts";
-import { hanging, paragraph, styled, Terminal, table } from "./render/terminal.ts";
+import { advice, hanging, paragraph, styled, Terminal, table } from "./render/terminal.ts";
 import { persist } from "./rollout/persist.ts";
 import { surveyGroups } from "./site/groups.ts";
 import { openSite, type Site } from "./site/site.ts";
@@ -31,14 +31,15 @@ function rolloutText({ rollout, enrolled }: GroupStatus): string {
 function leavingLines(leaving: readonly NodeStatus[]): string[] {
   if (leaving.length === 0) return ["No node is leaving."];
   const shown = leaving.slice(0, MOST_NODES_SHOWN);
-  const rows = shown.map(({ node, instanceId, cause, phase, secondsLeft }) => [
+  const rows = shown.map(({ node, instanceId, cause, phase, waitingSeconds, secondsLeft }) => [
     ...[node ?? instanceId, cause, phase],
-    secondsLeft === null ? "-" : formatDuration(secondsLeft * SECOND_MS),
+    ...[waitingSeconds, secondsLeft].map((seconds) => (seconds === null ? "-" : formatSeconds(seconds))),
   ]);
-  const [head = "", ...lines] = table(["LEAVING", "CAUSE", "PHASE", "TIME LEFT"], rows).split("\n");
+  const [head = "", ...lines] = table(["LEAVING", "CAUSE", "PHASE", "FOR", "TIME LEFT"], rows).split("\n");
   const withBlockers = shown.flatMap(({ blockers: [first, ...others] }, index) => {
     const more = others.length > 0 ? ` (and ${others.length} more)` : "";
-    return [lines[index] ?? "", ...(first ? [hanging(`  ${first.kind}: `, first.text + more, "yellow")] : [])];
+    const note = first && hanging(`  ${first.kind}: `, first.text + more, isRoutine(first) ? "dim" : "yellow");
+    return [lines[index] ?? "", ...(note ? [note] : [])];
   });
   const rest = leaving.length - shown.length;
   return [head, ...withBlockers, ...(rest > 0 ? [`and ${rest} more; --output json lists them all`] : [])];
@@ -51,16 +52,18 @@ function statusLines({ cluster, controller, groups, leaving }: Status): string[]
     `${group.min}-${group.max}`,
     rolloutText(group),
   ]);
+  const needsPerson = !controller.running || leaving.some(({ blockers }) => !blockers.every(isRoutine));
   return [
     controller.running
       ? paragraph(`Cluster ${cluster}, led by ${controller.leader}.`)
-      : `${styled("red", `Cluster ${cluster} has no running controller.`)}\nPhases are as last recorded.`,
+      : styled("red", `Cluster ${cluster} has no running controller, so nothing is being drained.`),
     "",
     rows.length > 0
-      ? table(["GROUP", "READY", "RANGE", "ROLLOUT"], rows)
+      ? table(["GROUP", "READY", "MIN-MAX", "ROLLOUT"], rows)
       : "No Auto Scaling group has this cluster's tag.",
     "",
     ...leavingLines(leaving),
+    ...(needsPerson ? ["", advice("For causes and next steps: ", "lastcall why")] : []),
   ];
 }
 
@@ -72,7 +75,7 @@ async function statusOf(listings: readonly GroupListing[], nodes: readonly NodeV
     cluster: site.clusterName,
     controller: { running, leader: (running && lease?.holder) || null },
     groups: groups.map(groupStatus).sort((a, b) => a.name.localeCompare(b.name)),
-    leaving: leavingStatuses(groups, nodes, nowMs),
+    leaving: leavingStatuses(groups, nodes, { running, lastSeenAtMs: lease?.renewedAtMs }, nowMs),
   };
 }
 

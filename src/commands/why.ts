@@ -1,172 +1,119 @@
-import type { Member } from "../core/capacity.ts";
 import type { NodeView } from "../core/cluster.ts";
-import type { Casebook, Diagnosis } from "../core/diagnosis/casebook.ts";
-import { diagnose } from "../core/diagnosis/diagnose.ts";
-import { isLeaving } from "../core/diagnosis/instances.ts";
+import { type Casebook, isInFocus } from "../core/diagnosis/casebook.ts";
+import { diagnose, type Entry, entryOf } from "../core/diagnosis/diagnose.ts";
 import { recordOf } from "../core/drain/record.ts";
 import { isLeaseLive } from "../core/election.ts";
 import { UserError } from "../core/errors.ts";
+import { transitionsAwaited } from "../core/fleet.ts";
 import { DEFAULT_POLICY } from "../core/policy.ts";
-import { type GroupSurvey, nodesOf } from "../core/rollout/scene.ts";
-import { secondsBetween } from "../core/status.ts";
-import { plainText } from "../core/text.ts";
-import { formatDuration, SECOND_MS } from "../core/time.ts";
+import { nodesOf } from "../core/rollout/scene.ts";
+import { isLeaving, looseLeavers } from "../core/status.ts";
+import { countOf, plainText } from "../core/text.ts";
 import { explain } from "./cli/advice.ts";
 import { EXIT, type ExitCode } from "./cli/exit-codes.ts";
 import type { WhyFlags } from "./cli/operator-flags.ts";
-import { groupNames } from "./cli/values.ts";
-import { advice, hanging, styled, Terminal } from "./render/terminal.ts";
+import { diagnosisLines } from "./render/diagnoses.ts";
+import { Terminal } from "./render/terminal.ts";
 import { nearMatches, recentActivities, surveyGroups } from "./site/groups.ts";
 import { podsOn, withReads } from "./site/pods.ts";
 import { openSite, type Site } from "./site/site.ts";
 
 /** The pods of this many leaving nodes are read; for the rest, the controller's record has to do. */
 const MOST_NODES_EXAMINED = 50;
-const MOST_SHOWN = 20;
 
-/** The JSON output, which programs rely on: add fields, and change none. */
-interface Entry {
-  cause: string;
-  group: string | null;
-  instanceId: string | null;
-  node: string | null;
-  pod: string | null;
-  owner: string | null;
-  budget: string | null;
-  chain: string[];
-  waitingSeconds: number | null;
-  secondsLeft: number | null;
-  next: string;
-}
+type Scope = Pick<Casebook, "groups" | "looseNodes" | "focus">;
 
 /** A name, an id, an ARN or a provider id, in any letter case. A node may be given without its domain. */
-function narrow(groups: readonly GroupSurvey[], typed: string): { groups: GroupSurvey[]; isWholeGroup: boolean } {
-  const name = (groupNames(typed)[0] ?? "").toLowerCase();
-  const whole = groups.filter(({ group }) => group.name.toLowerCase() === name);
-  if (whole.length > 0) return { groups: whole, isWholeGroup: true };
-  const last = name.split("/").at(-1);
-  const isNamed = ({ instance, node }: Member): boolean =>
-    [instance.id, node?.name, node?.name.split(".")[0]].includes(last);
-  const holding = groups
-    .filter(({ members }) => members.some(isNamed))
-    .map((group) => ({ ...group, members: group.members.filter(isNamed) }));
-  if (holding.length > 0) return { groups: holding, isWholeGroup: false };
-  const known = groups.flatMap(({ group, members }) => [
-    group.name,
-    ...members.flatMap(({ instance, node }) => [instance.id, node?.name ?? instance.id]),
-  ]);
-  const near = nearMatches(name, [...new Set(known)]);
-  throw new UserError(
-    `"${plainText(typed, 100)}" is no group, instance or node of this cluster; ${near ? `did you mean ${near}?` : "it may be gone already"}`,
-  );
+function narrow({ groups, looseNodes }: Scope, typed: string): Scope {
+  const name = typed
+    .trim()
+    .toLowerCase()
+    .replace(/^arn:.*:autoscalinggroupname\/|\/+$/g, "");
+  const named = groups.filter(({ group }) => group.name.toLowerCase() === name);
+  if (named.length > 0) return { groups: named, looseNodes: [], focus: undefined };
+
+  const last = name.slice(name.lastIndexOf("/") + 1);
+  const machines = [
+    ...groups.flatMap(({ members }) => members.map(({ instance, node }) => ({ id: instance.id, node }))),
+    ...looseNodes.map((node) => ({ id: node.instanceId ?? "", node })),
+  ];
+  const matching = machines.filter(({ id, node }) => [id, node?.name, node?.name.split(".")[0]].includes(last));
+  const focus = new Set(matching.map(({ id }) => id));
+  if (focus.size > 0) {
+    return {
+      groups: groups.filter(({ members }) => members.some(({ instance }) => focus.has(instance.id))),
+      looseNodes: looseNodes.filter(({ instanceId }) => isInFocus(instanceId, { focus })),
+      focus,
+    };
+  }
+  const known = [
+    ...groups.map(({ group }) => group.name),
+    ...machines.flatMap(({ id, node }) => [id, node?.name ?? id]),
+  ];
+  const near = nearMatches(last, [...new Set(known)]);
+  const hint = near ? `did you mean ${near}?` : "it may be gone already, or its group may lack this cluster's tag";
+  throw new UserError(`there is no group, instance or node "${plainText(typed, 100)}" in this cluster; ${hint}`);
 }
 
-function mostPressing(groups: readonly GroupSurvey[]): NodeView[] {
-  const leaving = nodesOf(groups.flatMap(({ members }) => members.filter(isLeaving)));
+function mostPressing(scope: Scope): NodeView[] {
+  const members = scope.groups.flatMap((survey) => survey.members);
+  const leaving = nodesOf(members.filter((member) => isLeaving(member) && isInFocus(member.instance.id, scope)));
   const startedAtMs = (node: NodeView): number => recordOf(node)?.drainStartedAt ?? Number.MAX_SAFE_INTEGER;
-  return leaving.sort((a, b) => startedAtMs(a) - startedAtMs(b)).slice(0, MOST_NODES_EXAMINED);
+  return [...leaving, ...scope.looseNodes]
+    .sort((a, b) => startedAtMs(a) - startedAtMs(b))
+    .slice(0, MOST_NODES_EXAMINED);
 }
 
-async function investigate(flags: WhyFlags, name: string | undefined, site: Site): Promise<Diagnosis[]> {
+async function investigate(flags: WhyFlags, name: string | undefined, site: Site): Promise<Entry[]> {
   const { cluster, lease } = site;
+  // Judged now, since the reads below can outlast the Lease in a large fleet.
+  const running = isLeaseLive(lease, site.clock.now());
   const [listings, { items: nodes }] = await Promise.all([
     site.fleet.groupsTagged(site.ownership.tag),
     cluster.nodes.list("cached"),
   ]);
-  const all = await surveyGroups(listings, nodes, site);
-  const { groups, isWholeGroup } = name === undefined ? { groups: all, isWholeGroup: true } : narrow(all, name);
-  const examined = mostPressing(groups);
+  const groups = await surveyGroups(listings, nodes, site);
+  const everything = { groups, looseNodes: looseLeavers(groups, nodes), focus: undefined };
+  const scope = name?.trim() ? narrow(everything, name) : everything;
+  const examined = mostPressing(scope);
   const nothing = { items: [] };
   const [pods, pending, budgets, attachments, activities] = await Promise.all([
     podsOn(examined, cluster),
     examined.length > 0 ? cluster.pods({ on: "no-node" }).list("cached") : nothing,
     examined.length > 0 ? cluster.budgets.list("cached") : nothing,
     examined.length > 0 ? cluster.attachments.list("cached") : nothing,
-    Promise.all(groups.map(async ({ group }) => [group.name, await recentActivities(group.name, site)] as const)),
+    Promise.all(scope.groups.map(async ({ group }) => [group.name, await recentActivities(group.name, site)] as const)),
   ]);
-  const nowMs = site.clock.now();
   const casebook: Omit<Casebook, "read"> = {
-    ...{
-      nowMs,
-      groups,
-      nodes,
-      pods,
-      pendingPods: pending.items,
-      budgets: budgets.items,
-      attachments: attachments.items,
-    },
+    ...scope,
+    ...{ nodes, pods, pendingPods: pending.items, budgets: budgets.items, attachments: attachments.items },
+    nowMs: site.clock.now(),
     activities: new Map(activities),
-    controller: { running: isLeaseLive(lease, nowMs), lastSeenAtMs: lease?.renewedAtMs, namespace: lease?.namespace },
+    controller: { running, lastSeenAtMs: lease?.renewedAtMs, namespace: lease?.namespace },
     policy: { ownerless: (lease?.installation ?? DEFAULT_POLICY).ownerless, joinTimeoutMs: flags.joinTimeout },
   };
-  const diagnoses = await withReads(cluster, (read) => diagnose({ ...casebook, read }));
-  return diagnoses.filter(({ group, instanceId }) => isWholeGroup || group === undefined || instanceId !== undefined);
+  return withReads(cluster, (read) => diagnose({ ...casebook, read }));
 }
 
-async function withoutKubernetes(site: Site): Promise<Diagnosis[]> {
+async function withoutKubernetes(site: Site): Promise<Entry[]> {
   const instances = (await site.fleet.groupsTagged(site.ownership.tag)).flatMap((listing) => listing.instances);
-  const waiting = instances.filter(({ state }) => state.endsWith(":Wait"));
+  const waiting = instances.filter((instance) => transitionsAwaited(instance).length > 0);
   const chain = [
-    `nothing can be drained, and the ${waiting.length} waiting instances are held by heartbeats if a controller runs`,
-    explain(site.kubernetesError),
+    `nothing can be told about ${countOf(waiting.length, "waiting instance")}`,
+    "Kubernetes cannot be read from here",
   ];
-  return [{ cause: "no-kubernetes", chain, next: "kubectl cluster-info" }];
-}
-
-function entryOf(diagnosis: Diagnosis, nowMs: number): Entry {
-  const {
-    cause,
-    group = null,
-    instanceId = null,
-    node = null,
-    pod = null,
-    owner = null,
-    budget = null,
+  const diagnosis = {
+    cause: "no-kubernetes",
     chain,
-    next,
-  } = diagnosis;
-  const times = {
-    waitingSeconds: secondsBetween(diagnosis.sinceMs, nowMs),
-    secondsLeft: secondsBetween(nowMs, diagnosis.givesUpAtMs),
+    evidence: explain(site.kubernetesError),
+    next: "kubectl cluster-info",
   };
-  return { cause, group, instanceId, node, pod, owner, budget, chain, ...times, next };
-}
-
-function entryLines({
-  cause,
-  group,
-  instanceId,
-  node,
-  pod,
-  owner,
-  chain,
-  waitingSeconds,
-  secondsLeft,
-  next,
-}: Entry): string[] {
-  const subject = [node, instanceId, group && `group ${group}`].filter(Boolean).join(", ") || "the cluster";
-  const times = [
-    waitingSeconds !== null && `waiting for ${formatDuration(Math.max(waitingSeconds, 1) * SECOND_MS)}`,
-    secondsLeft !== null && `${formatDuration(secondsLeft * SECOND_MS)} until AWS gives up`,
-  ].filter(Boolean);
-  return [
-    `${styled("bold", subject)}: ${styled("yellow", cause)}`,
-    ...(pod ? [hanging("  pod      ", owner ? `${pod}, of ${owner}` : pod, "dim")] : []),
-    ...chain.map((link, index) => hanging(index === 0 ? "  what     " : "  because  ", link, "dim")),
-    ...(times.length > 0 ? [hanging("  time     ", times.join("; "), "dim")] : []),
-    advice("  next     ", next),
-  ];
+  return [entryOf(diagnosis, site.clock.now())];
 }
 
 export async function why(flags: WhyFlags, name: string | undefined): Promise<ExitCode> {
   const site = await openSite(flags, "optional");
-  const diagnoses = await (site.kubernetesError ? withoutKubernetes(site) : investigate(flags, name, site));
-  const stuck = diagnoses.map((diagnosis) => entryOf(diagnosis, site.clock.now()));
-  const rest = stuck.length - MOST_SHOWN;
-  const blocks = stuck.slice(0, MOST_SHOWN).map((entry) => entryLines(entry).join("\n"));
-  if (rest > 0) blocks.push(`and ${rest} more; name a group, instance or node, or use --output json`);
-  new Terminal(flags.output).result({ cluster: site.clusterName, stuck }, () => [
-    blocks.join("\n\n") || "Nothing is stuck.",
-  ]);
+  const stuck = await (site.kubernetesError ? withoutKubernetes(site) : investigate(flags, name, site));
+  new Terminal(flags.output).result({ cluster: site.clusterName, stuck }, () => diagnosisLines(stuck));
   return EXIT.ok;
 }

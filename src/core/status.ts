@@ -1,9 +1,15 @@
 import { capacityOf, type Member } from "./capacity.ts";
 import type { NodeView } from "./cluster.ts";
 import { recordOf } from "./drain/record.ts";
-import { isRefreshActive, transitionsAwaited } from "./fleet.ts";
+import { type Hook, isRefreshActive, transitionsAwaited } from "./fleet.ts";
 import type { GroupSurvey } from "./rollout/scene.ts";
-import { formatTime, SECOND_MS } from "./time.ts";
+import { earliest, formatDuration, formatTime, latest, SECOND_MS } from "./time.ts";
+
+export interface ControllerSighting {
+  running: boolean;
+  /** Undefined if none has ever run. */
+  lastSeenAtMs: number | undefined;
+}
 
 /** These shapes are the JSON output, which programs rely on: add fields, and change none. */
 export interface GroupStatus {
@@ -33,6 +39,10 @@ export function secondsBetween(fromMs: number | undefined, toMs: number | undefi
   return fromMs === undefined || toMs === undefined ? null : Math.max(0, Math.round((toMs - fromMs) / SECOND_MS));
 }
 
+export function formatSeconds(seconds: number): string {
+  return seconds === 0 ? "0s" : formatDuration(seconds * SECOND_MS);
+}
+
 export function groupStatus({ group, members, state, refresh, ourHooks }: GroupSurvey): GroupStatus {
   const { name, min, max, desired } = group;
   const native = isRefreshActive(refresh) && {
@@ -48,45 +58,91 @@ export function groupStatus({ group, members, state, refresh, ourHooks }: GroupS
   };
 }
 
-function nodeStatus(
-  instanceId: string,
-  node: NodeView | undefined,
-  group: string | undefined,
-  nowMs: number,
-): NodeStatus {
-  const record = node && recordOf(node);
-  const { phase = "waiting", blockers = [], since, deadline } = record?.progress ?? {};
-  return {
-    ...{ node: node?.name ?? null, instanceId, group: group ?? null, cause: record?.cause ?? "hook", phase, blockers },
-    waitingSeconds: secondsBetween(since, nowMs),
-    deadline: deadline === undefined ? null : formatTime(deadline),
-    secondsLeft: secondsBetween(nowMs, deadline),
-  };
-}
-
 export function isHeldForTermination({ instance }: Member): boolean {
   return transitionsAwaited(instance).join() === "terminate";
 }
 
-/** Least time left first. A Node whose instance is past its hook is only waiting to be deleted, and is left out. */
+function leavesWithoutHook(node: NodeView | undefined): boolean {
+  return node !== undefined && (recordOf(node)?.cause ?? "hook") !== "hook";
+}
+
+/** A Node whose instance is past its hook is only waiting to be deleted, and does not count. */
+export function isLeaving(member: Member): boolean {
+  return isHeldForTermination(member) || leavesWithoutHook(member.node);
+}
+
+export function looseLeavers(groups: readonly GroupSurvey[], nodes: readonly NodeView[]): NodeView[] {
+  const known = new Set(groups.flatMap(({ members }) => members.map(({ instance }) => instance.id)));
+  return nodes.filter((node) => !known.has(node.instanceId ?? "") && leavesWithoutHook(node));
+}
+
+/**
+ * When the wait ends whatever is left on the node. With no controller to extend it, a hook lasts one timeout from its
+ * last heartbeat, which may have come a quarter of a timeout before the controller was last seen.
+ */
+export function givesUpAtMs(
+  node: NodeView | undefined,
+  open: { hooks: readonly Hook[]; openedAtMs: number | undefined },
+  { running, lastSeenAtMs }: ControllerSighting,
+): number | undefined {
+  const { hooks, openedAtMs } = open;
+  const recordedMs = node && recordOf(node)?.progress?.deadline;
+  if (hooks.length === 0) return recordedMs;
+  if (openedAtMs === undefined) return running ? recordedMs : undefined;
+  const hookEndsMs = hooks.map(({ timeoutMs, capMs }) => {
+    const lastBeatMs = latest([openedAtMs, lastSeenAtMs && lastSeenAtMs - timeoutMs / 4]);
+    return Math.min(openedAtMs + capMs, running ? Infinity : lastBeatMs + timeoutMs);
+  });
+  const interruption = node && recordOf(node)?.interruption;
+  return earliest([
+    ...hookEndsMs,
+    running ? recordedMs : undefined,
+    interruption?.kind === "rebalance" ? undefined : interruption?.at,
+  ]);
+}
+
+/** Our terminate hooks, if the instance waits on any hook. */
+export function ourOpenHooks(member: Member, { ourHooks }: GroupSurvey): Hook[] {
+  return isHeldForTermination(member) ? ourHooks.filter(({ transition }) => transition === "terminate") : [];
+}
+
+function nodeStatus(
+  node: NodeView | undefined,
+  hooks: readonly Hook[],
+  controller: ControllerSighting,
+  nowMs: number,
+): NodeStatus {
+  const record = node && recordOf(node);
+  const { phase = "waiting", blockers = [], since } = record?.progress ?? {};
+  const deadlineMs = givesUpAtMs(node, { hooks, openedAtMs: record?.hookOpenedAt }, controller);
+  return {
+    ...{ node: node?.name ?? null, instanceId: node?.instanceId ?? "", group: null },
+    ...{ cause: record?.cause ?? "hook", phase, blockers },
+    waitingSeconds: secondsBetween(since, nowMs),
+    deadline: deadlineMs === undefined ? null : formatTime(deadlineMs),
+    secondsLeft: secondsBetween(nowMs, deadlineMs),
+  };
+}
+
+/** Least time left first. */
 export function leavingStatuses(
   groups: readonly GroupSurvey[],
   nodes: readonly NodeView[],
+  controller: ControllerSighting,
   nowMs: number,
 ): NodeStatus[] {
-  const members = groups.flatMap((group) => group.members);
-  const inGroups = members.flatMap((member) => {
-    const { instance, node } = member;
-    const cause = node && recordOf(node)?.cause;
-    const status = (): NodeStatus => nodeStatus(instance.id, node, instance.groupName, nowMs);
-    if (instance.state === "Terminating:Retained")
-      return { ...status(), phase: "retained", blockers: [], deadline: null, secondsLeft: null };
-    return isHeldForTermination(member) || (cause !== undefined && cause !== "hook") ? status() : [];
-  });
-  const known = new Set(members.map(({ instance }) => instance.id));
-  const loose = nodes.filter(
-    (node) => !known.has(node.instanceId ?? "") && (recordOf(node)?.cause ?? "hook") !== "hook",
+  const inGroups = groups.flatMap((survey) =>
+    survey.members.flatMap((member) => {
+      const { instance, node } = member;
+      const isRetained = instance.state === "Terminating:Retained";
+      if (!isRetained && !isLeaving(member)) return [];
+      return {
+        ...nodeStatus(node, ourOpenHooks(member, survey), controller, nowMs),
+        ...{ instanceId: instance.id, group: instance.groupName },
+        ...(isRetained && { phase: "retained", blockers: [], deadline: null, secondsLeft: null }),
+      };
+    }),
   );
-  const all = [...inGroups, ...loose.map((node) => nodeStatus(node.instanceId ?? "", node, undefined, nowMs))];
+  const all = [...inGroups, ...looseLeavers(groups, nodes).map((node) => nodeStatus(node, [], controller, nowMs))];
   return all.sort((a, b) => (a.secondsLeft ?? Number.MAX_SAFE_INTEGER) - (b.secondsLeft ?? Number.MAX_SAFE_INTEGER));
 }

@@ -3,13 +3,17 @@ import type { SurgeSurroundings } from "../drain/surge.ts";
 import type { Activity } from "../fleet.ts";
 import type { Policy } from "../policy.ts";
 import type { GroupSurvey } from "../rollout/scene.ts";
+import type { ControllerSighting } from "../status.ts";
 
 /** Everything that `why` has read. */
 export interface Casebook {
   nowMs: number;
-  /** `lastSeenAtMs` is undefined if none has ever run. */
-  controller: { running: boolean; lastSeenAtMs: number | undefined; namespace: string | undefined };
+  controller: ControllerSighting & { namespace: string | undefined };
   groups: readonly GroupSurvey[];
+  /** Leaving nodes of no group, such as a lone Spot instance's. */
+  looseNodes: readonly NodeView[];
+  /** The instances that were asked about. Undefined is all of them. */
+  focus: ReadonlySet<string> | undefined;
   /** By group, newest first. */
   activities: ReadonlyMap<string, readonly Activity[]>;
   nodes: readonly NodeView[];
@@ -30,17 +34,28 @@ export interface Cause {
   cause: string;
   /** From the symptom down to the root cause, which is last. */
   chain: string[];
+  /** What AWS or the scheduler said, in its own words. */
+  evidence?: string | undefined;
   next: string;
+  /** The pod at the end of the chain, where that is another. */
+  rootPod?: string | undefined;
   pod?: string | undefined;
   owner?: string | undefined;
   budget?: string | undefined;
 }
 
-export interface Diagnosis extends Cause {
-  group?: string | undefined;
-  instanceId?: string | undefined;
-  node?: string | undefined;
+export interface TimedCause extends Cause {
   sinceMs?: number | undefined;
   /** When AWS, or lastcall's deadline ahead of it, stops waiting. */
   givesUpAtMs?: number | undefined;
+}
+
+export interface Diagnosis extends TimedCause {
+  group?: string | undefined;
+  instanceId?: string | undefined;
+  node?: string | undefined;
+}
+
+export function isInFocus(instanceId: string | undefined, { focus }: Pick<Casebook, "focus">): boolean {
+  return focus === undefined || focus.has(instanceId ?? "");
 }

@@ -1,7 +1,9 @@
-import { isRefreshActive, isRefreshAdvancing, isStaying } from "../fleet.ts";
+import { capacityOf, type Member } from "../capacity.ts";
+import { type Activity, isRefreshActive, isRefreshAdvancing, isStaying } from "../fleet.ts";
 import { exitStandbyCommand, idsOf, protectedIn, resumeCommand, standbyIn } from "../rollout/preflight-groups.ts";
 import type { GroupSurvey } from "../rollout/scene.ts";
 import { countOf, listOf, shellWord } from "../text.ts";
+import { DAY_MS } from "../time.ts";
 import type { Casebook, Cause } from "./casebook.ts";
 
 type Check = (survey: GroupSurvey, casebook: Casebook) => Cause | undefined;
@@ -14,29 +16,45 @@ function activitiesCommand({ group }: GroupSurvey): string {
   return `aws autoscaling describe-scaling-activities --max-items 5 --auto-scaling-group-name ${shellWord(group.name)}`;
 }
 
-const noCapacity: Check = (survey) => {
-  if (survey.launchFailure === undefined) return undefined;
-  const chain = [
-    `the group is ${countOf(-surplus(survey), "instance")} short`,
-    `AWS cannot launch: ${survey.launchFailure}`,
-  ];
+function endedLaunches({ group }: GroupSurvey, { activities }: Casebook): Activity[] {
+  return (activities.get(group.name) ?? []).filter(
+    ({ transition, status }) => transition === "launch" && status !== "running",
+  );
+}
+
+function idsAre(members: readonly Member[]): string {
+  return `${listOf(idsOf(members))} ${members.length === 1 ? "is" : "are"}`;
+}
+
+/** A refresh that launches first needs an instance even though its group is not short of one. */
+const failedLaunch: Check = (survey, casebook) => {
+  const { refresh, group } = survey;
+  const newest = casebook.activities.get(group.name)?.find(({ transition }) => transition === "launch");
+  if (newest?.status !== "failed") return undefined;
+  const stallsRefresh = isRefreshAdvancing(refresh) && newest.startedAtMs >= (refresh.startedAtMs ?? Infinity);
+  if (surplus(survey) >= 0 && !stallsRefresh) return undefined;
+  const symptom = stallsRefresh
+    ? "the refresh cannot go on"
+    : `the group is ${countOf(-surplus(survey), "instance")} short`;
+  const lacksCapacity = /capacity|limit|quota/i.test(newest.message ?? "");
   return {
-    cause: /capacity|limit|quota/i.test(survey.launchFailure) ? "no-capacity" : "launch-failed",
-    chain,
+    cause: lacksCapacity ? "no-capacity" : "launch-failed",
+    chain: [symptom, lacksCapacity ? "EC2 has no capacity or quota for it" : "EC2 refuses the launch"],
+    evidence: newest.message,
     next: activitiesCommand(survey),
   };
 };
 
-const abandonedLaunches: Check = (survey, { activities }) => {
-  const launches = (activities.get(survey.group.name) ?? []).filter(
-    ({ transition, status }) => transition === "launch" && status !== "running",
-  );
+const abandonedLaunches: Check = (survey, casebook) => {
+  const { shortfall, joining } = capacityOf(survey.group, survey.members);
+  if (shortfall + joining === 0) return undefined;
+  const launches = endedLaunches(survey, casebook);
   const streak = launches.findIndex(({ status }) => status !== "cancelled");
   const count = streak === -1 ? launches.length : streak;
   if (count === 0) return undefined;
   const chain = [
-    `the last ${countOf(count, "instance")} launched never entered service`,
-    "no Ready Node appeared in time, which points to a bad image or bootstrap script",
+    `${count === 1 ? "the last launch" : `the last ${count} launches`} never entered service`,
+    "the usual reason is a bad image or bootstrap script",
   ];
   return { cause: "failed-join", chain, next: activitiesCommand(survey) };
 };
@@ -63,7 +81,7 @@ const suspended: Check = (survey) => {
   const symptom = isRefreshing ? "the refresh cannot go on" : "the group cannot reach its desired capacity";
   return {
     cause: "suspended",
-    chain: [symptom, `its ${names.join(" and ")} process is suspended`],
+    chain: [symptom, `the group has ${names.join(" and ")} suspended`],
     next: resumeCommand(group.name, names),
   };
 };
@@ -79,7 +97,7 @@ const protection: Check = (survey) => {
     cause: "protected",
     chain: [
       stallsRefresh ? "the refresh waits, and fails after an hour" : "the group stays above its desired capacity",
-      `${listOf(idsOf(shielded))} is protected from scale-in`,
+      `${idsAre(shielded)} protected from scale-in`,
     ],
     next: `aws autoscaling set-instance-protection --no-protected-from-scale-in --auto-scaling-group-name ${shellWord(group.name)} --instance-ids ${idsOf(shielded).slice(0, 50).join(" ")}`,
   };
@@ -90,7 +108,7 @@ const standby: Check = ({ group, members, refresh }) => {
   if (waiting.length === 0 || !isRefreshAdvancing(refresh) || !refresh.waitsOnStandby) return undefined;
   return {
     cause: "standby",
-    chain: ["the refresh waits, and fails after an hour", `${listOf(idsOf(waiting))} is in standby`],
+    chain: ["the refresh waits, and fails after an hour", `${idsAre(waiting)} in standby`],
     next: exitStandbyCommand(group.name, waiting),
   };
 };
@@ -98,14 +116,46 @@ const standby: Check = ({ group, members, refresh }) => {
 const checkpoint: Check = ({ group, refresh }) => {
   if (!isRefreshActive(refresh) || !(refresh.status === "Baking" || /checkpoint/i.test(refresh.statusReason ?? "")))
     return undefined;
-  const chain = [
-    `the refresh rests at ${refresh.percentComplete}%, and goes on by itself`,
-    `AWS says: ${refresh.statusReason ?? refresh.status}`,
-  ];
-  return { cause: "checkpoint", chain, next: `lastcall refresh ${shellWord(group.name)}` };
+  return {
+    cause: "checkpoint",
+    chain: [`the refresh rests at ${refresh.percentComplete ?? 0}%, and goes on by itself`],
+    evidence: refresh.statusReason,
+    next: `lastcall refresh ${shellWord(group.name)}`,
+  };
 };
 
-const CHECKS: readonly Check[] = [noCapacity, abandonedLaunches, suspended, protection, standby, checkpoint];
+/** AWS keeps a failed refresh for weeks, long after it has stopped being news. */
+const failedRefresh: Check = ({ group, refresh }, { nowMs }) => {
+  if (!refresh?.status.endsWith("Failed") || nowMs - (refresh.startedAtMs ?? 0) > DAY_MS) return undefined;
+  return {
+    cause: "refresh-failed",
+    chain: [
+      `the last ${refresh.status === "Failed" ? "refresh" : "rollback"} failed at ${refresh.percentComplete ?? 0}%`,
+    ],
+    evidence: refresh.statusReason,
+    next: `lastcall refresh ${shellWord(group.name)} --dry-run`,
+  };
+};
+
+const openRollout: Check = ({ state }) => {
+  if (state === undefined || state.kind === "refresh") return undefined;
+  return {
+    cause: "rollout",
+    chain: [`a ${state.kind} is at its ${state.stage} stage, and advances only while its command runs`],
+    next: `if nobody is running it, repeat the lastcall ${state.kind} command, with --abort to take it back`,
+  };
+};
+
+const CHECKS: readonly Check[] = [
+  failedLaunch,
+  abandonedLaunches,
+  suspended,
+  protection,
+  standby,
+  checkpoint,
+  failedRefresh,
+  openRollout,
+];
 
 export function groupCauses(survey: GroupSurvey, casebook: Casebook): Cause[] {
   return CHECKS.flatMap((check) => check(survey, casebook) ?? []);

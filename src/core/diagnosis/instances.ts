@@ -1,202 +1,144 @@
+import { isRoutine } from "../blockers.ts";
 import type { Member } from "../capacity.ts";
-import { type NodeView, nameOf } from "../cluster.ts";
+import type { NodeView } from "../cluster.ts";
 import { recordOf } from "../drain/record.ts";
-import { isWorkload } from "../drain/verdict.ts";
 import { type Hook, isStaying, type Transition } from "../fleet.ts";
 import type { GroupSurvey } from "../rollout/scene.ts";
-import { isHeldForTermination } from "../status.ts";
+import { givesUpAtMs, isHeldForTermination, isLeaving, ourOpenHooks } from "../status.ts";
 import { listOf, shellWord } from "../text.ts";
-import { earliest, formatDuration, latest } from "../time.ts";
-import type { Casebook, Cause, Diagnosis } from "./casebook.ts";
-import { podCause, whyPending } from "./pods.ts";
+import { earliest, formatDuration, MINUTE_MS } from "../time.ts";
+import type { Casebook, Cause, TimedCause } from "./casebook.ts";
+import { drainCauses, podsHolding, WATCH_COMMAND } from "./drains.ts";
 
-export function controllerCommand({ controller }: Casebook): string {
-  return controller.namespace ? `kubectl -n ${controller.namespace} get pods` : "lastcall doctor";
+export function noController(symptom: string, { controller }: Casebook): Cause {
+  return {
+    cause: "no-controller",
+    chain: [symptom, "no lastcall controller is running"],
+    next: controller.namespace ? `kubectl -n ${controller.namespace} get pods` : "lastcall doctor",
+  };
 }
 
-export function isLeaving(member: Member): boolean {
-  const cause = member.node && recordOf(member.node)?.cause;
-  return isHeldForTermination(member) || (cause !== undefined && cause !== "hook");
+function startedAtMs({ instance }: Member, transition: Transition, { activities }: Casebook): number | undefined {
+  const own = activities.get(instance.groupName)?.find(({ instanceId }) => instanceId === instance.id);
+  return own?.transition === transition ? own.startedAtMs : undefined;
 }
 
-function hooksOf(hooks: readonly Hook[], transition: Transition): Hook[] {
-  return hooks.filter((hook) => hook.transition === transition);
-}
-
-function foreignHookCause({ group, hooks, ourHooks }: GroupSurvey, transition: Transition): Cause | undefined {
-  const names = hooksOf(hooks, transition)
-    .filter((hook) => !ourHooks.includes(hook))
-    .map(({ name }) => name);
-  if (names.length === 0) return undefined;
+/** No time is given: its owner may be extending it, and AWS does not say. */
+function foreignHook({ group, hooks, ourHooks }: GroupSurvey, transition: Transition): Cause | undefined {
+  const foreign = hooks.filter((hook) => hook.transition === transition && !ourHooks.includes(hook));
+  if (foreign.length === 0) return undefined;
+  const timeout = formatDuration(earliest(foreign.map(({ timeoutMs }) => timeoutMs)));
   return {
     cause: "foreign-hook",
     chain: [
-      `the instance waits on hook ${listOf(names)}`,
+      `the instance waits on hook ${listOf(foreign.map(({ name }) => name))}, which ends after ${timeout} without a heartbeat`,
       "that hook is someone else's, and lastcall answers only those in --hook-name or on its queue",
     ],
     next: `aws autoscaling describe-lifecycle-hooks --auto-scaling-group-name ${shellWord(group.name)}`,
   };
 }
 
-/** What only the controller knows, such as a place in its queue. */
-function recordedCauses(node: NodeView, casebook: Casebook): Cause[] {
-  return (recordOf(node)?.progress?.blockers ?? []).map(({ kind, text, pod }): Cause => {
-    const pending = casebook.pendingPods.find((candidate) => nameOf(candidate) === pod);
-    const deeper = pending && whyPending(pending, casebook);
-    const next = deeper?.next ?? (kind === "api-error" ? "lastcall doctor" : "lastcall status --watch");
-    return { cause: kind, pod, chain: [text, ...(deeper?.chain.slice(1) ?? [])], next };
-  });
+/** A leaving node always has an entry, since silence would read as "nothing is waiting". */
+export function leavingCauses(
+  node: NodeView | undefined,
+  open: { hooks: readonly Hook[]; openedAtMs: number | undefined },
+  casebook: Casebook,
+): TimedCause[] {
+  const progress = node && recordOf(node)?.progress;
+  const causes = node && progress?.phase !== "scheduled" ? drainCauses(node, casebook) : [];
+  if (!casebook.controller.running) {
+    causes.unshift(
+      noController(`nothing drains the node${open.hooks.length > 0 ? " or extends its hook" : ""}`, casebook),
+    );
+  } else if (causes.length === 0) {
+    const state = progress
+      ? `it is in phase ${progress.phase}, with no blocker`
+      : "the controller has recorded nothing about it yet";
+    causes.push({ cause: "leaving", chain: [state], next: WATCH_COMMAND });
+  }
+  const times = {
+    sinceMs: open.openedAtMs ?? progress?.since,
+    givesUpAtMs: givesUpAtMs(node, open, casebook.controller),
+  };
+  return causes.map((cause) => ({ ...cause, ...times }));
 }
 
-function volumeCause(node: NodeView, { pods, attachments, read }: Casebook): Cause | undefined {
-  const kept = (pods.get(node.name) ?? []).flatMap(({ namespace, claimNames }) =>
-    claimNames.map((name) => read.claim(namespace, name)),
-  );
-  const names = attachments.flatMap(({ nodeName, volumeName }) =>
-    nodeName === node.name &&
-    volumeName &&
-    !kept.some((claim) => typeof claim === "object" && claim.volumeName === volumeName)
-      ? volumeName
-      : [],
-  );
-  if (names.length === 0) return undefined;
-  const chain = [
-    `the pods are gone, but volume ${listOf(names)} is still attached`,
-    "the CSI driver has not detached it; lastcall waits up to --detach-timeout",
-  ];
-  return { cause: "volume", chain, next: `kubectl get volumeattachments | grep ${node.name}` };
-}
-
-function drainCauses(node: NodeView, casebook: Casebook): Cause[] {
-  const pods = casebook.pods.get(node.name);
-  const workload = pods?.filter(isWorkload) ?? [];
-  const seen = workload.flatMap((pod) => podCause(pod, node, casebook) ?? []);
-  const volume = pods && workload.length === 0 ? volumeCause(node, casebook) : undefined;
-  const found = [...seen, ...(volume ? [volume] : [])];
-  const told = casebook.controller.running ? recordedCauses(node, casebook) : [];
-  const isNews = ({ cause, pod }: Cause): boolean =>
-    !found.some((each) => (pod ? each.pod === pod : each.cause === cause));
-  // Replicas under one budget are held for one reason.
+function departureCauses(member: Member, survey: GroupSurvey, casebook: Casebook): TimedCause[] {
+  const { node } = member;
+  if (!isHeldForTermination(member)) return leavingCauses(node, { hooks: [], openedAtMs: undefined }, casebook);
+  const openedAtMs = (node && recordOf(node)?.hookOpenedAt) ?? startedAtMs(member, "terminate", casebook);
+  const hooks = ourOpenHooks(member, survey);
+  const causes = hooks.length > 0 ? leavingCauses(node, { hooks, openedAtMs }, casebook) : [];
+  // AWS does not say which hook is open. With nothing left for ours to wait for, it is the other.
+  const isEmpty = node === undefined || podsHolding(node, casebook)?.length === 0;
+  const isOursDone = isEmpty && causes.every(({ cause }) => cause === "leaving" || isRoutine({ kind: cause }));
+  const foreign = hooks.length === 0 || isOursDone ? foreignHook(survey, "terminate") : undefined;
+  if (foreign === undefined) return causes;
   return [
-    ...new Map(
-      [...found, ...told.filter(isNews)].map((each) => [`${each.cause} ${each.budget ?? each.pod}`, each]),
-    ).values(),
+    { ...foreign, sinceMs: openedAtMs },
+    ...causes.filter(({ cause }) => cause !== "leaving" && cause !== "settle"),
   ];
 }
 
-function leavingDiagnoses(
-  member: Member,
-  survey: GroupSurvey,
-  casebook: Casebook,
-): Omit<Diagnosis, "group" | "instanceId" | "node">[] {
-  const { instance, node } = member;
-  const { controller } = casebook;
-  const record = node && recordOf(node);
-  const isHeld = isHeldForTermination(member);
-  const ours = hooksOf(survey.ourHooks, "terminate");
-  const activity = casebook.activities.get(survey.group.name)?.find(({ instanceId }) => instanceId === instance.id);
-  const openedAtMs = record?.hookOpenedAt ?? (isHeld ? activity?.startedAtMs : undefined);
-  const expiresAtMs = (hooks: readonly Hook[], lastBeatMs: number | undefined): number | undefined =>
-    isHeld && openedAtMs !== undefined && hooks.length > 0
-      ? latest([openedAtMs, lastBeatMs]) + earliest(hooks.map(({ timeoutMs }) => timeoutMs))
-      : undefined;
-
-  const foreign = isHeld ? foreignHookCause(survey, "terminate") : undefined;
-  const foreignDiagnosis = foreign && {
-    ...foreign,
-    sinceMs: openedAtMs,
-    givesUpAtMs: expiresAtMs(
-      hooksOf(survey.hooks, "terminate").filter((hook) => !ours.includes(hook)),
-      undefined,
-    ),
-  };
-  if (foreignDiagnosis && ours.length === 0) return [foreignDiagnosis];
-
-  const causes = node ? drainCauses(node, casebook) : [];
-  const isEmpty = node === undefined || casebook.pods.get(node.name)?.some(isWorkload) === false;
-  if (!controller.running) {
-    causes.unshift({
-      cause: "no-controller",
-      chain: ["nothing drains the node or extends its hook", "no lastcall controller is running"],
-      next: controllerCommand(casebook),
-    });
-  } else if (foreignDiagnosis && isEmpty && causes.every(({ cause }) => cause === "settle")) {
-    return [foreignDiagnosis];
-  }
-  const deadlineMs =
-    record?.progress?.deadline ??
-    (openedAtMs && ours.length > 0 ? openedAtMs + earliest(ours.map(({ capMs }) => capMs)) : undefined);
-  const givesUpAtMs = controller.running ? deadlineMs : (expiresAtMs(ours, controller.lastSeenAtMs) ?? deadlineMs);
-  return causes.map((cause) => ({ ...cause, sinceMs: record?.progress?.since ?? openedAtMs, givesUpAtMs }));
-}
-
-function joiningDiagnosis(
-  { instance, node }: Member,
-  survey: GroupSurvey,
-  casebook: Casebook,
-): Omit<Diagnosis, "group" | "instanceId" | "node"> | undefined {
-  const sinceMs = casebook.activities
-    .get(survey.group.name)
-    ?.find(({ instanceId }) => instanceId === instance.id)?.startedAtMs;
-  const isHeld = instance.state === "Pending:Wait";
-  if (node?.ready) {
-    if (!isHeld) return undefined;
-    if (hooksOf(survey.ourHooks, "launch").length === 0) return foreignHookCause(survey, "launch");
-    if (!casebook.controller.running)
-      return {
-        cause: "no-controller",
-        sinceMs,
-        chain: ["nothing answers its launch hook", "no lastcall controller is running"],
-        next: controllerCommand(casebook),
-      };
-    return {
-      cause: "joining",
-      sinceMs,
-      chain: ["its Node is Ready, but a DaemonSet pod on it is not"],
-      next: `kubectl get pods -A --field-selector spec.nodeName=${node.name}`,
-    };
-  }
-  const ageMs = casebook.nowMs - (node?.readyChangedAtMs || sinceMs || 0);
-  const isOverdue = ageMs >= casebook.policy.joinTimeoutMs;
-  const state = node ? "its Node is not Ready" : "no Node has registered for it";
+function launchHookCause(node: NodeView, survey: GroupSurvey, casebook: Casebook): Cause | undefined {
+  const hasOurs = survey.ourHooks.some(({ transition }) => transition === "launch");
+  if (hasOurs && !casebook.controller.running) return noController("nothing answers its launch hook", casebook);
+  const foreign = foreignHook(survey, "launch");
+  if (foreign || !hasOurs) return foreign;
   return {
-    cause: isOverdue ? "failed-join" : "joining",
-    sinceMs,
-    chain: [
-      isOverdue
-        ? `the instance is not serving after ${formatDuration(casebook.policy.joinTimeoutMs)}`
-        : "the instance is still joining",
-      state,
-    ],
-    next: node
-      ? `kubectl describe node ${node.name}`
-      : `aws ec2 get-console-output --latest --instance-id ${instance.id}`,
+    cause: "joining",
+    chain: ["its Node is Ready, and its launch hook stays open until its DaemonSet pods are too"],
+    next: `kubectl get pods -A --field-selector spec.nodeName=${node.name}`,
   };
 }
 
-export function instanceDiagnoses(member: Member, survey: GroupSurvey, casebook: Casebook): Diagnosis[] {
+/** A Node registers as not Ready, so a much later change means that it has been Ready in between. */
+function hasFallen({ taints, readyChangedAtMs, createdAtMs }: NodeView): boolean {
+  return (
+    taints.some(({ key }) => key === "node.kubernetes.io/unreachable") || readyChangedAtMs > createdAtMs + MINUTE_MS
+  );
+}
+
+function stayingCause(member: Member, survey: GroupSurvey, casebook: Casebook): TimedCause | undefined {
   const { instance, node } = member;
-  const about = { group: survey.group.name, instanceId: instance.id, node: node?.name };
-  if (instance.state === "Terminating:Retained") {
-    const next = `aws autoscaling terminate-instance-in-auto-scaling-group --no-should-decrement-desired-capacity --instance-id ${instance.id}`;
-    return [
-      {
-        ...about,
-        cause: "retained",
-        chain: ["the instance is retained, and billed", "its drain did not finish by the deadline"],
+  const sinceMs = startedAtMs(member, "launch", casebook);
+  if (node?.ready) {
+    const cause = instance.state === "Pending:Wait" ? launchHookCause(node, survey, casebook) : undefined;
+    return cause && { ...cause, sinceMs };
+  }
+  const next = node
+    ? `kubectl describe node ${node.name}`
+    : `aws ec2 get-console-output --latest --instance-id ${instance.id}`;
+  if (node && hasFallen(node)) {
+    const chain = ["the instance is in the group, but its Node has stopped being Ready"];
+    return { cause: "not-ready", sinceMs: node.readyChangedAtMs, chain, next };
+  }
+  // A launch that is not among the activities read is at least as old as the oldest of them.
+  const launchedByMs = sinceMs ?? casebook.activities.get(instance.groupName)?.at(-1)?.startedAtMs ?? 0;
+  const { joinTimeoutMs } = casebook.policy;
+  const state = node ? "its Node is not Ready" : "no Node has registered for it";
+  return casebook.nowMs - launchedByMs >= joinTimeoutMs
+    ? {
+        cause: "failed-join",
+        sinceMs,
+        chain: [`the instance is not serving after ${formatDuration(joinTimeoutMs)}`, state],
         next,
-      },
-    ];
+      }
+    : { cause: "joining", sinceMs, chain: ["the instance is still joining", state], next };
+}
+
+export function instanceCauses(member: Member, survey: GroupSurvey, casebook: Casebook): TimedCause[] {
+  const { instance } = member;
+  if (instance.state === "Terminating:Retained") {
+    const chain = ["the instance is retained, and billed", "its hook was abandoned before its drain finished"];
+    const next = `aws autoscaling terminate-instance-in-auto-scaling-group --no-should-decrement-desired-capacity --instance-id ${instance.id}`;
+    return [{ cause: "retained", chain, next }];
   }
   if (instance.state === "Terminating" && survey.group.balancerIds.length > 0) {
-    const chain = [
-      "its hook has not opened yet",
-      "AWS first drains its connections from the balancers attached to the group",
-    ];
-    return [{ ...about, cause: "balancer", chain, next: "lastcall status --watch" }];
+    const chain = ["its hook has not opened yet", "AWS first drains its connections from the group's balancers"];
+    return [{ cause: "balancer", chain, next: WATCH_COMMAND, sinceMs: startedAtMs(member, "terminate", casebook) }];
   }
-  if (isLeaving(member))
-    return leavingDiagnoses(member, survey, casebook).map((diagnosis) => ({ ...about, ...diagnosis }));
-  const joining = isStaying(instance) ? joiningDiagnosis(member, survey, casebook) : undefined;
-  return joining ? [{ ...about, ...joining }] : [];
+  if (isLeaving(member)) return departureCauses(member, survey, casebook);
+  const cause = isStaying(instance) ? stayingCause(member, survey, casebook) : undefined;
+  return cause ? [cause] : [];
 }

@@ -6,12 +6,12 @@ import { holdAnnotationOf } from "../drain/pod-rules.ts";
 import { ownerOf } from "../drain/surge-record.ts";
 import { isOutdatedTaint } from "../rollout/marks.ts";
 import { budgetsOf, mayRunOn, placementAllows } from "../selectors.ts";
-import { listOf } from "../text.ts";
+import { countOf, listOf } from "../text.ts";
 import type { Casebook, Cause } from "./casebook.ts";
 
-type Explanation = Pick<Cause, "chain" | "next">;
+type Explanation = Pick<Cause, "chain" | "evidence" | "next" | "rootPod">;
 
-export function kubectlOn({ namespace, name }: { namespace: string; name: string }, verb: string): string {
+function kubectlOn({ namespace, name }: { namespace: string; name: string }, verb: string): string {
   return `kubectl -n ${namespace} ${verb} ${name}`;
 }
 
@@ -35,24 +35,42 @@ export function whyPending(pod: PodView, { nodes, read }: Casebook): Explanation
     .flatMap(({ key, operator, values = [] }) => (key.endsWith("/zone") && operator === "In" ? values : []));
   const zones =
     named.length > 0 ? [...new Set(named)] : zonesOf(allowed).length < zonesOf(nodes).length ? zonesOf(allowed) : [];
-  const tie = volumes.some((placement) => placement.length > 0) ? "its volume" : "its placement rules";
-  const where = zones.length > 0 ? ` in ${listOf(zones)}, to which ${tie} ties it,` : "";
-  const root = open.length > 0 ? `no node${where} has room for it` : `no node${where} is open to it`;
-  const said = pod.unschedulable ? ` (the scheduler says: ${pod.unschedulable.message.split(". ")[0]})` : "";
-  return { chain: [`pod ${nameOf(pod)} is Pending`, root + said], next: kubectlOn(pod, "describe pod") };
+  const tie = volumes.some((placement) => placement.length > 0) ? "its volume is" : "its placement rules keep it";
+  const where = zones.length > 0 ? ` in ${listOf(zones)}` : "";
+  const said = pod.unschedulable?.message.split(". ")[0];
+  const isFull = open.length > 0 && /Insufficient|Too many pods/.test(said ?? "");
+  const root = `no node${where} ${isFull ? "has room for it" : open.length > 0 ? "suits it" : "is open to it"}`;
+  return {
+    chain: [`pod ${nameOf(pod)} is Pending`, where ? `${root}, and ${tie} there` : root],
+    evidence: said,
+    next: kubectlOn(pod, "describe pod"),
+    rootPod: nameOf(pod),
+  };
+}
+
+function unreadyState({ stopping, finalizers, waitingReason, phase }: PodView): string {
+  if (stopping) return `cannot be replaced while it has the finalizer ${listOf(finalizers)}`;
+  if (waitingReason) return `is in ${waitingReason}`;
+  return phase === "pending" ? "is still starting" : "is running but not Ready";
 }
 
 function whyUnready(pod: PodView, casebook: Casebook): Explanation {
   if (pod.unschedulable) return whyPending(pod, casebook);
-  const state = pod.waitingReason
-    ? `is in ${pod.waitingReason}`
-    : pod.phase === "pending"
-      ? "is still starting"
-      : "is running but not Ready";
   return {
-    chain: [`pod ${nameOf(pod)} ${state}`],
+    chain: [`pod ${nameOf(pod)} ${unreadyState(pod)}`],
     next: kubectlOn(pod, pod.waitingReason === "CrashLoopBackOff" ? "logs --previous" : "describe pod"),
+    rootPod: nameOf(pod),
   };
+}
+
+/** A StatefulSet starts no successor while its pod's object lingers. */
+function blocksItsSuccessor({ stopping, containersExited, phase, finalizers, owner }: PodView): boolean {
+  const hasEnded = stopping !== undefined && (containersExited || phase === "finished");
+  return hasEnded && finalizers.length > 0 && owner?.kind === "StatefulSet";
+}
+
+export function following(symptom: string, deeper: Explanation): Explanation {
+  return { ...deeper, chain: [symptom, ...deeper.chain] };
 }
 
 function whyShort(budget: BudgetView, casebook: Casebook): Explanation {
@@ -60,7 +78,9 @@ function whyShort(budget: BudgetView, casebook: Casebook): Explanation {
   const edit = kubectlOn(budget, "edit pdb");
   if (neverAllows(budget))
     return {
-      chain: [`it asks for ${neededPods} healthy pods of ${expectedPods}, so it needs loosening or another replica`],
+      chain: [
+        `the budget needs ${countOf(neededPods, "healthy pod")} out of ${expectedPods}; loosen it, or add a replica`,
+      ],
       next: edit,
     };
   const covered = budget.selector ? casebook.read.podsMatching(budget.namespace, budget.selector) : [];
@@ -68,11 +88,11 @@ function whyShort(budget: BudgetView, casebook: Casebook): Explanation {
   const culprit =
     unready.find(({ unschedulable }) => unschedulable) ??
     unready.find(({ waitingReason }) => waitingReason) ??
+    covered.find(blocksItsSuccessor) ??
     unready[0];
-  const count = `it needs ${neededPods} healthy pods and has ${healthyPods}`;
+  const count = `the budget needs ${countOf(neededPods, "healthy pod")} and has ${healthyPods}`;
   if (culprit === undefined) return { chain: [count], next: kubectlOn(budget, "describe pdb") };
-  const { chain, next } = whyUnready(culprit, casebook);
-  return { chain: [count, ...chain], next };
+  return following(count, whyUnready(culprit, casebook));
 }
 
 function budgetCause(pod: PodView, casebook: Casebook): Cause | undefined {
@@ -89,17 +109,16 @@ function budgetCause(pod: PodView, casebook: Casebook): Cause | undefined {
     };
   if (pod.ready) {
     if (budget.disruptionsAllowed > 0) return undefined;
-    const { chain, next } = whyShort(budget, casebook);
-    return { ...about, chain: [text, ...chain], next };
+    return { ...about, ...following(text, whyShort(budget, casebook)) };
   }
   if (budget.evictsUnhealthy || (budget.healthyPods >= budget.neededPods && budget.neededPods > 0)) return undefined;
   const next = `${kubectlOn(budget, "patch pdb")} --type merge -p '{"spec":{"unhealthyPodEvictionPolicy":"AlwaysAllow"}}'`;
-  return { ...about, chain: [text, ...whyUnready(pod, casebook).chain], next };
+  const symptom = `pod ${nameOf(pod)} is not Ready, yet budget ${budget.name} shields it`;
+  return { ...about, ...following(symptom, whyUnready(pod, casebook)), next };
 }
 
 function stoppingCause(pod: PodView, node: NodeView, { nowMs }: Casebook): Cause {
-  // A finalizer is the whole story once the containers are gone, however early that is.
-  const { kind, text } = stoppingBlocker(pod, node, pod.containersExited ? Infinity : nowMs);
+  const { kind, text } = stoppingBlocker(pod, node, nowMs);
   if (kind === "dead-kubelet") {
     const outlook =
       "its kubelet does not answer; lastcall releases the node a minute after the pod's grace period ends";
@@ -108,8 +127,7 @@ function stoppingCause(pod: PodView, node: NodeView, { nowMs }: Casebook): Cause
   return { cause: kind, chain: [text], next: kubectlOn(pod, kind === "stopping" ? "logs" : "describe pod") };
 }
 
-function causeOf(pod: PodView, node: NodeView, casebook: Casebook): Cause | undefined {
-  if (pod.stopping) return stoppingCause(pod, node, casebook);
+function holdCause(pod: PodView, casebook: Casebook): Cause | undefined {
   const annotation = holdAnnotationOf(pod);
   if (annotation !== undefined) {
     const key =
@@ -126,11 +144,23 @@ function causeOf(pod: PodView, node: NodeView, casebook: Casebook): Cause | unde
       next: kubectlOn(pod, "delete pod"),
     };
   }
-  return budgetCause(pod, casebook);
+  return undefined;
 }
 
-/** Read from the cluster as it is, so it holds with the controller down. */
-export function podCause(pod: PodView, node: NodeView, casebook: Casebook): Cause | undefined {
-  const cause = causeOf(pod, node, casebook);
+/**
+ * Read from the cluster as it is, so it holds with the controller down. `told` is the kind of blocker that a running
+ * controller gives for this pod: only it knows that a hold has run out, or that a copy is starting.
+ */
+export function podCause(
+  pod: PodView,
+  node: NodeView,
+  casebook: Casebook,
+  told: string | undefined,
+): Cause | undefined {
+  const cause = pod.stopping
+    ? stoppingCause(pod, node, casebook)
+    : [holdCause(pod, casebook), budgetCause(pod, casebook)].find(
+        (each) => each && each.cause === (told ?? each.cause),
+      );
   return cause && { ...cause, pod: nameOf(pod), owner: ownerName(pod, casebook) };
 }

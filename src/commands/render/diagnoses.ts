@@ -1,0 +1,39 @@
+import type { Entry } from "../../core/diagnosis/diagnose.ts";
+import { formatSeconds } from "../../core/status.ts";
+import { listOf } from "../../core/text.ts";
+import { advice, hanging, paragraph, styled } from "./terminal.ts";
+
+const MOST_BLOCKS = 20;
+
+function field(label: string, text: string | null | false): string[] {
+  return text ? [hanging(`  ${label.padEnd(9)}`, text, "dim")] : [];
+}
+
+function block(entry: Entry, others: readonly Entry[]): string {
+  const { cause, routine, group, instanceId, node, pod, owner, chain, evidence, waitingSeconds, secondsLeft } = entry;
+  const subject = node ?? instanceId ?? (group ? `group ${group}` : "cluster");
+  const times = [
+    waitingSeconds !== null && `waiting for ${formatSeconds(waitingSeconds)}`,
+    secondsLeft !== null && `${formatSeconds(secondsLeft)} left until the deadline`,
+  ];
+  return [
+    `${styled("bold", subject)}: ${routine ? styled("dim", `${cause} (routine)`) : styled("yellow", cause)}`,
+    ...field("instance", instanceId && (group ? `${instanceId} in group ${group}` : instanceId)),
+    ...field("likewise", listOf(others.map((other) => other.node ?? other.instanceId ?? `group ${other.group}`))),
+    ...field("pod", pod && (owner ? `${pod}, of ${owner}` : pod)),
+    ...chain.flatMap((link, index) => field(index === 0 ? "what" : "because", link)),
+    ...field("evidence", evidence),
+    ...field("time", times.filter(Boolean).join(", ")),
+    advice("  next     ", entry.next),
+  ].join("\n");
+}
+
+/** Nodes with one story share a block, under the most pressing, so that a long queue does not bury the rest. */
+export function diagnosisLines(entries: readonly Entry[]): string[] {
+  if (entries.length === 0) return ["Nothing is stuck."];
+  const stories = Map.groupBy(entries, ({ cause, chain, evidence }) => JSON.stringify([cause, chain, evidence]));
+  const blocks = [...stories.values()].flatMap(([first, ...others]) => (first ? block(first, others) : []));
+  const rest = blocks.splice(MOST_BLOCKS).length;
+  if (rest > 0) blocks.push(paragraph(`and ${rest} more; name a group, instance or node, or use --output json`));
+  return [blocks.join("\n\n")];
+}

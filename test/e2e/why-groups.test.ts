@@ -1,0 +1,112 @@
+import { untilCauses, why } from "./support/asking.ts";
+import { expect, test, UNTIL_TOLD, until, untilStopping } from "./support/fixture.ts";
+
+test("why tells apart all that can stall a group or an instance in AWS", async ({ lab }) => {
+  const { cloud } = lab;
+  const call = (action: string, group: string, input = {}) =>
+    cloud.apply("autoscaling", action, { AutoScalingGroupName: group, ...input });
+  const refresh = (group: string, preferences = {}) =>
+    call("StartInstanceRefresh", group, {
+      Preferences: { MinHealthyPercentage: 100, MaxHealthyPercentage: 200, InstanceWarmup: 0, ...preferences },
+    });
+  const one = async (name: string, options = {}) => (await lab.group(name, { desired: 1, ...options }))[0];
+  const tag = (group: string, state: object) =>
+    cloud.apply("autoscaling", "CreateOrUpdateTags", {
+      Tags: [
+        {
+          ResourceId: group,
+          ResourceType: "auto-scaling-group",
+          Key: "lastcall/rollout",
+          Value: JSON.stringify({ v: 1, id: "x", at: 0, ...state }),
+          PropagateAtLaunch: false,
+        },
+      ],
+    });
+  const abandon = (group: string, LifecycleHookName: string, InstanceId: string) =>
+    call("CompleteLifecycleAction", group, { LifecycleHookName, InstanceId, LifecycleActionResult: "ABANDON" });
+
+  for (const name of ["full", "surging", "misbuilt", "frozen", "alarmed", "rotating", "canary"]) await one(name);
+  for (const name of ["full", "surging", "alarmed"]) cloud.failLaunches(name);
+  cloud.failLaunches("misbuilt", "The image id does not exist.");
+  call("SuspendProcesses", "frozen", { ScalingProcesses: ["Launch"] });
+  for (const name of ["full", "misbuilt", "frozen"]) cloud.setDesired(name, 2);
+  for (const name of ["surging", "alarmed"]) refresh(name);
+  await until(() => cloud.group("alarmed").refresh.record.Status === "InProgress");
+  cloud.failRefresh("alarmed");
+  tag("rotating", { kind: "rotate", stage: "replace" });
+  tag("canary", { kind: "refresh", stage: "canary", suspended: "InstanceRefresh" });
+  refresh("canary");
+  call("SuspendProcesses", "canary", { ScalingProcesses: ["InstanceRefresh"] });
+
+  const shielded = await one("shielded", { protect: true });
+  cloud.setDesired("shielded", 0);
+  const parked = await one("parked");
+  call("EnterStandby", "parked", { InstanceIds: [parked.id], ShouldDecrementDesiredCapacity: true });
+  await until(() => cloud.instance(parked.id).state === "Standby");
+  refresh("parked", { StandbyInstances: "Wait" });
+  await lab.group("resting", { desired: 2, hooks: [] });
+  refresh("resting", { CheckpointPercentages: [50, 100] });
+
+  const backedUp = await one("backed-up", { hooks: [{ name: "backup" }] });
+  cloud.createTargetGroup({ name: "ingress", deregistrationDelaySeconds: 600 });
+  const balanced = await one("balanced", { targetGroups: ["ingress"] });
+  const kept = await one("kept", { retain: true });
+  for (const { id } of [backedUp, balanced, kept]) cloud.scaleIn(id);
+  await until(() => lab.isWaiting(kept));
+  abandon("kept", "lastcall-drain", kept.id);
+
+  await lab.group("abandoned", { desired: 0, hooks: [{ name: "setup", transition: "launch" }] });
+  await lab.group("gated", { desired: 0, hooks: [{ name: "setup", transition: "launch" }] });
+  lab.machines.configure("abandoned", { joinMs: "never" });
+  for (const name of ["abandoned", "gated"]) cloud.setDesired(name, 1);
+  const doomed = await until(() => lab.machinesOf("abandoned").find(lab.isWaiting));
+  abandon("abandoned", "setup", doomed.id);
+  await until(() => lab.machinesOf("abandoned").some(({ id }) => id !== doomed.id));
+  await one("absent", { nodes: { joinMs: "never" } });
+  await lab.cluster.kubelet.kill((await one("fallen")).node);
+
+  const entries = await untilCauses(lab, {
+    ...{ full: "no-capacity", surging: "no-capacity", misbuilt: "launch-failed", frozen: "suspended" },
+    ...{ alarmed: "refresh-failed", rotating: "rollout", canary: "canary", resting: "checkpoint" },
+    ...{ shielded: "protected", parked: "standby", abandoned: "failed-join,joining", absent: "joining" },
+    ...{ "backed-up-1": "foreign-hook", "gated-1": "foreign-hook", "balanced-1": "balancer", "kept-1": "retained" },
+    ...{ "fallen-1": "not-ready", cluster: "no-controller" },
+  });
+  expect(entries.full.evidence).toContain("sufficient capacity");
+  expect(await why(lab, [shielded.node])).toMatchObject([{ cause: "no-controller" }, { cause: "protected" }]);
+  await untilCauses(lab, { absent: "failed-join", cluster: "no-controller" }, ["absent", "--join-timeout", "1ms"]);
+
+  await lab.aws(...entries.shielded.next.split(" ").slice(1));
+  await until(() => lab.isWaiting(shielded));
+});
+
+test("why passes on what only the controller knows, and a hook that outlasts ours", async ({ lab }) => {
+  const [a, b] = await lab.group("blue");
+  const [shared] = await lab.group("shared", { desired: 1, hooks: [lab.drainHook(), { name: "backup" }] });
+  await lab.apps.deployment("web", { on: [a.node, b.node], ...UNTIL_TOLD });
+  await lab.startController({ flags: ["--max-draining", "1"] });
+  await untilCauses(lab, {});
+
+  for (const { id } of [shared, a]) lab.cloud.scaleIn(id);
+  await untilStopping(lab, "web-0");
+  lab.cloud.scaleIn(b.id);
+
+  await untilCauses(lab, { [shared.node]: "foreign-hook", [a.node]: "stopping", [b.node]: "slot" });
+});
+
+test("why names the budget once a job's hold has run out, and covers a node of no group", async ({ lab }) => {
+  const [a] = await lab.group("blue");
+  const lone = lab.machines.of(lab.cloud.createInstance({ spot: true, tags: { [lab.ownership.tag]: "owned" } }));
+  await until(() => lab.node(lone));
+  const annotations = { "karpenter.sh/do-not-disrupt": "true" };
+  await lab.apps.deployment("web", { on: [a.node], annotations, budget: { maxUnavailable: 0 } });
+  await lab.apps.deployment("api", { on: [lone.node], budget: { maxUnavailable: 0 }, graceSeconds: 1 });
+  await lab.startController({ flags: ["--hold-timeout", "1s"] });
+
+  lab.cloud.scaleIn(a.id);
+  lab.cloud.interruptSpot(lone.id);
+
+  const entries = await untilCauses(lab, { [a.node]: "budget", [lone.node]: "budget" });
+  expect(entries[lone.node]).toMatchObject({ group: null, instanceId: lone.id });
+  expect(entries[lone.node].secondsLeft).toBeLessThanOrEqual(120);
+});
