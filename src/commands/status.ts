@@ -55,8 +55,8 @@ function statusLines({ cluster, controller, groups, leaving }: Status): string[]
   const needsPerson = !controller.running || leaving.some(({ blockers }) => !blockers.every(isRoutine));
   return [
     controller.running
-      ? paragraph(`Cluster ${cluster}, led by ${controller.leader}.`)
-      : styled("red", `Cluster ${cluster} has no running controller, so nothing is being drained.`),
+      ? paragraph(`Cluster ${cluster}: controller ${controller.leader} is running.`)
+      : styled("red", `Cluster ${cluster}: no controller is running, so nothing is being drained.`),
     "",
     rows.length > 0
       ? table(["GROUP", "READY", "MIN-MAX", "ROLLOUT"], rows)

@@ -1,5 +1,6 @@
 import { untilCauses, why } from "./support/asking.ts";
 import { expect, test, UNTIL_TOLD, until, untilStopping } from "./support/fixture.ts";
+import { replace } from "./support/replacement.ts";
 
 test("why tells apart all that can stall a group or an instance in AWS", async ({ lab }) => {
   const { cloud } = lab;
@@ -83,30 +84,43 @@ test("why tells apart all that can stall a group or an instance in AWS", async (
 test("why passes on what only the controller knows, and a hook that outlasts ours", async ({ lab }) => {
   const [a, b] = await lab.group("blue");
   const [shared] = await lab.group("shared", { desired: 1, hooks: [lab.drainHook(), { name: "backup" }] });
-  await lab.apps.deployment("web", { on: [a.node, b.node], ...UNTIL_TOLD });
+  const [thin] = await lab.group("thin", { desired: 1, nodes: { joinMs: 600_000 } });
+  await lab.apps.deployment("web", { on: [a.node, b.node, thin.node], ...UNTIL_TOLD });
   await lab.startController({ flags: ["--max-draining", "1"] });
   await untilCauses(lab, {});
 
   for (const { id } of [shared, a]) lab.cloud.scaleIn(id);
   await untilStopping(lab, "web-0");
   lab.cloud.scaleIn(b.id);
+  replace(lab, thin);
 
-  await untilCauses(lab, { [shared.node]: "foreign-hook", [a.node]: "stopping", [b.node]: "slot" });
+  await untilCauses(lab, {
+    [shared.node]: "foreign-hook",
+    [a.node]: "stopping",
+    [b.node]: "slot",
+    [thin.node]: "room",
+    thin: "joining",
+  });
 });
 
-test("why names the budget once a job's hold has run out, and covers a node of no group", async ({ lab }) => {
-  const [a] = await lab.group("blue");
+test("why sees past a hold that has run out, into a copy that cannot start, and beyond the groups", async ({ lab }) => {
+  const [a, b] = await lab.group("blue");
   const lone = lab.machines.of(lab.cloud.createInstance({ spot: true, tags: { [lab.ownership.tag]: "owned" } }));
   await until(() => lab.node(lone));
   const annotations = { "karpenter.sh/do-not-disrupt": "true" };
   await lab.apps.deployment("web", { on: [a.node], annotations, budget: { maxUnavailable: 0 } });
   await lab.apps.deployment("api", { on: [lone.node], budget: { maxUnavailable: 0 }, graceSeconds: 1 });
-  await lab.startController({ flags: ["--hold-timeout", "1s"] });
+  const spec = { nodeSelector: { "kubernetes.io/hostname": b.node } };
+  await lab.apps.deployment("solo", { on: [b.node], annotations: { "lastcall/surge": "true" }, spec });
+  const controller = await lab.startController({ flags: ["--hold-timeout", "1s", "--group-tag", lab.ownership.tag] });
 
   lab.cloud.scaleIn(a.id);
   lab.cloud.interruptSpot(lone.id);
+  await controller.untilLogged("Blocked", { blocker: "budget", node: a.node });
+  lab.cloud.scaleIn(b.id);
 
-  const entries = await untilCauses(lab, { [a.node]: "budget", [lone.node]: "budget" });
+  const entries = await untilCauses(lab, { [a.node]: "budget", [b.node]: "surge", [lone.node]: "budget" });
+  expect(entries[b.node].chain.at(-1)).toMatch(/^no node .*is open to it/);
   expect(entries[lone.node]).toMatchObject({ group: null, instanceId: lone.id });
   expect(entries[lone.node].secondsLeft).toBeLessThanOrEqual(120);
 });

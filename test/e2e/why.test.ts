@@ -15,7 +15,7 @@ test("why follows a budget to a full zone, with no settings and no controller, a
     ...{ pod: "default/db-1", owner: "StatefulSet default/db", budget: "default/db" },
     chain: [
       "pod default/db-1 is held by budget db, which has no disruption to spare",
-      "the budget needs 1 healthy pod and has 1",
+      "the budget must keep 1 of 2 pods healthy, and has 1",
       "pod default/db-0 is Pending",
       `no node in ${fullZone} has room for it, and its volume is there`,
     ],
@@ -54,10 +54,10 @@ test("why follows a budget to a full zone, with no settings and no controller, a
 });
 
 test("why tells apart all that a pod can do to hold its node", async ({ lab }) => {
-  const machines = await lab.group("blue", { desired: 14 });
-  const [strict, twice, crashing, job, bare, dead, hung, finalizing, disk, slow, picky, ledger, copied, spare] =
-    machines.map(({ node }) => node);
-  const nowhere = (node: string) => ({ spec: { nodeSelector: { "kubernetes.io/hostname": node } } });
+  const machines = await lab.group("blue", { desired: 13 });
+  const [strict, twice, crashing, job, bare, dead, hung, finalizing, disk, slow, picky, ledger, spare] = machines.map(
+    ({ node }) => node,
+  );
   const { apps, cluster } = lab;
   await lab.disks.create("data-files-0", { detachMs: "never" });
   await Promise.all([
@@ -71,9 +71,12 @@ test("why tells apart all that a pod can do to hold its node", async ({ lab }) =
     apps.deployment("backup", { on: [finalizing], graceSeconds: 1 }),
     apps.statefulSet("files", { on: [disk], withDisks: true }),
     apps.deployment("slow", { on: [slow], ...UNTIL_TOLD }),
-    apps.deployment("picky", { on: [picky], ...UNTIL_TOLD, ...nowhere(picky) }),
+    apps.deployment("picky", {
+      on: [picky],
+      ...UNTIL_TOLD,
+      spec: { nodeSelector: { "kubernetes.io/hostname": picky } },
+    }),
     apps.statefulSet("ledger", { on: [ledger, ledger], budget: { maxUnavailable: 1 } }),
-    apps.deployment("solo", { on: [copied], annotations: { "lastcall/surge": "true" }, ...nowhere(copied) }),
   ]);
   await apps.budget("api", { maxUnavailable: 1 }, "platform");
   for (const pod of ["backup-0", "ledger-0", "ledger-1"]) await cluster.api.patch(podPath(pod), FINALIZER);
@@ -94,7 +97,6 @@ test("why tells apart all that a pod can do to hold its node", async ({ lab }) =
       [slow]: "stopping",
       [picky]: "pending-pods,stopping",
       [ledger]: "budget",
-      [copied]: "surge",
     },
   });
   const rootAt = (node: string) => entries[node].chain.at(-1);
@@ -104,13 +106,12 @@ test("why tells apart all that a pod can do to hold its node", async ({ lab }) =
   expect(rootAt(crashing)).toBe("pod default/broken-0 is in CrashLoopBackOff");
   expect(rootAt(disk)).toContain("CSI driver");
   expect(rootAt(ledger)).toMatch(/ledger-\d cannot be replaced while it has the finalizer example.com\/backup/);
-  for (const node of [picky, copied]) expect(rootAt(node)).toMatch(/^no node .*is open to it/);
+  expect(rootAt(picky)).toMatch(/^no node .*is open to it/);
   expect(entries[slow].routine).toBe(true);
 
   // The commands that it suggests work as printed.
   const freed = [crashing, job, bare];
   for (const node of freed) await lab.kubectl(...entries[node].next.replaceAll("'", "").split(" ").slice(1));
-  lab.observer.allow("broken-budget", "forced-deletion");
   await lab.untilGone(...machines.filter(({ node }) => freed.includes(node)));
 });
 

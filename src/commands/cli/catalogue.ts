@@ -38,8 +38,8 @@ export const COMMANDS: readonly CommandSpec[] = [
   }),
   command({
     name: "why",
-    operands: "[name]",
-    summary: "Say why a group, instance or node is stuck",
+    operands: "[group|instance|node]",
+    summary: "Say what is stuck, and why",
     examples: ["lastcall why", "lastcall why i-0a1b2c3d4e5f60001"],
     flags: WHY_FLAGS,
     start: async (flags, [name]) => (await import("../why.ts")).why(flags, name),

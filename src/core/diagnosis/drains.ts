@@ -8,6 +8,12 @@ import { following, ownerName, podCause, whyPending } from "./pods.ts";
 
 export const WATCH_COMMAND = "lastcall status --watch";
 
+const NEXT_STEPS = new Map([
+  ["api-error", "lastcall doctor"],
+  ["eviction-refused", "kubectl get validatingwebhookconfigurations"],
+  ["unidentified-node", "kubectl get nodes -o custom-columns=NAME:.metadata.name,ID:.spec.providerID"],
+]);
+
 /** Undefined where the node's pods were not read. A pod whose containers have exited holds nothing, finalizer or not. */
 export function podsHolding(node: NodeView, { pods }: Casebook): PodView[] | undefined {
   return pods.get(node.name)?.filter((pod) => isWorkload(pod) && !(pod.stopping && pod.containersExited));
@@ -28,7 +34,7 @@ function recordedCause(
   const ownerUid = kind === "surge" && pod ? ownerOf(pod)?.uid : undefined;
   const copy = ownerUid && casebook.pendingPods.find((each) => each.unschedulable && each.owner?.uid === ownerUid);
   if (copy) return { ...about, ...following(text, whyPending(copy, casebook)) };
-  return { ...about, chain: [text], next: kind === "api-error" ? "lastcall doctor" : WATCH_COMMAND };
+  return { ...about, chain: [text], next: NEXT_STEPS.get(kind) ?? WATCH_COMMAND };
 }
 
 function volumeCauses(node: NodeView, { pods, attachments, read }: Casebook): Cause[] {

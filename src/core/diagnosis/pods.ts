@@ -78,9 +78,7 @@ function whyShort(budget: BudgetView, casebook: Casebook): Explanation {
   const edit = kubectlOn(budget, "edit pdb");
   if (neverAllows(budget))
     return {
-      chain: [
-        `the budget needs ${countOf(neededPods, "healthy pod")} out of ${expectedPods}; loosen it, or add a replica`,
-      ],
+      chain: [`the budget must keep ${neededPods} of ${countOf(expectedPods, "pod")} healthy, so none can ever leave`],
       next: edit,
     };
   const covered = budget.selector ? casebook.read.podsMatching(budget.namespace, budget.selector) : [];
@@ -90,7 +88,7 @@ function whyShort(budget: BudgetView, casebook: Casebook): Explanation {
     unready.find(({ waitingReason }) => waitingReason) ??
     covered.find(blocksItsSuccessor) ??
     unready[0];
-  const count = `the budget needs ${countOf(neededPods, "healthy pod")} and has ${healthyPods}`;
+  const count = `the budget must keep ${neededPods} of ${countOf(expectedPods, "pod")} healthy, and has ${healthyPods}`;
   if (culprit === undefined) return { chain: [count], next: kubectlOn(budget, "describe pdb") };
   return following(count, whyUnready(culprit, casebook));
 }
