@@ -115,6 +115,7 @@ test("why sees past a hold that has run out, into a copy that cannot start, and 
   const controller = await lab.startController({ flags: ["--hold-timeout", "1s", "--group-tag", lab.ownership.tag] });
 
   lab.cloud.scaleIn(a.id);
+  lab.post.eventBridgeRoute = (body) => [body];
   lab.cloud.interruptSpot(lone.id);
   await controller.untilLogged("Blocked", { blocker: "budget", node: a.node });
   lab.cloud.scaleIn(b.id);

@@ -1,4 +1,5 @@
 import { OPERATOR_USER } from "../lab/kube/audit.ts";
+import { startGateway } from "../lab/kube/gateway.ts";
 import { OPERATOR_KEY_ID } from "../lab/lab.ts";
 import { ask, NO_SETTINGS, strandDatabase, untilCauses, why } from "./support/asking.ts";
 import { expect, test, UNTIL_TOLD, until, untilStopping } from "./support/fixture.ts";
@@ -110,12 +111,16 @@ test("why tells apart all that a pod can do to hold its node", async ({ lab }) =
   expect(entries[slow].routine).toBe(true);
 
   // The commands that it suggests work as printed.
+  lab.observer.allow("forced-deletion");
   const freed = [crashing, job, bare];
   for (const node of freed) await lab.kubectl(...entries[node].next.replaceAll("'", "").split(" ").slice(1));
   await lab.untilGone(...machines.filter(({ node }) => freed.includes(node)));
 });
 
-test("why takes a name in the forms that people paste, and suggests one for a typo", async ({ lab }) => {
+test("why takes a name in the forms that people paste, and suggests one for a typo", async ({
+  lab,
+  onTestFinished,
+}) => {
   const name = ({ privateDnsName }) => privateDnsName;
   const [a, b] = await lab.group("Blue", { desired: 2, nodes: { name } });
   const [c] = await lab.group("green", { desired: 1 });
@@ -139,9 +144,10 @@ test("why takes a name in the forms that people paste, and suggests one for a ty
   });
   expect(await ask(lab, ["why"])).toMatch(/^\S+: no-controller\n.*\n {2}likewise \S+, \S+\n(.+\n)+$/);
 
-  await lab.plane.stopApiServer();
-  expect(await why(lab)).toMatchObject([
+  const outage = await startGateway(lab.plane, () => 503);
+  onTestFinished(outage.close);
+  const KUBECONFIG = lab.plane.writeKubeconfig("outage", lab.plane.operatorToken, outage.url);
+  expect(await why(lab, [], { KUBECONFIG })).toMatchObject([
     { cause: "no-kubernetes", chain: [expect.stringContaining("3 waiting instances"), expect.anything()] },
   ]);
-  await lab.plane.startApiServer();
 });
