@@ -1,20 +1,33 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import PQueue from "p-queue";
 import { SECOND_MS } from "../core/time.ts";
+
+const CALLS_PER_SECOND = 20;
+const BURST_CALLS = 200;
+const CALL_SPACING_MS = SECOND_MS / CALLS_PER_SECOND;
 
 /**
  * One limit for all Auto Scaling calls, because the account's quota is shared with cluster-autoscaler. A throttled
  * call keeps its place while the SDK backs off, which slows the rest.
  */
 export class Limiter {
-  readonly #all = new PQueue({ concurrency: 8, interval: 10 * SECOND_MS, intervalCap: 200 });
+  readonly #all = new PQueue({ concurrency: 8 });
   /** Narrower than the whole, so that thousands of heartbeats cannot starve the reads that find new hooks. */
   readonly #hooks = new PQueue({ concurrency: 6 });
+  #nextAtMs = -Infinity;
 
-  run<Reply>(call: () => Promise<Reply>): Promise<Reply> {
-    return this.#all.add(call);
+  run<Reply>(call: () => Promise<Reply>, priority = 0): Promise<Reply> {
+    return this.#all.add(() => this.#turn().then(call), { priority });
   }
 
   runFirst<Reply>(call: () => Promise<Reply>): Promise<Reply> {
-    return this.#hooks.add(() => this.#all.add(call, { priority: 1 }));
+    return this.#hooks.add(() => this.run(call, 1));
+  }
+
+  /** Paces evenly once the burst is spent. p-queue's own windows would stop everything until the next one began. */
+  async #turn(): Promise<void> {
+    const nowMs = performance.now();
+    this.#nextAtMs = Math.max(this.#nextAtMs, nowMs - BURST_CALLS * CALL_SPACING_MS) + CALL_SPACING_MS;
+    if (this.#nextAtMs > nowMs) await sleep(this.#nextAtMs - nowMs);
   }
 }

@@ -81,11 +81,16 @@ export class OpenHooks {
     const expected = this.#expected.get(instanceId) ?? new Set();
     this.#expected.set(instanceId, expected.add(notice));
     try {
-      // The group first: whether to wait for a replacement depends on a desired capacity that may just have changed.
-      await this.#inventory.rereadGroup(notice.groupName);
-      if (this.#inventory.group(notice.groupName) === undefined) return;
-      await this.#inventory.rereadInstance(instanceId);
-      const tracked = this.#byInstance.get(instanceId)?.find(({ hookName }) => hookName === notice.hookName);
+      const find = (): TrackedHook | undefined =>
+        this.#byInstance.get(instanceId)?.find(({ hookName }) => hookName === notice.hookName);
+      // After a large scale-in, one sweep has confirmed thousands of messages that are still in the queue.
+      if (find()?.state !== "open") {
+        // The group first: whether to wait for a replacement depends on a desired capacity that may just have changed.
+        await this.#inventory.rereadGroup(notice.groupName);
+        if (this.#inventory.group(notice.groupName) === undefined) return;
+        await this.#inventory.rereadInstance(instanceId);
+      }
+      const tracked = find();
       if (tracked === undefined) return;
       if (notice.sentAtMs !== undefined) tracked.messageTimesMs.add(notice.sentAtMs);
       if (tracked.state === "closed") this.needsAttention.emit(tracked);

@@ -1,4 +1,5 @@
 import type { V1Pod, V1PodCondition, V1PodSpec } from "@kubernetes/client-node";
+import PQueue from "p-queue";
 import type { PodView, Resources } from "../core/cluster.ts";
 import type { Cluster, Collection, EvictionAnswer, PodPatch, PodQuery } from "../core/ports.ts";
 import { plainText } from "../core/text.ts";
@@ -17,6 +18,8 @@ import {
 } from "./wire.ts";
 
 const SYSTEM_CRITICAL_PRIORITY = 2_000_000_000;
+/** On an etcd too old for consistent reads from the cache, each scans every pod; many at once would all time out. */
+const MOST_CONSISTENT_LISTS = 4;
 const DEFAULT_GRACE_SECONDS = 30;
 
 /** Sidecars run beside the containers; other init containers run before them, one at a time. */
@@ -108,9 +111,15 @@ export function evictionAnswerOf({ code, message = "", details }: Status): Evict
 }
 
 export function podPorts(connection: Connection): Pick<Cluster, "pods" | "pod" | "evict" | "deletePod" | "patchPod"> {
+  const consistentLists = new PQueue({ concurrency: MOST_CONSISTENT_LISTS });
   return {
-    pods: (query: PodQuery): Collection<PodView> =>
-      collectionOf(connection, { resource: "pods", ...scopeOf(query), slim: slimPod }),
+    pods(query: PodQuery): Collection<PodView> {
+      const { list, watch } = collectionOf(connection, { resource: "pods", ...scopeOf(query), slim: slimPod });
+      return {
+        watch,
+        list: (freshness) => (freshness === "cached" ? list(freshness) : consistentLists.add(() => list(freshness))),
+      };
+    },
 
     async pod(namespace: string, name: string): Promise<PodView | undefined> {
       const raw = await connection.get<Wire<V1Pod>>({ action: "get pods", path: pathOf({ namespace, name }) });

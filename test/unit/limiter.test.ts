@@ -1,0 +1,23 @@
+import { expect, test } from "vitest";
+import { Limiter } from "../../src/aws/limiter.ts";
+
+test("a read is not kept waiting behind a hundred heartbeats", async () => {
+  const limiter = new Limiter();
+  const order: string[] = [];
+  const call = (name: string) => async () => {
+    order.push(name);
+    await new Promise(setImmediate);
+  };
+  const beats = Array.from({ length: 100 }, () => limiter.runFirst(call("beat")));
+  await Promise.all([...beats, limiter.run(call("read"))]);
+  expect(order.indexOf("read")).toBeLessThan(10);
+});
+
+test("a heartbeat goes ahead of the reads that are already waiting", async () => {
+  const limiter = new Limiter();
+  const order: string[] = [];
+  const call = (name: string) => async () => void order.push(name);
+  const reads = Array.from({ length: 100 }, () => limiter.run(call("read")));
+  await Promise.all([...reads, limiter.runFirst(call("beat"))]);
+  expect(order.indexOf("beat")).toBeLessThan(10);
+});
