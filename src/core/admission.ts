@@ -32,7 +32,7 @@ export interface AdmissionFacts {
   groups: ReadonlyMap<string, GroupOutlook>;
   nodeCount: number;
   /** The pod of ours that has been unschedulable longest, unless there is nowhere for any pod to go. */
-  displaced: Displaced | undefined;
+  displaced: Displaced | "unknown" | undefined;
   /** Set while outdated nodes are still being tainted. */
   taintingSinceMs: number | undefined;
 }
@@ -98,8 +98,13 @@ const taintsFirst: Rule = (_, { taintingSinceMs, policy, nowMs }) => {
 };
 
 /** No new drain while pods that we displaced have nowhere to run; past the cap, one at a time. */
-const displacedFirst: Rule = (_, { displaced, tally, policy, nowMs }) => {
+const displacedFirst: Rule = ({ startedAtMs }, { displaced, tally, policy, nowMs }) => {
   if (displaced === undefined) return undefined;
+  if (displaced === "unknown") {
+    const untilMs = startedAtMs + policy.roomTimeoutMs;
+    const text = "it is not known yet whether the pods of earlier drains were scheduled";
+    return nowMs < untilMs ? { blocker: { kind: "pending-pods", text }, untilMs } : undefined;
+  }
   const text = `pod ${displaced.pod}, displaced by a drain, cannot be scheduled`;
   const blocker: Blocker = { kind: "pending-pods", text, pod: displaced.pod };
   const untilMs = displaced.sinceMs + policy.roomTimeoutMs;

@@ -1,3 +1,5 @@
+import type { Report } from "./reports.ts";
+
 /** Every reason for which lastcall waits. A routine one is part of any healthy drain, and raises no warning. */
 const BLOCKERS = {
   "api-error": "unusual",
@@ -41,4 +43,8 @@ export interface Blocker {
 
 export function isRoutine({ kind }: { kind: string }): boolean {
   return BLOCKERS[kind as BlockerKind] === "routine";
+}
+
+export function cappedWait({ kind, text, pod }: Blocker): Report {
+  return { event: "WaitCapped", text: `no longer waiting: ${text}`, blocker: kind, pod };
 }

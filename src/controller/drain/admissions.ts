@@ -110,7 +110,7 @@ export class Admissions {
     if (hasChanged) for (const departure of this.#departures.values()) departure.wake();
   }
 
-  #displaced(departures: readonly Departure[]): Displaced | undefined {
+  #displaced(departures: readonly Departure[]): Displaced | "unknown" | undefined {
     const nowMs = this.#world.clock.now();
     for (const [key, atMs] of this.#drainedAtMs)
       if (nowMs > atMs + REMEMBER_OWNERS_FOR_MS) this.#drainedAtMs.delete(key);
@@ -119,6 +119,7 @@ export class Admissions {
       for (const key of displaces) if (!this.#drainedAtMs.has(key)) this.#drainedAtMs.set(key, drainStartedAt);
     }
     const pending = this.#advisers.pendingPods.look(this.soon);
-    return typeof pending === "string" ? undefined : displacedAmong(pending, this.#drainedAtMs)[0];
+    if (this.#drainedAtMs.size === 0 || pending === "unavailable") return undefined;
+    return pending === "pending" ? "unknown" : displacedAmong(pending, this.#drainedAtMs)[0];
   }
 }

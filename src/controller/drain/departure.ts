@@ -1,5 +1,5 @@
 import type { Candidate } from "../../core/admission.ts";
-import type { Blocker } from "../../core/blockers.ts";
+import { type Blocker, cappedWait } from "../../core/blockers.ts";
 import { type NodeView, nameOf, type PodView } from "../../core/cluster.ts";
 import { losesPowerNow, mustStartAtMs } from "../../core/drain/deadline.ts";
 import { isFenced } from "../../core/drain/marks.ts";
@@ -86,6 +86,11 @@ export class Departure {
   /** Undefined leaves the last decision standing. */
   decide(admission: DepartureView["admission"]): void {
     const hasChanged = admission !== undefined && JSON.stringify(admission) !== JSON.stringify(this.#admission);
+    const before = this.#admission;
+    const isPastCap = this.world.clock.now() >= this.reasons.startedAtMs + this.world.policy.roomTimeoutMs;
+    if (admission === "admitted" && typeof before === "object" && before.kind === "room" && isPastCap) {
+      this.narrator.once(cappedWait(before));
+    }
     this.#admission = admission ?? this.#admission;
     if (admission === "admitted") {
       this.candidate.draining = true;

@@ -45,6 +45,8 @@ export function reasonsOf(instanceId: string, told: Interruption | undefined, wo
 
   const openedAtMs = hooks.length > 0 ? world.hooks.openedAtMs(hooks, record?.hookOpenedAt) : undefined;
   const startedAtMs = openedAtMs ?? record?.fencedAt ?? nowMs;
+  // A replacement that is only scheduled has no drain to limit yet.
+  const drainDeadlineMs = (openedAtMs ?? record?.fencedAt) === undefined ? undefined : world.policy.drainDeadlineMs;
   const capMs = earliest(hooks.map(({ hook }) => hook.capMs));
   const hook = openedAtMs === undefined ? undefined : { openedAtMs, capMs, retains: !!known?.group.retainsOnAbandon };
   const hasDrainHook = known?.ourHooks.some(({ transition }) => transition === "terminate");
@@ -55,7 +57,7 @@ export function reasonsOf(instanceId: string, told: Interruption | undefined, wo
     startedAtMs,
     interruption,
     hookOpenedAtMs: isUndated ? record?.hookOpenedAt : openedAtMs,
-    deadline: deadlineOf({ startedAtMs, hook, interruption, drainDeadlineMs: world.policy.drainDeadlineMs }),
+    deadline: deadlineOf({ startedAtMs, hook, interruption, drainDeadlineMs }),
     replaceable: instance?.state !== "InService" ? "no" : hasDrainHook ? "with-hook" : "without-hook",
   };
 }

@@ -1,4 +1,5 @@
 import type { Blocker, BlockerKind } from "../blockers.ts";
+import { cappedWait } from "../blockers.ts";
 import { nameOf, type PodView } from "../cluster.ts";
 import type { Policy } from "../policy.ts";
 import type { Report } from "../reports.ts";
@@ -39,7 +40,7 @@ export function optional(rule: PodRule): PodRule {
 /** Holds the pod until the cap, then lets it go and says so. */
 export function holdUntil(untilMs: number, blocker: Blocker, { nowMs, note }: RuleContext): Hold | undefined {
   if (nowMs < untilMs) return { blocker, untilMs };
-  note({ event: "WaitCapped", text: `no longer waiting: ${blocker.text}`, blocker: blocker.kind, pod: blocker.pod });
+  note(cappedWait(blocker));
   return undefined;
 }
 

@@ -1,10 +1,11 @@
+import { type Blocker, cappedWait } from "../blockers.ts";
 import type { Balancer, Target } from "../fleet.ts";
 import type { Policy } from "../policy.ts";
 import { matches, selectorFor } from "../selectors.ts";
 import { earliest, MINUTE_MS, SECOND_MS } from "../time.ts";
 import { forceAtMs, losesPowerNow, mustStartAtMs } from "./deadline.ts";
 import { type PodRule, podBlocker } from "./pod-rules.ts";
-import { type Action, type DrainView, type Plan, planOf } from "./view.ts";
+import { type Action, type DrainView, type Looked, type Plan, planOf } from "./view.ts";
 
 /** One node's place in one balancer. */
 export interface Membership {
@@ -50,23 +51,25 @@ export function membershipIn(
 }
 
 function beforeLeaving(view: DrainView, { roomTimeoutMs }: Policy, nowMs: number): Plan {
+  if (losesPowerNow(view.interruption)) return planOf("traffic");
   const capAtMs = Math.min((view.admittedAtMs ?? nowMs) + roomTimeoutMs, mustStartAtMs(view.workload, view.deadline));
-  if (losesPowerNow(view.interruption) || nowMs >= capAtMs) return planOf("traffic");
-  const memberships = view.around.memberships();
-  if (memberships === "pending") {
-    return planOf("queue", {
-      wakeAtMs: capAtMs,
-      blockers: [{ kind: "balancer", text: "its load balancers are being looked up" }],
-    });
-  }
+  const blocker = reasonToStay(view.around.memberships());
+  if (blocker === undefined) return planOf("traffic");
+  if (nowMs >= capAtMs)
+    return planOf("traffic", { notes: blocker.kind === "last-target" ? [cappedWait(blocker)] : [] });
+  return planOf("queue", { wakeAtMs: Math.min(capAtMs, nowMs + TARGETS_FRESH_FOR_MS), blockers: [blocker] });
+}
+
+function reasonToStay(memberships: Looked<readonly Membership[]>): Blocker | undefined {
+  if (memberships === "pending") return { kind: "balancer", text: "its load balancers are being looked up" };
   const last =
     memberships === "unavailable" ? undefined : memberships.find((each) => each.isLastHealthy && each.hasAnotherComing);
-  if (last === undefined) return planOf("traffic");
-  const text = `it is the last healthy target of ${last.balancerName}, and another is on its way`;
-  return planOf("queue", {
-    wakeAtMs: Math.min(capAtMs, nowMs + TARGETS_FRESH_FOR_MS),
-    blockers: [{ kind: "last-target", text }],
-  });
+  return (
+    last && {
+      kind: "last-target",
+      text: `it is the last healthy target of ${last.balancerName}, and another is on its way`,
+    }
+  );
 }
 
 /** Entering the `traffic` phase sets the exclusion label, so the wait for another target comes before it. */

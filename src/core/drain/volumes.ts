@@ -1,3 +1,4 @@
+import { cappedWait } from "../blockers.ts";
 import type { Policy } from "../policy.ts";
 import type { Reporter } from "../reports.ts";
 import { listOf } from "../text.ts";
@@ -27,6 +28,6 @@ export function volumes(view: DrainView, { detachTimeoutMs }: Policy, nowMs: num
   if (awaited.length === 0) return undefined;
   const text = `volume ${listOf(awaited)} is still attached`;
   if (nowMs < wakeAtMs) return planOf("detach", { wakeAtMs, blockers: [{ kind: "volume", text }] });
-  note({ event: "WaitCapped", text: `no longer waiting: ${text}`, blocker: "volume" });
+  note(cappedWait({ kind: "volume", text }));
   return undefined;
 }
