@@ -112,9 +112,9 @@ export class AwsFleet implements Fleet {
     return reply.InstanceRefreshes?.map(slimRefresh)[0];
   }
 
-  async *activities(AutoScalingGroupName: string): AsyncGenerator<Activity> {
+  async *activities(AutoScalingGroupName: string, MaxRecords?: number): AsyncGenerator<Activity> {
     const pages = this.#api.pages("autoscaling:DescribeScalingActivities", (client, NextToken) =>
-      client.describeScalingActivities({ AutoScalingGroupName, NextToken }),
+      client.describeScalingActivities({ AutoScalingGroupName, MaxRecords, NextToken }),
     );
     for await (const page of pages) yield* (page.Activities ?? []).map(slimActivity);
   }

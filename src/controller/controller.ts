@@ -2,6 +2,7 @@ import type { Blocker } from "../core/blockers.ts";
 import type { Phase } from "../core/drain/record.ts";
 import type { Role } from "../core/election.ts";
 import { type Context, reportFailure, scoped } from "./context.ts";
+import { unclaimedHooks } from "./coverage.ts";
 import { Departures } from "./drain/departures.ts";
 import { keepHooksAlive } from "./heartbeats.ts";
 import { keepHooksDated } from "./hook-dates.ts";
@@ -19,7 +20,7 @@ import { refreshOnDrift } from "./rollout/auto-refresh.ts";
 import { OutdatedMarks } from "./rollout/outdated-marks.ts";
 import { followRequests } from "./rollout/requests.ts";
 import { Turnovers } from "./rollout/turnovers.ts";
-import { keepSweeping, unclaimedHooks } from "./sweep.ts";
+import { keepSweeping } from "./sweep.ts";
 import type { World } from "./world.ts";
 
 export interface Snapshot {

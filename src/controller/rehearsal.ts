@@ -9,10 +9,11 @@ import { Effects } from "../runtime/effects.ts";
 import { Wakeups } from "../runtime/wakeups.ts";
 import { type Context, reportFailure } from "./context.ts";
 import type { Snapshot } from "./controller.ts";
+import { unclaimedHooks } from "./coverage.ts";
 import { Inventory } from "./inventory.ts";
 import { Nodes } from "./nodes.ts";
 import { OpenHooks, type TrackedHook } from "./open-hooks.ts";
-import { keepSweeping, unclaimedHooks } from "./sweep.ts";
+import { keepSweeping } from "./sweep.ts";
 
 /** Another drainer may finish a node well within the usual half minute. */
 const SWEEP_EVERY_MS = 5 * SECOND_MS;

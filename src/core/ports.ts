@@ -64,7 +64,7 @@ export interface Fleet {
   hooks(groupName: string): Promise<Hook[]>;
   latestRefresh(groupName: string): Promise<Refresh | undefined>;
   /** Newest first. Pages are fetched as they are read. */
-  activities(groupName: string): AsyncIterable<Activity>;
+  activities(groupName: string, pageSize?: number): AsyncIterable<Activity>;
   machine(instanceId: string): Promise<Machine | undefined>;
   templateVersions(template: TemplateRef): Promise<TemplateVersions>;
   heartbeat(action: HookAction): Promise<"accepted" | "no-action">;
