@@ -9,7 +9,7 @@ export default defineConfig({
         test: {
           name: "e2e",
           include: ["test/e2e/**/*.test.ts"],
-          globalSetup: "test/e2e/support/build.ts",
+          globalSetup: "test/e2e/support/global-setup.ts",
           // Each worker keeps one control plane for all of its files. Tests mostly wait, so three fit on two cores.
           isolate: false,
           maxWorkers: 3,

@@ -1,5 +1,7 @@
 import { Cloud } from "./aws/cloud.ts";
 import { startAwsServer } from "./aws/server.ts";
+import { renderAccess } from "./chart.ts";
+import type { KubeObject } from "./kube/api.ts";
 import { Cluster } from "./kube/cluster.ts";
 import { ControlPlane } from "./kube/control-plane.ts";
 import { startMoto } from "./queue.ts";
@@ -8,13 +10,13 @@ import { scratchFolder } from "./support/child.ts";
 export type Servers = Awaited<ReturnType<typeof startServers>>;
 
 /** The part of the lab that takes seconds to start. One set serves many labs, one after another. */
-export async function startServers() {
+export async function startServers(access?: KubeObject[]) {
   const folder = scratchFolder();
   const plane = new ControlPlane(folder.path);
   const cloud = new Cloud();
   const [moto, aws] = await Promise.all([startMoto(), startAwsServer(cloud), plane.start()]);
   const cluster = new Cluster(plane);
-  await cluster.createControllerAccount();
+  await cluster.createControllerAccount(access ?? (await renderAccess()));
   return {
     folder: folder.path,
     plane,

@@ -1,4 +1,4 @@
-import { test as base, expect } from "vitest";
+import { test as base, expect, inject } from "vitest";
 import { CONTROLLER_USER } from "../../lab/kube/audit.ts";
 import { Lab } from "../../lab/lab.ts";
 import { type Servers, startServers } from "../../lab/servers.ts";
@@ -21,7 +21,7 @@ export const unjudgedTest = base.extend<{ servers: Servers; lab: Lab }>({
   servers: [
     // biome-ignore lint/correctness/noEmptyPattern: vitest reads a fixture's needs from this pattern
     async ({}, use) => {
-      const servers = await startServers();
+      const servers = await startServers(inject("chartAccess"));
       await use(servers);
       await servers.stop();
     },
@@ -42,6 +42,7 @@ export const test = unjudgedTest.extend<{ verdict: undefined }>({
       await use(undefined);
       // Soft, because an error thrown here would skip the lab's clean-up.
       expect.soft(await lab.observer.violations(), "promises broken").toEqual([]);
+      expect.soft(await lab.cluster.missingPermissions(), "permissions that the chart lacks").toEqual([]);
     },
     { auto: true },
   ],

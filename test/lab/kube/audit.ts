@@ -28,6 +28,8 @@ export type Call = {
   name: string | undefined;
   uri: string;
   status: number;
+  /** False if RBAC refused it. Admission answers 403 too. */
+  isAuthorized: boolean;
   atMs: number;
   request: KubeObject;
   response: KubeObject;
@@ -66,6 +68,7 @@ function toCall(entry: KubeObject): Call {
     name,
     uri: entry.requestURI,
     status: entry.responseStatus?.code,
+    isAuthorized: entry.annotations?.["authorization.k8s.io/decision"] !== "forbid",
     atMs: Date.parse(entry.requestReceivedTimestamp),
     request: entry.requestObject,
     response: entry.responseObject,

@@ -6,7 +6,6 @@ import { Mirror } from "./mirror.ts";
 import { isServing } from "./pods.ts";
 
 const RBAC = "rbac.authorization.k8s.io";
-const EVERYTHING = [{ apiGroups: ["*"], resources: ["*"], verbs: ["*"] }];
 
 // Collections go by their names in etcd. Owners are erased first, so that they do not replace their pods.
 const OWNERS = ["deployments", "replicasets", "daemonsets", "statefulsets", "jobs"];
@@ -23,6 +22,8 @@ export class Cluster {
   readonly nodes: Mirror;
   readonly kubelet: Kubelet;
   readonly #plane: ControlPlane;
+  #chartRole: KubeObject;
+  #wasRegranted = false;
   controllerToken = "";
 
   constructor(plane: ControlPlane) {
@@ -33,26 +34,34 @@ export class Cluster {
     this.kubelet = new Kubelet(this.api, this.pods);
   }
 
-  /** The controller signs in as a real service account, which may do anything until `grant` says otherwise. */
-  async createControllerAccount() {
-    const metadata = { name: "lastcall" };
-    await this.api.create({ apiVersion: "v1", kind: "ServiceAccount", metadata });
-    await this.api.create({ apiVersion: `${RBAC}/v1`, kind: "ClusterRole", metadata, rules: EVERYTHING });
-    await this.api.create({
-      apiVersion: `${RBAC}/v1`,
-      kind: "ClusterRoleBinding",
-      metadata,
-      roleRef: { apiGroup: RBAC, kind: "ClusterRole", name: "lastcall" },
-      subjects: [{ kind: "ServiceAccount", name: "lastcall", namespace: "default" }],
-    });
-    const request = { spec: { expirationSeconds: 7 * 24 * 3600 } };
-    const { status } = await this.api.post("/api/v1/namespaces/default/serviceaccounts/lastcall/token", request);
-    this.controllerToken = status.token;
+  /** The controller signs in as the chart's service account, and may do only what the chart's roles allow. */
+  async createControllerAccount(access: KubeObject[]) {
+    await Promise.all(access.map(this.api.create));
+    this.#chartRole = access.find(({ kind }) => kind === "ClusterRole");
+    this.controllerToken = await this.tokenFor("default", "lastcall");
   }
 
-  /** Replaces the controller's RBAC rules. */
-  async grant(rules: KubeObject[] = EVERYTHING) {
-    await this.api.patch(`/apis/${RBAC}/v1/clusterroles/lastcall`, { rules });
+  async tokenFor(namespace: string, serviceAccount: string): Promise<string> {
+    const path = `/api/v1/namespaces/${namespace}/serviceaccounts/${serviceAccount}/token`;
+    return (await this.api.post(path, { spec: { expirationSeconds: 7 * 24 * 3600 } })).status.token;
+  }
+
+  /** Replaces the controller's cluster-wide rules, or restores the chart's. Its roles in `default` stay. */
+  async grant(rules?: KubeObject[]) {
+    if (rules) this.#wasRegranted = true;
+    const { metadata, rules: chartRules } = this.#chartRole;
+    await this.api.patch(`/apis/${RBAC}/v1/clusterroles/${metadata.name}`, { rules: rules ?? chartRules });
+  }
+
+  /** What the controller asked for and the chart's roles lack. A starting API server refuses everything for a moment. */
+  async missingPermissions(): Promise<string[]> {
+    if (this.#wasRegranted) return [];
+    const calls = (await this.#plane.audit.calls()).filter(({ user }) => user.startsWith("system:serviceaccount:"));
+    const actions = (isAuthorized: boolean) =>
+      new Set(
+        calls.filter((call) => call.isAuthorized === isAuthorized).map((call) => `${call.verb} ${call.resource}`),
+      );
+    return [...actions(false).difference(actions(true))];
   }
 
   podsOn = (node: string) => this.pods.all().filter((pod) => pod.spec.nodeName === node);
@@ -85,6 +94,7 @@ export class Cluster {
       if (this.pods.all().length + this.nodes.all().length === 0) return true;
       await this.#plane.erase([...OWNERS, ...BELONGINGS]);
     });
+    this.#wasRegranted = false;
     this.kubelet.reset();
     this.#plane.audit.reset();
   }

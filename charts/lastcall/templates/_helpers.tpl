@@ -1,0 +1,81 @@
+{{/*
+Objects are called "lastcall" whatever the release is called. The Lease has that name too, so two releases in one
+namespace would fight over it; this way Helm refuses the second.
+*/}}
+{{- define "lastcall.metadata" -}}
+name: lastcall
+namespace: {{ .Release.Namespace | quote }}
+{{- end }}
+
+{{- define "lastcall.selector" -}}
+app.kubernetes.io/name: lastcall
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "lastcall.labels" -}}
+{{ include "lastcall.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* Takes the root context and a user's labels. Ours win, since selectors rest on them. */}}
+{{- define "lastcall.labelsWith" -}}
+{{ merge (include "lastcall.labels" (first .) | fromYaml) (last . | default dict) | toYaml }}
+{{- end }}
+
+{{- define "lastcall.image" -}}
+{{- if .digest }}{{ .repository }}@{{ .digest }}{{ else }}{{ .repository }}:{{ include "lastcall.text" .tag }}{{ end }}
+{{- end }}
+
+{{/* A values file's numbers arrive as floats, which print large ones as 2.0261225e+07. */}}
+{{- define "lastcall.text" -}}
+{{- if kindIs "float64" . }}{{ int64 . }}{{ else if kindIs "slice" . }}{{ join "," . }}{{ else }}{{ . }}{{ end }}
+{{- end }}
+
+{{/* YAML reads a bare off as false. */}}
+{{- define "lastcall.surge" -}}
+{{ .Values.surge | default "off" }}
+{{- end }}
+
+{{- define "lastcall.args" -}}
+- run
+- --pod-name=$(LASTCALL_POD_NAME)
+- --listen=:{{ .Values.port }}
+- --surge={{ include "lastcall.surge" . }}
+{{- $settings := pick .Values
+  "clusterName" "queueUrl" "region" "groupTag" "settle" "releaseDelay" "drainDeadline" "maxDraining"
+  "maxDrainingPerZone" "roomTimeout" "joinTimeout" "holdTimeout" "detachTimeout" "ownerless" "onRebalance"
+  "onBadImage" "logLevel" "logFormat" }}
+{{- range $name, $value := set $settings "hookName" (.Values.hookNames | default "") }}
+{{- with include "lastcall.text" $value }}
+- {{ printf "--%s=%s" (kebabcase $name) . | quote }}
+{{- end }}
+{{- end }}
+{{- if .Values.sharedQueue }}
+- --shared-queue
+{{- end }}
+{{- if .Values.dryRun }}
+- --dry-run
+{{- end }}
+{{- if .Values.webhook.secretName }}
+- --webhook-format={{ .Values.webhook.format }}
+{{- end }}
+{{- end }}
+
+{{/* Mistakes that the schema cannot explain. */}}
+{{- define "lastcall.refuseMistakes" -}}
+{{- range .Values.tolerations }}
+{{- if and (has (.key | default "") (list "" "lastcall/leaving")) (has (.effect | default "") (list "" "NoSchedule")) }}
+{{- fail "tolerations: this would put lastcall back on a node that it is draining; name each taint to tolerate, and not lastcall/leaving" }}
+{{- end }}
+{{- end }}
+{{- if regexMatch "[:@][^/]*$" .Values.image.repository }}
+{{- fail "image.repository: it ends in a tag or a digest; move that to image.tag or image.digest" }}
+{{- end }}
+{{- if and (eq .Values.dnsPolicy "Default") (regexMatch "\\.(svc|cluster\\.local)\\.?(:[0-9]+)?/?$" (.Values.proxy.httpsProxy | default "")) }}
+{{- fail "proxy.httpsProxy: the node's resolver does not know in-cluster names; set dnsPolicy=ClusterFirst" }}
+{{- end }}
+{{- if and .Values.serviceAccount.roleArn (not .Values.serviceAccount.create) }}
+{{- fail "serviceAccount.roleArn: the chart annotates only an account that it creates; annotate yours with eks.amazonaws.com/role-arn" }}
+{{- end }}
+{{- end }}

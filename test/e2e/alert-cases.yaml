@@ -1,0 +1,60 @@
+# Samples are a minute apart, in promtool's notation. `firing` lists every alert that fires at a time.
+tests:
+  - name: a healthy pair that drains Spot and ordinary nodes raises nothing
+    input_series:
+      - { series: 'lastcall_leader{namespace="ops",pod="a"}', values: 1x9 0x1 0x120 }
+      - { series: 'lastcall_leader{namespace="ops",pod="b"}', values: 0x9 0x1 1x120 }
+      - { series: 'lastcall_time_to_deadline_seconds{namespace="ops",pod="b"}', values: 90x130 }
+      - { series: 'lastcall_blocked_nodes{namespace="ops",pod="b",blocker="stopping"}', values: 1x130 }
+      - { series: 'lastcall_blocked_nodes{namespace="ops",pod="b",blocker="budget"}', values: 0x19 1x2 0x100 }
+      - { series: 'lastcall_unclaimed_hooks{namespace="other"}', values: 1x130 }
+      - { series: 'lastcall_release_exceptions_total{namespace="ops",exception="dead-kubelet"}', values: 0+1x130 }
+      - { series: 'lastcall_events_total{namespace="ops",event="Released"}', values: 0+1x130 }
+      - { series: 'lastcall_api_errors_total{namespace="ops",action="a",kind="throttled"}', values: 0+1x130 }
+    firing: { 11m: [], 22m: [], 120m: [] }
+
+  - name: nobody leads
+    input_series:
+      - { series: 'lastcall_leader{namespace="ops"}', values: 0x10 }
+    firing: { 4m: [], 6m: [LastcallNoLeader] }
+
+  - name: no replica runs
+    input_series:
+      - { series: 'lastcall_leader{namespace="other"}', values: 1x10 }
+    firing: { 6m: [LastcallNoLeader] }
+
+  - name: a budget holds a node until its deadline is near
+    input_series:
+      - { series: 'lastcall_leader{namespace="ops",pod="a"}', values: 1x150 }
+      - { series: 'lastcall_time_to_deadline_seconds{namespace="ops",pod="a"}', values: 10800-60x150 }
+      - { series: 'lastcall_blocked_nodes{namespace="ops",pod="a",blocker="budget"}', values: 1x150 }
+    firing:
+      59m: []
+      119m: [LastcallDrainBlocked]
+      125m: [LastcallDrainBlocked, LastcallNodeWillMissDeadline]
+
+  - name: a hook has no owner
+    input_series:
+      - { series: 'lastcall_leader{namespace="ops"}', values: 1x10 }
+      - { series: 'lastcall_unclaimed_hooks{namespace="ops"}', values: 1x10 }
+    firing: { 4m: [], 6m: [LastcallHookHasNoOwner] }
+
+  - name: one forced deletion, and later one release at a deadline
+    input_series:
+      - { series: 'lastcall_leader{namespace="ops"}', values: 1x60 }
+      - { series: 'lastcall_forced_deletions_total{namespace="ops"}', values: 0x4 1x55 }
+      - { series: 'lastcall_release_exceptions_total{namespace="ops",exception="deadline"}', values: 0x39 1x20 }
+    firing: { 6m: [LastcallPodsCutShort], 30m: [], 41m: [LastcallPodsCutShort] }
+
+  - name: a failed join, and later a retained instance
+    input_series:
+      - { series: 'lastcall_leader{namespace="ops"}', values: 1x60 }
+      - { series: 'lastcall_events_total{namespace="ops",event="JoinFailed"}', values: 0x4 1x55 }
+      - { series: 'lastcall_events_total{namespace="ops",event="Retained"}', values: 0x49 1x10 }
+    firing: { 6m: [LastcallNodesFailToJoin], 51m: [LastcallInstanceRetained] }
+
+  - name: a call keeps being denied
+    input_series:
+      - { series: 'lastcall_leader{namespace="ops"}', values: 1x20 }
+      - { series: 'lastcall_api_errors_total{namespace="ops",action="patch nodes",kind="denied"}', values: 1+1x20 }
+    firing: { 3m: [], 10m: [LastcallAccessDenied] }

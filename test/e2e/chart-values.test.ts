@@ -1,0 +1,125 @@
+import { readFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { parse } from "yaml";
+import { flagName, readFlags } from "../../src/commands/cli/flags.ts";
+import { RUN_FLAGS } from "../../src/commands/cli/run-flags.ts";
+import { VERSION } from "../../src/commands/cli/version.ts";
+import { LEASE_NAME } from "../../src/core/election.ts";
+import { CONTROLLER_PERMISSIONS } from "../../src/kube/permissions.ts";
+import { CHART, helm, ofKind, REQUIRED_VALUES, renderChart, valueFlags } from "../lab/chart.ts";
+
+const podSpec = async (values: object) => ofKind(await renderChart(values), "Deployment").spec.template.spec;
+
+test.for([
+  ["annotated", true],
+  ["all", true],
+  ["off", false],
+  [false, false],
+])("with surge %s the roles grant exactly what the controller asks for", async ([surge, surges]) => {
+  const objects = await renderChart({ surge }, "own");
+
+  const granted = objects
+    .filter(({ kind }) => kind.endsWith("Role"))
+    .flatMap(({ metadata, rules }) => rules.map((rule) => ({ ...rule, namespace: metadata.namespace })))
+    .flatMap(({ apiGroups, resources, verbs, namespace, resourceNames }) =>
+      resources.flatMap((resource) =>
+        verbs.map((verb) => [verb, apiGroups, resource, namespace, resourceNames].join(" ")),
+      ),
+    );
+
+  const asked = CONTROLLER_PERMISSIONS.filter(({ onlyForSurge }) => surges || !onlyForSurge).flatMap(
+    ({ group, resource, verbs, namespace }) =>
+      verbs.map((verb) =>
+        [verb, group, resource, namespace, resource === "leases" && verb !== "create" ? LEASE_NAME : ""].join(" "),
+      ),
+  );
+  expect(granted.sort()).toEqual(asked.sort());
+  expect(ofKind(objects, "Deployment").spec.template.spec.containers[0].args).toContain(`--surge=${surge || "off"}`);
+});
+
+test("every flag of lastcall run that a pod can use has a value, which reaches it in a form that it accepts", async () => {
+  const settings = {
+    ...{ region: "eu-west-1", groupTag: "team=a: b", sharedQueue: true, dryRun: true, surge: "all", ownerless: "hold" },
+    ...{ settle: 0, releaseDelay: "5s", drainDeadline: "1h30m", roomTimeout: "1m", joinTimeout: "2m" },
+    ...{ holdTimeout: "3m", detachTimeout: "4m", maxDraining: 5, maxDrainingPerZone: "10%" },
+    ...{ onRebalance: "replace", onBadImage: "alert", logLevel: "debug", logFormat: "text" },
+  };
+  const others = { hookNames: ["one", "two"], webhook: { secretName: "chat", format: "slack" }, port: 8080 };
+  const { args, env, ports } = (await podSpec({ ...settings, ...others })).containers[0];
+
+  const given = new Map(args.map((arg) => [arg.split("=")[0], arg.split(/=(.*)/)[1] ?? "true"]));
+  const typed = Object.fromEntries(Object.keys(RUN_FLAGS).map((key) => [key, given.get(flagName(key))]));
+  expect(typed).toMatchObject(Object.fromEntries(Object.entries(settings).map(([key, value]) => [key, String(value)])));
+  expect(readFlags(RUN_FLAGS, { ...typed, podName: "lastcall-0" }, {})).toMatchObject({
+    hookName: ["one", "two"],
+    webhookFormat: "slack",
+    listen: { port: ports[0].containerPort },
+  });
+  const unset = Object.keys(typed).filter((key) => typed[key] === undefined);
+  expect(unset.sort()).toEqual(["as", "context", "endpointUrl", "namespace", "profile", "webhookUrl"]);
+  expect(env).toContainEqual({
+    name: "LASTCALL_WEBHOOK_URL",
+    valueFrom: { secretKeyRef: { name: "chat", key: "url" } },
+  });
+});
+
+test("IRSA, a proxy and a pod's extras reach the objects that need them", async () => {
+  const roleArn = "arn:aws:iam::123456789012:role/lastcall";
+  const extras = {
+    tolerations: [{ key: "CriticalAddonsOnly", operator: "Exists" }],
+    imagePullSecrets: [{ name: "pull" }],
+    podLabels: { team: "platform", "app.kubernetes.io/name": "other" },
+    extraEnv: [{ name: "NODE_EXTRA_CA_CERTS", value: "/ca/ca.crt" }],
+    extraVolumes: [{ name: "ca", configMap: { name: "ca" } }],
+    extraVolumeMounts: [{ name: "ca", mountPath: "/ca" }],
+  };
+  const proxy = { httpsProxy: "http://proxy.example:3128", noProxy: [".a.example", ".b.example"] };
+
+  const objects = await renderChart({ ...extras, proxy, serviceAccount: { roleArn } });
+
+  expect(ofKind(objects, "ServiceAccount").metadata.annotations).toEqual({ "eks.amazonaws.com/role-arn": roleArn });
+  const { metadata, spec } = ofKind(objects, "Deployment").spec.template;
+  expect(metadata.labels).toMatchObject({ team: "platform", "app.kubernetes.io/name": "lastcall" });
+  expect(spec).toMatchObject({
+    dnsPolicy: "Default",
+    imagePullSecrets: extras.imagePullSecrets,
+    volumes: extras.extraVolumes,
+  });
+  expect(spec.tolerations.slice(1)).toEqual(extras.tolerations);
+  expect(spec.containers[0].volumeMounts).toEqual(extras.extraVolumeMounts);
+  expect(spec.containers[0].env.slice(1)).toEqual([
+    { name: "HTTPS_PROXY", value: proxy.httpsProxy },
+    { name: "NO_PROXY", value: ".a.example,.b.example" },
+    ...extras.extraEnv,
+  ]);
+});
+
+test.for([
+  [{}, `:${VERSION}`],
+  [{ tag: 20261225 }, ":20261225"],
+  [{ tag: "1", digest: `sha256:${"a".repeat(64)}` }, `@sha256:${"a".repeat(64)}`],
+])("the image %j ends in %s", async ([image, ending]) => {
+  const { containers } = await podSpec({ image: { repository: "localhost:5000/lastcall", ...image } });
+
+  expect(containers[0].image).toBe(`localhost:5000/lastcall${ending}`);
+});
+
+test.for([
+  [{ clusterName: "" }, /clusterName/],
+  [{ queueUrl: "" }, /queueUrl/],
+  [{ image: {} }, /repository/],
+  [{ queueURL: "lastcall" }, /queueURL/],
+  [{ drainDeadline: 600 }, /drainDeadline/],
+  [{ image: { repository: "lastcall:1" } }, /move that to image.tag/],
+  [{ tolerations: [{ operator: "Exists" }] }, /back on a node that it is draining/],
+  [{ tolerations: [{ key: "lastcall/leaving", effect: "NoSchedule" }] }, /back on a node that it is draining/],
+  [{ proxy: { httpsProxy: "http://squid.egress.svc:3128" } }, /dnsPolicy=ClusterFirst/],
+  [{ serviceAccount: { create: false, roleArn: "arn:aws:iam::1:role/a" } }, /annotate yours/],
+])("the values %j are refused with %s", async ([values, complaint]) => {
+  await expect(renderChart(values)).rejects.toThrow(complaint);
+});
+
+test("the chart passes helm lint with only the required values, and has the package's version", async () => {
+  expect(await helm(["lint", "--strict", CHART, ...valueFlags(REQUIRED_VALUES)])).toContain("0 chart(s) failed");
+  expect(parse(readFileSync(`${CHART}/Chart.yaml`, "utf8"))).toMatchObject({ version: VERSION, appVersion: VERSION });
+});
