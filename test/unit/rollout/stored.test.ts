@@ -1,0 +1,48 @@
+import { expect, test } from "vitest";
+import { installationFormat } from "../../../src/core/installation.ts";
+import { autoRefreshOf } from "../../../src/core/rollout/auto-refresh.ts";
+import { type RolloutState, requestFormat, stateFormat } from "../../../src/core/rollout/state.ts";
+import { launch, member, survey, template } from "./views.ts";
+
+test.for([
+  [
+    stateFormat,
+    '{"v":1,"kind":"refresh","id":"refresh","at":1768471200,"stage":"canary","suspended":"InstanceRefresh"}',
+  ],
+  [
+    stateFormat,
+    '{"v":1,"kind":"rotate","id":"0a1b2c3d","at":1768471200,"stage":"replace","max":{"was":3,"set":5,"from":4},"extra":1,"size":4,"doing":{"extra":0,"to":3,"end":"i-1"}}',
+  ],
+  [stateFormat, '{"v":1,"kind":"cutover","id":"0a1b2c3d","at":1768471200,"stage":"soak","soakAt":1768471300}'],
+  [
+    stateFormat,
+    '{"v":1,"kind":"cutover","id":"0a1b2c3d","at":1768471200,"stage":"receive","desired":{"was":0,"set":2}}',
+  ],
+  [requestFormat, '{"v":1,"rollout":"0a1b2c3d","wants":"drain"}'],
+  [
+    installationFormat,
+    '{"v":1,"clusterName":"prod","groupTag":{"key":"team","value":"a"},"hookNames":["lastcall-drain"],"queueArn":"arn:aws:sqs:us-east-1:111122223333:q","surge":"annotated","ownerless":"evict"}',
+  ],
+] as const)("version 1 stays readable (%#)", ([format, text]) => {
+  expect(format.read(text)).toEqual(JSON.parse(text));
+});
+
+test("version 1 of the auto-refresh record still stops a second try", () => {
+  const target = launch({ template: template("2") });
+  const decide = (tags: Record<string, string>) =>
+    autoRefreshOf(survey([], { tags }).group, { id: "r2", status: "Failed" } as never, [member()], target, 0);
+  expect(decide({})?.record).toBe('{"v":1,"target":"c524afb0","after":"r2"}');
+  expect(decide({ "lastcall/auto-refresh-tried": '{"v":1,"target":"c524afb0","after":"r1"}' })).toBeUndefined();
+});
+
+const MANY = 99_999;
+const CHANGE = { was: MANY, set: MANY, from: MANY };
+const COMMON = { v: 1, id: "0a1b2c3d", at: 9_999_999_999, max: CHANGE } as const;
+const DOING = { extra: MANY, to: MANY, end: "i-0123456789abcdef0" };
+
+test.for<RolloutState>([
+  { ...COMMON, kind: "rotate", stage: "replace", extra: MANY, size: MANY, doing: DOING },
+  { ...COMMON, kind: "cutover", stage: "receive", desired: CHANGE, suspended: "ReplaceUnhealthy", soakAt: COMMON.at },
+])("the largest tag of a $kind fits in 256 characters", (state) => {
+  expect(stateFormat.write(state).length).toBeLessThanOrEqual(256);
+});
