@@ -71,7 +71,7 @@ export async function proposeCutover(flags: CutoverFlags, site: Site, lookout: L
     nothing: flags.abort ? "That cutover is not under way." : `${listOf(from)} is already at zero.`,
     undo: `Take back the cutover: ${listOf(from)} serves again, and both sides get their sizes back.`,
     resume: `Resume the cutover from ${listOf(from)} to ${listOf(to)}, at its ${stage ?? "grow"} stage.`,
-    start: `Cut over: ${growth?.text}, drain ${listOf(from)}${soak}, then take it to 0/0/0.`,
+    start: `Cut over: ${growth?.text}, drain ${listOf(from)}${soak}, then take ${listOf(from)} to 0/0/0.`,
   };
   return {
     command: "cutover",

@@ -93,7 +93,8 @@ export class Terminal {
     try {
       return /^y(es)?$/i.test((await prompt.question(`${paragraph(`${question} [y/N]`)} `)).trim());
     } catch {
-      // Ctrl-C or Ctrl-D at the prompt.
+      // Ctrl-C or Ctrl-D at the prompt, which leaves the cursor on its line.
+      process.stderr.write("\n");
       return false;
     } finally {
       prompt.close();

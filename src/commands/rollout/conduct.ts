@@ -7,20 +7,17 @@ import type { RolloutFlags } from "../cli/operator-flags.ts";
 import { Progress } from "../render/progress.ts";
 import { hanging, paragraph, Terminal } from "../render/terminal.ts";
 import { openSite, type Site } from "../site/site.ts";
-import { drive, type Outcome } from "./engine.ts";
+import { drive, ONWARD, type Outcome } from "./engine.ts";
 import { Lookout } from "./lookout.ts";
 import { type Plan, type Proposal, planLines, planOf } from "./plan.ts";
 import { NO_CONTROLLER } from "./preflight.ts";
 
 export type Proposer<Flags> = (flags: Flags, site: Site, lookout: Lookout) => Promise<Proposal>;
 
-const ONWARD = "The same command resumes it; add --abort to take it back.";
-
 function closingLines(outcome: Outcome, elapsedMs: number): string[] {
   if (outcome.result === "done") return [`Done in ${formatDuration(elapsedMs)}.`];
   if (outcome.result !== "halted") return [paragraph(`Interrupted. ${ONWARD}`)];
-  const { reason, advice = [ONWARD] } = outcome;
-  return [hanging("Halted: ", reason, "red"), ...advice.map(paragraph), "For the cause, run lastcall why."];
+  return [hanging("Halted: ", outcome.reason, "red"), ...outcome.advice.map(paragraph)];
 }
 
 /** Why the plan may not go ahead, if it may not. */

@@ -12,8 +12,9 @@ import { operate } from "./operate.ts";
 import { persist } from "./persist.ts";
 import { refuseOtherRollouts } from "./preflight.ts";
 
-export type Outcome =
-  { result: "done" | "interrupted" } | { result: "halted"; reason: string; advice?: string[] | undefined };
+export type Outcome = { result: "done" | "interrupted" } | { result: "halted"; reason: string; advice: string[] };
+
+export const ONWARD = "The same command resumes it; add --abort to take it back.";
 
 export interface Drive {
   rollout: Rollout;
@@ -46,7 +47,11 @@ export async function drive(job: Drive, site: Site, lookout: Lookout): Promise<O
 
   async function halt(reason: string, scene: Scene): Promise<Outcome> {
     await take(rollout.onHalt(scene), scene);
-    return { result: "halted", reason, advice: rollout.afterHalt?.(scene) };
+    return {
+      result: "halted",
+      reason,
+      advice: [...(rollout.afterHalt?.(scene) ?? [ONWARD]), "lastcall why may say more."],
+    };
   }
 
   function rest({ groups }: Scene): Promise<void> {
@@ -66,7 +71,8 @@ export async function drive(job: Drive, site: Site, lookout: Lookout): Promise<O
     }
     if (step.kind === "confirm") {
       progress.pause();
-      if (!(await job.confirm(step.question))) return { result: "halted", reason: "the last step was not confirmed" };
+      if (!(await job.confirm(step.question)))
+        return { result: "halted", reason: "the last step was not confirmed", advice: [ONWARD] };
     }
     // The same step twice means that a read lagged behind a write. Asking faster would not help.
     const operations = JSON.stringify(step.operations);

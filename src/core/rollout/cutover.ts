@@ -51,7 +51,7 @@ function soak(sides: Sides): Step {
   const from = listOf(options.from);
   if (options.soakMs > 0 && scene.nowMs < endsAtMs)
     return wait("soaking", `${from} is empty but alive until ${formatTime(endsAtMs)}`);
-  const question = `${from} is empty. Take it to 0/0/0? After this, --abort cannot bring it back.`;
+  const question = `${from} is empty. Take it to 0/0/0? --abort cannot undo this.`;
   return { kind: "confirm", stage: "retiring", question, operations: advance(sides, { stage: "retire" }) };
 }
 

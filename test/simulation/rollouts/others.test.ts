@@ -73,7 +73,11 @@ test("where AWS cannot roll back, the plan says so, and the forward refresh that
   spoilVersion2(world);
   const ending = await run(world, refresh(["blue"]));
   const offer = expect.stringContaining("lastcall refresh blue --version 1");
-  expect(ending).toMatchObject({ result: "halted", findings: [{ code: "no-rollback", fix: offer }], advice: [offer] });
+  expect(ending).toMatchObject({
+    result: "halted",
+    findings: [{ code: "no-rollback", fix: offer }],
+    advice: expect.arrayContaining([offer]),
+  });
 
   expect(await run(world, refresh(["blue"], { version: "1" }))).toMatchObject({ result: "done" });
   expect(await outcomeOf(world)).toEqual(clean({ blue: "0/10/3 old old v1" }));
