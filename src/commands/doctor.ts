@@ -106,11 +106,11 @@ function checksFor(flags: DoctorFlags, site: Site): Record<string, () => Promise
     identity: async () => ({ summary: await callerArn(site.account), findings: [] }),
     queue: () => checkQueue(site),
     hooks: async () => ({
-      summary: `${countOf((await groups()).length, "group")} tagged and hooked`,
+      summary: `${countOf((await groups()).length, "group")} tagged, ${(await groups()).filter(({ ourHooks }) => ourHooks.length > 0).length} with a hook of ours`,
       findings: rules.hookFindings(await groups(), ownership),
     }),
     claims: async () => ({
-      summary: "every terminate hook has an owner",
+      summary: "no terminate hook lacks an owner",
       findings: rules.unclaimedFindings(await groups(), ownership),
     }),
     timeouts: async () => ({
@@ -130,7 +130,7 @@ function checksFor(flags: DoctorFlags, site: Site): Record<string, () => Promise
       const strays = (await fleet.instances(others)).filter(({ groupName }) => !tagged.has(groupName));
       return {
         summary: "every node that is in a group is in an enrolled one",
-        findings: rules.coverageFindings(strays),
+        findings: [...rules.coverageFindings(strays), ...rules.strangerFindings(await groups(), site.clusterName)],
       };
     },
     rbac: () => checkRbac(flags, site),

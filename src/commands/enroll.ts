@@ -1,5 +1,5 @@
 import { type Change, type Enrollee, planEnrolment, planRemoval, type Terms } from "../core/enrolment.ts";
-import { UsageError, UserError } from "../core/errors.ts";
+import { messageOf, UsageError } from "../core/errors.ts";
 import { hasBlocker, tidy } from "../core/findings.ts";
 import { EXIT, type ExitCode } from "./cli/exit-codes.ts";
 import type { EnrollFlags } from "./cli/setup-flags.ts";
@@ -12,8 +12,9 @@ import { type AwsSite, openAwsSite, openSite } from "./site/site.ts";
 async function open(flags: EnrollFlags): Promise<AwsSite> {
   if (flags.clusterName !== undefined && flags.queueUrl !== undefined) return openAwsSite(flags);
   return openSite(flags, "optional").catch((error: unknown) => {
-    if (flags.clusterName === undefined || !(error instanceof UserError)) throw error;
-    return openAwsSite(flags);
+    if (error instanceof UsageError) throw error;
+    if (flags.clusterName !== undefined) return openAwsSite(flags);
+    throw new UsageError(`give --cluster-name, since the controller cannot be asked for it (${messageOf(error)})`);
   });
 }
 
@@ -62,8 +63,8 @@ export async function enroll(flags: EnrollFlags, operands: readonly string[]): P
     ),
   );
   const delivery = flags.remove ? undefined : await deliveryFor(flags, site);
-  const terms = { ...flags, delivery, tag: site.ownership.tag, clusterName: site.clusterName };
-  const plans = enrollees.map((enrollee) => (flags.remove ? planRemoval(enrollee) : planEnrolment(enrollee, terms)));
+  const terms = { ...flags, delivery, ...site.ownership, clusterName: site.clusterName };
+  const plans = enrollees.map((enrollee) => (flags.remove ? planRemoval : planEnrolment)(enrollee, terms));
   const changes = plans.flatMap((plan) => plan.changes);
   const findings = tidy(plans.flatMap((plan) => plan.findings));
 

@@ -8,8 +8,10 @@ const MILESTONES: Partial<Record<EventName, Milestone>> = {
   JoinFailed: "blocked",
   BadImage: "blocked",
   ForcedDeletion: "forced",
+  Drained: "done",
   Released: "done",
   Retained: "done",
+  MarksLifted: "done",
 };
 
 export function milestoneOf({ event }: Report): Milestone | undefined {

@@ -1,16 +1,20 @@
 import { type NodeView, nameOf, type PodView } from "./cluster.ts";
 import { isWorkload } from "./drain/verdict.ts";
 import { blocker, type Finding, warning } from "./findings.ts";
-import type { Hook, Instance } from "./fleet.ts";
-import { hasOwnDrainer, type Ownership } from "./ownership.ts";
+import type { Hook, Instance, Transition } from "./fleet.ts";
+import { clusterTag, DRAIN_HOOK_NAME, hasOwnDrainer, hasOwnTag, type Ownership, READY_HOOK_NAME } from "./ownership.ts";
 import { enrolment, idsOf, protectedIn } from "./rollout/preflight-groups.ts";
 import type { GroupSurvey } from "./rollout/scene.ts";
 import { countOf, listOf, shellWord } from "./text.ts";
-import { formatDuration, SECOND_MS } from "./time.ts";
+import { formatDuration, HOUR_MS, SECOND_MS } from "./time.ts";
 
 /** Of the twenty Auto Scaling calls a second that the controller allows itself. */
 const HEARTBEATS_PER_SECOND = 15;
 const LONGEST_HOOK_TIMEOUT_SECONDS = 7200;
+/** AWS ends any lifecycle action after 100 timeouts, or after this. */
+const LONGEST_HOOK_MS = 48 * HOUR_MS;
+const MOST_IDS_PER_COMMAND = 50;
+const NTH_TAINT_PREFIX = "aws-node-termination-handler/";
 const RIVALS = /aws-node-termination-handler|lifecycle-manager|kubedrainer|node-drainer/;
 
 function putHookCommand(groupName: string, hook: Hook, setting: string): string {
@@ -21,25 +25,22 @@ function drainHooksOf({ ourHooks }: GroupSurvey): Hook[] {
   return ourHooks.filter(({ transition }) => transition === "terminate");
 }
 
-function unclaimedIn({ group, hooks, ourHooks }: GroupSurvey): Hook[] {
-  return hasOwnDrainer(group)
-    ? []
-    : hooks.filter((hook) => hook.transition === "terminate" && !ourHooks.includes(hook));
+function unclaimedIn({ group, hooks, ourHooks }: GroupSurvey, transition: Transition = "terminate"): Hook[] {
+  return hasOwnDrainer(group) ? [] : hooks.filter((hook) => hook.transition === transition && !ourHooks.includes(hook));
 }
 
 function wiring({ group }: GroupSurvey, hook: Hook, { queueArn }: Ownership): Finding[] {
   const subject = `hook ${hook.name} of ${group.name}`;
+  const role = `--role-arn ${shellWord(hook.roleArn ?? "ROLE")}`;
+  const retarget = [DRAIN_HOOK_NAME, READY_HOOK_NAME].includes(hook.name)
+    ? `lastcall enroll ${shellWord(group.name)} ${role}`
+    : putHookCommand(group.name, hook, `--notification-target-arn ${queueArn ?? "QUEUE"} ${role}`);
   const findings: Finding[] = [];
   if (hook.targetArn === undefined) {
-    const fix = `unless an EventBridge rule forwards it, run lastcall enroll ${shellWord(group.name)} --role-arn ROLE`;
-    findings.push(warning("no-target", `${subject} sends no messages, so each drain starts up to 30 s late`, fix));
+    const text = `${subject} has no target, so it is found up to 30s late unless an EventBridge rule forwards it`;
+    findings.push(warning("no-target", text, retarget));
   } else if (queueArn !== undefined && hook.targetArn !== queueArn && hook.targetArn.includes(":sqs:")) {
-    const fix = putHookCommand(
-      group.name,
-      hook,
-      `--notification-target-arn ${queueArn} --role-arn ${shellWord(hook.roleArn ?? "ROLE")}`,
-    );
-    findings.push(blocker("wrong-target", `${subject} sends to ${hook.targetArn}, which is not our queue`, fix));
+    findings.push(blocker("wrong-target", `${subject} sends to ${hook.targetArn}, which is not our queue`, retarget));
   }
   const wanted = hook.transition === "terminate" && group.retainsOnAbandon ? "ABANDON" : "CONTINUE";
   if (hook.defaultResult !== wanted && (hook.transition === "launch" || group.retainsOnAbandon)) {
@@ -66,25 +67,25 @@ export function hookFindings(groups: readonly GroupSurvey[], ownership: Ownershi
   ]);
 }
 
-export function unclaimedFindings(groups: readonly GroupSurvey[], { hookNames }: Ownership): Finding[] {
+export function unclaimedFindings(groups: readonly GroupSurvey[], { hookNames, tagIsExplicit }: Ownership): Finding[] {
+  const namesOf = (hooks: readonly Hook[]): string[] => hooks.map(({ name }) => name);
   const orphaned = groups.filter((survey) => drainHooksOf(survey).length === 0);
-  const setting = (some: readonly GroupSurvey[]): string =>
-    `--hook-name ${shellWord([...new Set([...hookNames, ...some.flatMap(unclaimedIn).map(({ name }) => name)])].join())}`;
+  // Each fix includes every name that must be claimed, so that following one does not undo another.
+  const needed = [...hookNames, ...namesOf(orphaned.flatMap((survey) => unclaimedIn(survey)))];
+  const claim = (hook: Hook): string =>
+    `run the controller with --hook-name ${shellWord([...new Set([...needed, hook.name])].join())}`;
+
   return groups.flatMap((survey) => {
-    const names = listOf(unclaimedIn(survey).map(({ name }) => name));
-    if (names === "") return [];
-    const text = `terminate hook ${names} of ${survey.group.name} is not ours`;
-    return orphaned.includes(survey)
-      ? blocker(
-          "unclaimed-hook",
-          `${text}, and the group has no other, so its nodes are not drained`,
-          `run the controller with ${setting(orphaned)}`,
-        )
-      : warning(
-          "unclaimed-hook",
-          `${text}, so each instance also waits for whoever owns it`,
-          `if nobody does, delete it, or run the controller with ${setting([survey])}`,
-        );
+    // Launch hooks usually have an owner. Under a chosen tag, that may have been the drainer that lastcall replaces.
+    const hooks = [...unclaimedIn(survey), ...(tagIsExplicit ? unclaimedIn(survey, "launch") : [])];
+    return hooks.map((hook) => {
+      const text = `${hook.transition} hook ${hook.name} of ${survey.group.name} is not ours`;
+      if (hook.transition === "terminate" && orphaned.includes(survey))
+        return blocker("unclaimed-hook", `${text}, so nothing drains the group's nodes`, claim(hook));
+      const fate = `${formatDuration(hook.timeoutMs)} and then gets ${hook.defaultResult}`;
+      const harm = `${text}; if nothing else answers it, each instance waits ${fate}`;
+      return warning("unclaimed-hook", harm, `if so, delete it, or ${claim(hook)}`);
+    });
   });
 }
 
@@ -112,7 +113,11 @@ export function timeoutFindings(groups: readonly GroupSurvey[], pods: readonly P
     const findings: Finding[] = [];
     if (slowest !== undefined && slowest.graceMs > hook.capMs) {
       const text = `${subject} can last ${formatDuration(hook.capMs)}, but pod ${nameOf(slowest)} has a grace period of ${formatDuration(slowest.graceMs)}`;
-      findings.push(blocker("long-grace", text, raise(survey, hook, (2 * slowest.graceMs) / 100 / SECOND_MS)));
+      const fix =
+        slowest.graceMs > LONGEST_HOOK_MS
+          ? "shorten its terminationGracePeriodSeconds, since no hook lasts more than 48 hours"
+          : raise(survey, hook, (2 * slowest.graceMs) / 100 / SECOND_MS);
+      findings.push(blocker("long-grace", text, fix));
     }
     if (beatsPerSecond > HEARTBEATS_PER_SECOND && hook.timeoutMs < neededSeconds * SECOND_MS) {
       const text = `${subject} times out after ${formatDuration(hook.timeoutMs)}, too soon to heartbeat the whole fleet if it left at once`;
@@ -125,10 +130,19 @@ export function timeoutFindings(groups: readonly GroupSurvey[], pods: readonly P
 export function protectionFindings(groups: readonly GroupSurvey[]): Finding[] {
   return groups.flatMap(({ group, members }) => {
     const ids = idsOf(protectedIn(members));
-    const text = `${listOf(ids)} of ${group.name} is protected from scale-in, which stalls a refresh or a scale to zero`;
-    return ids.length > 0
-      ? warning("protected", text, `lastcall refresh ${shellWord(group.name)} --protected refresh --dry-run`)
-      : [];
+    const text = `${group.name} protects ${listOf(ids)} from scale-in, which stalls a refresh or a scale to zero`;
+    const fix = `aws autoscaling set-instance-protection --auto-scaling-group-name ${shellWord(group.name)} --no-protected-from-scale-in --instance-ids ${ids.slice(0, MOST_IDS_PER_COMMAND).join(" ")}`;
+    return ids.length > 0 ? warning("protected", text, fix) : [];
+  });
+}
+
+/** A chosen tag may be shared. To lastcall, another cluster's instance has no Node, and so nothing to wait for. */
+export function strangerFindings(groups: readonly GroupSurvey[], clusterName: string): Finding[] {
+  return groups.flatMap(({ group, members }) => {
+    const isKnown = hasOwnTag(group.tags, clusterTag(clusterName)) || members.some(({ node }) => node !== undefined);
+    if (isKnown || members.length === 0) return [];
+    const text = `${group.name} has our tag and no node in this cluster; if it is another's, lastcall would release its instances undrained`;
+    return blocker("stranger", text, "tag the group kubernetes.io/cluster/NAME, with the name of its cluster");
   });
 }
 
@@ -157,12 +171,13 @@ export function rivalFindings(pods: readonly PodView[], nodes: readonly NodeView
       "uninstall it, or scale it to zero",
     );
   });
-  const tainted = nodes
-    .filter(({ taints }) => taints.some(({ key }) => key.startsWith("aws-node-termination-handler/")))
-    .map(({ name }) => name);
-  const text = `${listOf(tainted)} carries a taint from aws-node-termination-handler, which lastcall will not remove`;
-  return [
-    ...running,
-    ...(tainted.length > 0 ? [warning("rival-taint", text, `kubectl describe node ${tainted[0]}`)] : []),
-  ];
+  const leftovers = nodes.flatMap(({ name, taints }) =>
+    taints.flatMap(({ key }) => (key.startsWith(NTH_TAINT_PREFIX) ? { name, key } : [])),
+  );
+  const tainted = [...Map.groupBy(leftovers, ({ key }) => key)].map(([key, own]) => {
+    const names = own.map(({ name }) => name);
+    const text = `the taint ${key} is on ${listOf(names)}, and lastcall will not remove it`;
+    return warning("rival-taint", text, `kubectl taint node ${names.join(" ")} ${key}-`);
+  });
+  return [...running, ...tainted];
 }

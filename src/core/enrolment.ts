@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { blocker, type Finding, warning } from "./findings.ts";
-import type { GroupListing, Hook } from "./fleet.ts";
+import type { Group, GroupListing, Hook } from "./fleet.ts";
 import { DRAIN_HOOK_NAME, hasOwnTag, otherClusterOf, READY_HOOK_NAME, type TagFilter } from "./ownership.ts";
 import { storedFormat } from "./stored.ts";
 import { listOf } from "./text.ts";
@@ -34,6 +34,7 @@ export interface Enrollee extends GroupListing {
 export interface Terms {
   tag: TagFilter;
   clusterName: string;
+  queueArn: string | undefined;
   /** AWS needs both to send a hook's messages. */
   delivery: { targetArn: string; roleArn: string } | undefined;
   launchHook: boolean;
@@ -68,34 +69,36 @@ function hookChange(
   return [{ kind: "put-hook", groupName: group.name, hook, text }];
 }
 
+function refusal(code: string, text: string, fix: string): EnrolmentPlan {
+  return { changes: [], findings: [blocker(code, text, fix)] };
+}
+
+function refusalIfForeign({ name, tags }: Group, clusterName: string): EnrolmentPlan | undefined {
+  const rival = otherClusterOf(tags, clusterName);
+  if (rival === undefined) return undefined;
+  const text = `${name} is tagged for the cluster ${rival}`;
+  return refusal("other-cluster", text, "check --cluster-name and the group's name");
+}
+
+function deliveryFindings({ group, hooks }: Enrollee, { delivery, queueArn }: Terms): Finding[] {
+  const targetArn = delivery?.targetArn ?? hooks.find(({ name }) => name === DRAIN_HOOK_NAME)?.targetArn;
+  // A topic may well forward to the queue.
+  if (targetArn !== undefined && (targetArn === (queueArn ?? targetArn) || !targetArn.includes(":sqs:"))) return [];
+  const sends = targetArn === undefined ? "no messages" : `to ${targetArn}, which is not our queue`;
+  const text = `the hooks of ${group.name} will send ${sends}, so each drain starts up to 30s late`;
+  const fix = `give ${queueArn ? "" : "--queue-url, and "}--role-arn with the role that lets hooks send to the queue`;
+  return [warning("no-target", text, fix)];
+}
+
 export function planEnrolment(enrollee: Enrollee, terms: Terms): EnrolmentPlan {
   const { group, hooks } = enrollee;
   const groupName = group.name;
   const { key, value = key.startsWith("kubernetes.io/cluster/") ? "owned" : "true" } = terms.tag;
-  const rival = otherClusterOf(group.tags, terms.clusterName);
-  if (rival !== undefined) {
-    return {
-      changes: [],
-      findings: [
-        blocker(
-          "other-cluster",
-          `${groupName} is tagged for the cluster ${rival}`,
-          "check --cluster-name and the group's name",
-        ),
-      ],
-    };
-  }
+  const foreign = refusalIfForeign(group, terms.clusterName);
+  if (foreign !== undefined) return foreign;
   if (!hasOwnTag(group.tags, terms.tag) && Object.hasOwn(group.tags, key)) {
-    return {
-      changes: [],
-      findings: [
-        blocker(
-          "tag-taken",
-          `${groupName} has the tag ${key} with another value`,
-          "check --group-tag, or change the tag yourself",
-        ),
-      ],
-    };
+    const text = `${groupName} has the tag ${key} with another value`;
+    return refusal("tag-taken", text, "check --group-tag, or change the tag yourself");
   }
 
   const addsTag = !hasOwnTag(group.tags, terms.tag);
@@ -121,25 +124,20 @@ export function planEnrolment(enrollee: Enrollee, terms: Terms): EnrolmentPlan {
   changes.push(
     ...hookChange(enrollee, DRAIN_HOOK, terms.retain || group.retainsOnAbandon ? "ABANDON" : "CONTINUE", terms),
   );
-  if (terms.launchHook) changes.push(...hookChange(enrollee, READY_HOOK, "CONTINUE", terms));
-
-  const isSilent = terms.delivery === undefined && !hooks.find(({ name }) => name === DRAIN_HOOK_NAME)?.targetArn;
-  const text = `the hooks of ${groupName} will send no messages, so each drain starts up to 30 s late`;
-  return {
-    changes,
-    findings: isSilent
-      ? [warning("no-target", text, "give --queue-url and --role-arn, the hook role that the infrastructure made")]
-      : [],
-  };
+  if (terms.launchHook || hooks.some(({ name }) => name === READY_HOOK_NAME))
+    changes.push(...hookChange(enrollee, READY_HOOK, "CONTINUE", terms));
+  return { changes, findings: deliveryFindings(enrollee, terms) };
 }
 
-export function planRemoval({ group, instances, hooks }: Enrollee): EnrolmentPlan {
+export function planRemoval({ group, instances, hooks }: Enrollee, { clusterName }: Terms): EnrolmentPlan {
+  const foreign = refusalIfForeign(group, clusterName);
+  if (foreign !== undefined) return foreign;
   const groupName = group.name;
   const ours = hooks.filter(({ name }) => name === DRAIN_HOOK_NAME || name === READY_HOOK_NAME);
   const waiting = instances.filter(({ state }) => state.endsWith(":Wait")).map(({ id }) => id);
   if (ours.length > 0 && waiting.length > 0) {
-    const text = `${listOf(waiting)} of ${groupName} is waiting on a hook, and deleting it would terminate the instance at once`;
-    return { changes: [], findings: [blocker("waiting", text, "lastcall status --watch")] };
+    const text = `a hook of ${groupName} holds ${listOf(waiting)}, and deleting it would end the wait at once`;
+    return refusal("waiting", text, "lastcall status --watch");
   }
   const record = enrolmentFormat.read(group.tags[ENROLMENT_TAG]);
   const changes = ours.map(

@@ -20,6 +20,8 @@ export interface Ownership {
 }
 
 const CLUSTER_TAG_PREFIX = "kubernetes.io/cluster/";
+/** EKS, eksctl and kOps give the cluster's name as the value of these. */
+const CLUSTER_NAME_TAGS = ["eks:cluster-name", "alpha.eksctl.io/cluster-name", "KubernetesCluster"];
 
 export function clusterTag(clusterName: string): TagFilter {
   return { key: CLUSTER_TAG_PREFIX + clusterName };
@@ -28,9 +30,9 @@ export function clusterTag(clusterName: string): TagFilter {
 /** The cluster that the tags name, if they name one and it is not this one. */
 export function otherClusterOf(tags: Tags, clusterName: string): string | undefined {
   if (Object.hasOwn(tags, clusterTag(clusterName).key)) return undefined;
-  return Object.keys(tags)
-    .find((key) => key.startsWith(CLUSTER_TAG_PREFIX))
-    ?.slice(CLUSTER_TAG_PREFIX.length);
+  const byKey = Object.keys(tags).find((key) => key.startsWith(CLUSTER_TAG_PREFIX));
+  const byValue = CLUSTER_NAME_TAGS.flatMap((key) => tags[key] || []);
+  return byKey?.slice(CLUSTER_TAG_PREFIX.length) ?? (byValue.includes(clusterName) ? undefined : byValue[0]);
 }
 
 /** This very tag, on something that is not another cluster's. */

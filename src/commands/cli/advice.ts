@@ -4,6 +4,9 @@ import { plainText } from "../../core/text.ts";
 function awsFix({ kind, code, action }: Failure, message: string): string | undefined {
   if (/ProviderError/.test(code))
     return "give AWS credentials: an IAM role for the pod, --profile, or the AWS_* variables";
+  if (/AssumeRoleWithWebIdentity/.test(message) || /InvalidIdentityToken/.test(code))
+    return "check AWS_ROLE_ARN, and that the role's trust policy names this cluster and service account";
+  if (/CERT|UNABLE_TO_VERIFY/.test(code)) return "if a proxy inspects TLS, name its authority in NODE_EXTRA_CA_CERTS";
   if (/Region/.test(message)) return "set --region or AWS_REGION";
   if (/QueueDoesNotExist|NonExistentQueue/.test(code))
     return "check --queue-url, and that the region and account are the queue's";

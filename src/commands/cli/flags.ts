@@ -81,9 +81,10 @@ export function readFlags<Table extends Flags>(
   table: Table,
   typed: Environment,
   environment: Environment,
+  sources: Environment = {},
 ): ValuesOf<Table> {
   const entries = Object.entries(table).map(([key, flag]) => {
-    const source = typed[key] === undefined ? variableName(key) : flagName(key);
+    const source = typed[key] === undefined ? (sources[variableName(key)] ?? variableName(key)) : flagName(key);
     const text = (typed[key] ?? (environment[variableName(key)]?.trim() || flag.fallback))?.trim();
     if (text === undefined) {
       if (flag.required) throw new UsageError(`${flagName(key)} is required; give it, or set ${variableName(key)}`);

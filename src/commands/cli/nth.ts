@@ -2,7 +2,8 @@
 import { type Environment, flagName, variableName } from "./flags.ts";
 import type { RunFlags } from "./run-flags.ts";
 
-type Outcome = { set?: Partial<Record<keyof RunFlags, string>>; advice?: string };
+type FlagTexts = Partial<Record<keyof RunFlags, string>>;
+type Outcome = { set?: FlagTexts; advice?: string };
 
 interface Setting {
   isSwitch?: true;
@@ -12,6 +13,9 @@ interface Setting {
 }
 
 const MANAGED_TAG = "aws-node-termination-handler/managed";
+
+/** What NTH does with no setting to say so. In queue mode it acts on every rebalance recommendation that it is sent. */
+const IMPLIED: FlagTexts = { groupTag: MANAGED_TAG, onRebalance: "replace", webhookFormat: "slack" };
 
 const isTrue = (value: string): boolean => /^(true|t|1)$/i.test(value);
 const becomes = (key: keyof RunFlags): Setting => ({ translate: (value) => ({ set: { [key]: value } }) });
@@ -30,6 +34,9 @@ const checkTag = fixedAt(true, "lastcall always checks that a group is this clus
 const podGrace = unlessOff(() => ({ advice: "each pod gets its own terminationGracePeriodSeconds" }));
 const webhookShape = noMeaning("use --webhook-format json or slack");
 const clientRate = noMeaning("lastcall sets no rate limit on Kubernetes calls; use --max-draining");
+/** The Kubernetes client reads the variables itself. */
+const apiAddress: Setting = { ...noMeaning("set the variable of the same name, or use a kubeconfig"), variable: "" };
+const metadataOnly = noMeaning("it is for metadata mode, so remove it");
 const metadataMode: Setting = {
   isSwitch: true,
   translate: () => ({
@@ -106,6 +113,11 @@ export const NTH_SETTINGS: Readonly<Record<string, Setting>> = {
   "node-name": { translate: () => ({}) },
   "pod-name": becomes("podName"),
   "pod-namespace": { ...becomes("namespace"), variable: "NAMESPACE" },
+  "kubernetes-service-host": apiAddress,
+  "kubernetes-service-port": apiAddress,
+  "metadata-url": { ...metadataOnly, variable: "INSTANCE_METADATA_URL" },
+  "metadata-tries": metadataOnly,
+  "uptime-from-file": metadataOnly,
   "enable-spot-interruption-draining": metadataMode,
   "enable-scheduled-event-draining": metadataMode,
   "enable-asg-lifecycle-draining": metadataMode,
@@ -148,6 +160,8 @@ function fromArguments(args: readonly string[]): { given: Given[]; rest: string[
 export interface Translation {
   args: string[];
   environment: Environment;
+  /** By variable, the NTH setting that gave it its value, for a complaint to name. */
+  sources: Environment;
   /** For the log. No value is quoted in them, since a webhook's address is a secret. */
   notes: { isWarning: boolean; text: string }[];
 }
@@ -157,16 +171,28 @@ export function translateNth(args: readonly string[], environment: Environment):
   const { given: flags, rest } = fromArguments(args);
   const given = [...fromEnvironment(environment), ...flags];
   const isMigrating = given.some(({ name }) => name === "queue-url" || name === "enable-sqs-termination-draining");
-  const translated: Record<string, string> = isMigrating ? { [variableName("groupTag")]: MANAGED_TAG } : {};
+  const translated: Record<string, string> = {};
+  const sources: Record<string, string> = {};
   const notes: Translation["notes"] = [];
+  const adopt = (set: FlagTexts, source: string): void => {
+    for (const [key, text] of Object.entries(set)) {
+      if (environment[variableName(key)]?.trim()) continue;
+      translated[variableName(key)] = text;
+      sources[variableName(key)] = source;
+    }
+  };
+  if (isMigrating) {
+    adopt(IMPLIED, "NTH's default");
+    const implied = Object.entries(IMPLIED).map(([key, text]) => `${flagName(key)} ${text}`);
+    notes.push({ isWarning: false, text: `NTH's settings were found, so the defaults are ${implied.join(", ")}` });
+  }
   for (const { name, source, value } of given) {
     const { set = {}, advice } = NTH_SETTINGS[name]?.translate(value) ?? {};
-    for (const [key, text] of Object.entries(set)) translated[variableName(key)] = text;
+    adopt(set, source);
     const [key] = Object.keys(set);
     if (key !== undefined)
       notes.push({ isWarning: false, text: `${source} stands in for ${flagName(key)}, unless that is given too` });
     if (advice !== undefined) notes.push({ isWarning: true, text: `${source} is ignored: ${advice}` });
   }
-  const own = Object.entries(environment).filter(([, value]) => value?.trim());
-  return { args: rest, environment: { ...translated, ...Object.fromEntries(own) }, notes };
+  return { args: rest, environment: { ...environment, ...translated }, sources, notes };
 }

@@ -19,7 +19,7 @@ function optionOf(key: string, { takes, short, help, fallback, required, repeats
 function register(
   program: Command,
   spec: CommandSpec,
-  { environment, notes }: Translation,
+  { environment, sources, notes }: Translation,
   onExit: (code: ExitCode) => void,
 ): void {
   const command = program.command(spec.name).description(spec.summary);
@@ -29,7 +29,7 @@ function register(
   command.addHelpText("after", `\nEvery flag also reads LASTCALL_<FLAG_NAME>.\n\nExamples:\n${examples}`);
   command.action(async () => {
     const typed = Object.fromEntries(Object.entries(command.opts()).map(([key, value]) => [key, String(value)]));
-    onExit(await spec.start(readFlags(spec.flags, typed, environment), command.args, notes));
+    onExit(await spec.start(readFlags(spec.flags, typed, environment, sources), command.args, notes));
   });
 }
 
@@ -37,22 +37,22 @@ function complain(line: string): void {
   console.error(`lastcall: ${line}`);
 }
 
+/** Commander quotes an unknown option with its value, which could be a mistyped webhook's address. */
+function complainOfUsage(text: string): void {
+  const cause = text.replace(/^error: /, "").replace(/^(unknown option '[^=']*)=.*'/s, "$1'");
+  complain(`${plainText(cause).trim()}; see --help`);
+}
+
 export async function runProgram(args: readonly string[], environment: Environment): Promise<ExitCode> {
-  const input = args[0] === "run" ? translateNth(args, environment) : { args: [...args], environment, notes: [] };
+  const input =
+    args[0] === "run" ? translateNth(args, environment) : { args: [...args], environment, sources: {}, notes: [] };
   let exitCode: ExitCode = EXIT.ok;
   const program = new Command("lastcall")
     .description("Empties a Kubernetes node before AWS takes its instance away.")
     .version(VERSION)
     .enablePositionalOptions()
     .exitOverride()
-    .configureOutput({
-      outputError: (text) =>
-        complain(
-          `${plainText(text)
-            .replace(/^error: /, "")
-            .trim()}; see --help`,
-        ),
-    });
+    .configureOutput({ outputError: complainOfUsage });
   for (const spec of COMMANDS) {
     register(program, spec, input, (code) => {
       exitCode = code;

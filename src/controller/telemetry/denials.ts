@@ -1,9 +1,9 @@
 import type { Failure } from "../../core/errors.ts";
 import { MINUTE_MS } from "../../core/time.ts";
 
-/** Without these no hook is found or answered. Lacking any other costs a feature, and is logged where it is missed. */
+/** Without these no node is drained. Lacking any other costs a feature, and is logged where it is missed. */
 const ESSENTIAL =
-  /^(sqs:|autoscaling:(Complete|Record|DescribeAutoScaling|DescribeLifecycle))|(list|watch) nodes$|leases$/;
+  /^(sqs:|autoscaling:(Complete|Record|DescribeAutoScaling|DescribeLifecycle))|(list|watch) (nodes|pods)$|patch nodes$|leases$/;
 /** A call that is denied and no longer tried must not keep the replica unready for ever. */
 const REMEMBER_FOR_MS = 2 * MINUTE_MS;
 

@@ -2,7 +2,7 @@ import http from "node:http";
 import https from "node:https";
 import PQueue from "p-queue";
 import { ProxyAgent } from "proxy-agent";
-import { announcement, milestoneOf } from "../../core/announcements.ts";
+import { announcement, type Milestone, milestoneOf } from "../../core/announcements.ts";
 import type { Report } from "../../core/reports.ts";
 import { SECOND_MS } from "../../core/time.ts";
 import { backoffMs, sleep } from "../../runtime/clock.ts";
@@ -11,6 +11,7 @@ import type { Loop } from "../context.ts";
 const POST_TIMEOUT_MS = 5 * SECOND_MS;
 const ATTEMPTS = 3;
 const MOST_WAITING = 1000;
+const MOST_INSTANCES_REMEMBERED = 10_000;
 
 export interface WebhookOptions {
   url: URL;
@@ -22,8 +23,8 @@ export interface WebhookOptions {
 export class Webhook {
   readonly #posts = new PQueue({ concurrency: 1 });
   readonly #agent = new ProxyAgent({ keepAlive: true });
-  /** Thirty pods under one budget are one piece of news. Oldest first. */
-  readonly #told = new Set<string>();
+  /** Thirty pods under one budget are one piece of news. By instance, oldest first. */
+  readonly #told = new Map<string, Set<string>>();
   readonly #options: WebhookOptions;
   readonly #loop: Loop;
 
@@ -34,7 +35,7 @@ export class Webhook {
 
   record(report: Report): void {
     const milestone = milestoneOf(report);
-    if (milestone === undefined || this.#isRepeat(report)) return;
+    if (milestone === undefined || this.#isRepeat(milestone, report)) return;
     if (this.#posts.size >= MOST_WAITING) {
       this.#fail(`${MOST_WAITING} posts are already waiting`);
       return;
@@ -49,11 +50,14 @@ export class Webhook {
     return this.#posts.onIdle();
   }
 
-  #isRepeat({ event, instanceId, blocker }: Report): boolean {
-    if (event !== "Blocked") return false;
-    const key = `${instanceId} ${blocker}`;
-    if (this.#told.has(key)) return true;
-    if (this.#told.add(key).size > MOST_WAITING) this.#told.delete(this.#told.values().next().value ?? "");
+  #isRepeat(milestone: Milestone, { event, instanceId, blocker }: Report): boolean {
+    if (instanceId === undefined || milestone === "forced") return false;
+    if (milestone === "start") this.#told.delete(instanceId);
+    const told = this.#told.get(instanceId) ?? new Set();
+    const news = milestone === "done" ? milestone : `${event} ${blocker}`;
+    if (told.has(news)) return true;
+    this.#told.set(instanceId, told.add(news));
+    if (this.#told.size > MOST_INSTANCES_REMEMBERED) this.#told.delete(this.#told.keys().next().value ?? "");
     return false;
   }
 
@@ -80,7 +84,9 @@ export class Webhook {
       const request = (url.protocol === "http:" ? http : https).request(url, options, (response) =>
         resolve(response.resume().statusCode ?? 0),
       );
-      request.on("error", reject).end(body);
+      // A request that still waits for a proxy's tunnel has no socket, and so emits no error when it is aborted.
+      options.signal.addEventListener("abort", () => reject({ code: "ETIMEDOUT" }));
+      request.on("error", (error) => options.signal.aborted || reject(error)).end(body);
     });
   }
 

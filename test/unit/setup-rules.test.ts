@@ -1,0 +1,163 @@
+import { describe, expect, test } from "vitest";
+import type { PodView } from "../../src/core/cluster.ts";
+import * as doctor from "../../src/core/doctor.ts";
+import { type Enrollee, planEnrolment, planRemoval, type Terms } from "../../src/core/enrolment.ts";
+import type { Hook } from "../../src/core/fleet.ts";
+import { clusterTag, isOurHook, type Ownership } from "../../src/core/ownership.ts";
+import type { GroupSurvey } from "../../src/core/rollout/scene.ts";
+
+const QUEUE = "arn:aws:sqs:us-east-1:1:ours";
+const ELSEWHERE = "arn:aws:sqs:us-east-1:1:theirs";
+const TAGGED = { "kubernetes.io/cluster/c1": "owned" };
+const OWNERSHIP: Ownership = {
+  tag: clusterTag("c1"),
+  tagIsExplicit: false,
+  hookNames: ["lastcall-drain", "lastcall-ready"],
+  queueArn: QUEUE,
+};
+
+function hook({ timeoutMs = 1_800_000, ...changes }: Partial<Hook> = {}): Hook {
+  const capMs = Math.min(100 * timeoutMs, 172_800_000);
+  const base = { name: "lastcall-drain", transition: "terminate", defaultResult: "CONTINUE" } as const;
+  return { ...base, timeoutMs, capMs, targetArn: QUEUE, roleArn: "role", ...changes };
+}
+const ready = (changes: Partial<Hook>) =>
+  hook({ name: "lastcall-ready", transition: "launch", timeoutMs: 300_000, ...changes });
+const foreign = (name: string, changes: Partial<Hook> = {}) => hook({ name, targetArn: undefined, ...changes });
+
+function survey(
+  hooks: Hook[],
+  { size = 1, joined = true, state = "InService", ...group }: Record<string, unknown> = {},
+) {
+  const instances = Array.from({ length: Number(size) }, (_, index) => ({ id: `i-${index}`, state }));
+  return {
+    group: { name: "blue", tags: TAGGED, retainsOnAbandon: false, ...group },
+    members: instances.map((instance) => ({ instance, node: joined ? { name: instance.id } : undefined })),
+    ourHooks: hooks.filter((each) => isOurHook(each, OWNERSHIP)),
+    ...{ instances, hooks, isTagged: true },
+  } as unknown as GroupSurvey & Enrollee;
+}
+
+const pod = (changes: object) =>
+  ({ namespace: "shop", name: "db", nodeName: "i-0", phase: "running", labels: {}, ...changes }) as PodView;
+const only = (severity: string, code: string, fix: string) => [{ severity, code, fix: expect.stringContaining(fix) }];
+
+describe("doctor", () => {
+  test.for<[string, GroupSurvey[], object[]]>([
+    ["sound hooks", [survey([hook(), ready({})])], []],
+    ["no group", [], only("blocker", "no-groups", "lastcall enroll")],
+    ["no hook", [survey([], { name: "my group" })], only("blocker", "missing-hook", "enroll 'my group'")],
+    ["an EKS node group", [survey([], { tags: { "eks:nodegroup-name": "a" } })], []],
+    ["no target", [survey([hook({ targetArn: undefined })])], only("warning", "no-target", "enroll blue --role-arn")],
+    ["another queue", [survey([hook({ targetArn: ELSEWHERE })])], only("blocker", "wrong-target", "--role-arn role")],
+    ["a topic", [survey([hook({ targetArn: "arn:aws:sns:us-east-1:1:fan" })])], []],
+    [
+      "a launch hook that kills",
+      [survey([hook(), ready({ defaultResult: "ABANDON" })])],
+      only("warning", "default-result", "--default-result CONTINUE"),
+    ],
+    [
+      "retention that cannot happen",
+      [survey([hook()], { retainsOnAbandon: true })],
+      only("warning", "default-result", "--default-result ABANDON"),
+    ],
+  ])("hooks: %s", ([, groups, findings]) => {
+    expect(doctor.hookFindings(groups, OWNERSHIP)).toMatchObject(findings);
+  });
+
+  test("a claimed hook of another name is given a target where it is", () => {
+    const claimed = { ...survey([foreign("old")]), ourHooks: [foreign("old")] };
+    expect(doctor.hookFindings([claimed], OWNERSHIP)).toMatchObject(
+      only("warning", "no-target", `--lifecycle-hook-name old --notification-target-arn ${QUEUE}`),
+    );
+  });
+
+  test("one setting claims every group's orphaned hook, and a launch hook is a suspect only under a chosen tag", () => {
+    const groups = [survey([foreign("a"), foreign("boot", { transition: "launch" })]), survey([foreign("b")])];
+    const [orphan] = only("blocker", "unclaimed-hook", "--hook-name lastcall-drain,lastcall-ready,a,b");
+    const [launch] = only("warning", "unclaimed-hook", ",a,b,boot");
+    expect(doctor.unclaimedFindings(groups, OWNERSHIP)).toMatchObject([orphan, orphan]);
+    expect(doctor.unclaimedFindings(groups, { ...OWNERSHIP, tagIsExplicit: true })).toMatchObject([
+      orphan,
+      launch,
+      orphan,
+    ]);
+  });
+
+  test("another tool's hook beside ours is only a warning", () => {
+    const findings = doctor.unclaimedFindings([survey([hook(), foreign("backup")])], OWNERSHIP);
+    expect(findings).toMatchObject(only("warning", "unclaimed-hook", "backup"));
+  });
+
+  test.for<[number, number, number, object[]]>([
+    [30, 112, 3000, []],
+    [30, 1, 3600, only("blocker", "long-grace", "--heartbeat-timeout 72")],
+    [7200, 1, 200_000, only("blocker", "long-grace", "terminationGracePeriodSeconds")],
+    [30, 1500, 30, only("blocker", "fleet-size", "--heartbeat-timeout 400")],
+    [400, 1500, 30, []],
+  ])("a timeout of %i s, %i nodes and a grace period of %i s", ([timeout, size, grace, findings]) => {
+    const groups = [survey([hook({ timeoutMs: timeout * 1000 })], { size })];
+    expect(doctor.timeoutFindings(groups, [pod({ graceMs: grace * 1000 })])).toMatchObject(findings);
+  });
+
+  test("a group with a shared tag, no cluster's tag and no node here may be another cluster's", () => {
+    const known = [survey([], { joined: false }), survey([], { tags: {} }), survey([], { tags: {}, size: 0 })];
+    expect(doctor.strangerFindings(known, "c1")).toEqual([]);
+    expect(doctor.strangerFindings([survey([], { tags: {}, joined: false })], "c1")).toMatchObject([
+      { code: "stranger" },
+    ]);
+  });
+
+  test("a rival is reported once, and is only a warning as a DaemonSet", () => {
+    const pods = ["DaemonSet", "DaemonSet", "ReplicaSet"].map((kind) =>
+      pod({ name: "aws-node-termination-handler-x", owner: { kind, uid: kind } }),
+    );
+    expect(doctor.rivalFindings([...pods, pod({})], []).map(({ severity }) => severity)).toEqual([
+      "warning",
+      "blocker",
+    ]);
+  });
+});
+
+describe("enroll", () => {
+  const delivery = { targetArn: QUEUE, roleArn: "role" };
+  const TERMS: Terms = { ...OWNERSHIP, clusterName: "c1", delivery, launchHook: false, retain: false };
+
+  test.for([{ "kubernetes.io/cluster/c2": "owned" }, { KubernetesCluster: "c2" }])(
+    "another cluster's group is neither enrolled nor stripped: %o",
+    (tags) => {
+      for (const plan of [planEnrolment, planRemoval])
+        expect(plan(survey([hook()], { tags }), TERMS)).toMatchObject({
+          changes: [],
+          findings: [{ code: "other-cluster" }],
+        });
+    },
+  );
+
+  test("a longer timeout is kept", () => {
+    expect(planEnrolment(survey([hook({ timeoutMs: 7_200_000 })]), TERMS)).toEqual({ changes: [], findings: [] });
+  });
+
+  test("a launch hook that is already there gets its target too", () => {
+    const { changes } = planEnrolment(survey([hook(), ready({ targetArn: undefined })]), TERMS);
+    expect(changes).toMatchObject([{ hook: { name: "lastcall-ready", targetArn: QUEUE } }]);
+  });
+
+  test.for([[[]], [[hook({ targetArn: ELSEWHERE })]]])(
+    "hooks that will not reach the queue are warned of: %#",
+    ([hooks]) => {
+      const { findings } = planEnrolment(survey(hooks), { ...TERMS, delivery: undefined });
+      expect(findings).toMatchObject(only("warning", "no-target", "--role-arn"));
+    },
+  );
+
+  test("removal leaves the tag, retention and hooks that others set", () => {
+    const { changes } = planRemoval(survey([hook(), foreign("backup")], { retainsOnAbandon: true }), TERMS);
+    expect(changes).toMatchObject([{ kind: "delete-hook", hookName: "lastcall-drain" }]);
+  });
+
+  test("removal is refused while a hook holds an instance", () => {
+    const plan = planRemoval(survey([hook()], { state: "Terminating:Wait" }), TERMS);
+    expect(plan).toMatchObject({ changes: [], findings: [{ code: "waiting" }] });
+  });
+});
