@@ -1,3 +1,5 @@
+import { existsSync } from "node:fs";
+import { delimiter } from "node:path";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { messageOf, UserError } from "../core/errors.ts";
 
@@ -19,10 +21,32 @@ export interface KubeTarget {
 const MADE_UP_CONTEXT = "loaded-context";
 const IN_CLUSTER_CONTEXT = "inClusterContext";
 
+function firstOfEachName<Entry extends { name: string }>(entries: readonly Entry[]): Entry[] {
+  return entries.filter(({ name }, index) => entries.findIndex((entry) => entry.name === name) === index);
+}
+
+/** As kubectl does: absent files are skipped, and the first to set something wins. The library lets the last win. */
+function loadList(config: KubeConfig, paths: readonly string[]): void {
+  const parts = paths.filter(existsSync).map((path) => {
+    const part = new KubeConfig();
+    part.loadFromFile(path);
+    return part;
+  });
+  if (parts.length === 0) throw new Error(`${paths.join(" or ")} does not exist`);
+  config.loadFromOptions({
+    clusters: firstOfEachName(parts.flatMap((part) => part.getClusters())),
+    users: firstOfEachName(parts.flatMap((part) => part.getUsers())),
+    contexts: firstOfEachName(parts.flatMap((part) => part.getContexts())),
+    currentContext: parts.map((part) => part.getCurrentContext()).find(Boolean) ?? "",
+  });
+}
+
 export function loadKubeTarget({ context, as, namespace }: KubeOptions): KubeTarget {
   const config = new KubeConfig();
   try {
-    config.loadFromDefault();
+    const paths = process.env.KUBECONFIG?.split(delimiter).filter(Boolean) ?? [];
+    if (paths.length > 0) loadList(config, paths);
+    else config.loadFromDefault();
   } catch (error) {
     // A YAML error goes on to quote the file, which holds credentials.
     const [cause] = messageOf(error).split("\n");
