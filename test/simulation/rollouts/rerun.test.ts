@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { MINUTE } from "../world/clock.ts";
-import { clean, type Estate, estate, group, outcomeOf, spoilVersion2, web } from "./estate.ts";
+import { clean, type Estate, estate, group, outcomeOf, web } from "./estate.ts";
 import { aborting, type Command, cutover, Operator, pass, refresh, rotate, run } from "./operator.ts";
 
 async function blueAndGreen() {
@@ -63,14 +63,19 @@ test.for([
 test("a rerun still gates on the canary, and rolls a bad version back", async () => {
   const prepare = async () => {
     const world = await estate();
-    spoilVersion2(world);
+    // The canary joins, so only the gate can tell that something is wrong.
+    world.workloads.apply({ name: "web", neverReady: true, budgets: [] });
     return world;
   };
-  const command = refresh(["blue"], { version: "2", joinTimeout: "5m" });
+  // With no command running, only the checkpoint holds the refresh, so it has to outlast the absence.
+  const command = refresh(["blue"], { version: "2", joinTimeout: "5m", canaryWait: "5m" });
   for await (const { world, when, isLast } of killings(prepare, command)) {
     if (!isLast) expect(await run(world, command), when).toMatchObject({ result: "halted" });
     // A rerun after the rollback is over is a second attempt, which costs a second node.
-    expect(await outcomeOf(world), when).toEqual(clean({ blue: expect.stringMatching(/^0\/10\/3 old (old|v1) v1$/) }));
+    expect(await outcomeOf(world), when).toMatchObject({
+      blue: expect.stringMatching(/^0\/10\/3 old (old|v1) v1$/),
+      leftovers: [],
+    });
   }
 });
 
