@@ -21,7 +21,7 @@ const table = (head: string[], rows: string[][]) =>
 
 /** The last cell of a row that is already on the page. These are written by hand, and survive an update. */
 const meaningOf = (name: unknown) =>
-  new RegExp(`^\\| ${code(name)} \\|(?:.*\\|)? (.+) \\|$`, "m").exec(page)?.[1] ?? UNEXPLAINED;
+  new RegExp(`^\\| ${code(name)} +\\|(?:.*\\|)? (.+?) +\\|$`, "m").exec(page)?.[1] ?? UNEXPLAINED;
 
 function flagTable(flags: [string, Flag<unknown>][]) {
   const rows = flags.map(([key, { short, takes, help, fallback, required, repeats }]) => {
