@@ -1,12 +1,12 @@
 import { argsOf, CHART, helm, valueFlags } from "../lab/chart.ts";
-import { ignoreMissing, type KubeObject } from "../lab/kube/api.ts";
+import { hasStatus, ignoreMissing, type KubeObject } from "../lab/kube/api.ts";
 import { isServing } from "../lab/kube/pods.ts";
 import type { Lab } from "../lab/lab.ts";
 import { expectADrain } from "./support/drain.ts";
 import { test as base, expect, until } from "./support/fixture.ts";
 import { CONTINUED } from "./support/hooks.ts";
 
-const NAMESPACE = "kube-system";
+const NAMESPACE = "lastcall";
 const OUTDATED = { key: "status-taint.cluster-autoscaler.kubernetes.io/lastcall-outdated", effect: "NoSchedule" };
 
 const podsOf = (lab: Lab) =>
@@ -15,12 +15,12 @@ const podsOf = (lab: Lab) =>
 /** `install` is `helm upgrade --install`, and resolves with the release's two pods once they are Ready. */
 const test = base.extend<{ install: (values?: object) => Promise<KubeObject[]> }>({
   install: async ({ lab }, use) => {
-    const enforce = (profile: string | null) =>
-      lab.cluster.api.patch(`/api/v1/namespaces/${NAMESPACE}`, {
-        metadata: { labels: { "pod-security.kubernetes.io/enforce": profile } },
-      });
+    const metadata = { name: NAMESPACE, labels: { "pod-security.kubernetes.io/enforce": "restricted" } };
+    // The lab cannot remove a namespace, so an earlier test may have left it.
+    await lab.cluster.api
+      .create({ apiVersion: "v1", kind: "Namespace", metadata })
+      .catch((error) => hasStatus(error, 409) || Promise.reject(error));
     const run = (...args: string[]) => helm([...args, "--namespace", NAMESPACE], lab.operatorEnv());
-    await enforce("restricted");
     await use(async (values = {}) => {
       const flags = valueFlags({ queueUrl: lab.queue.url, settle: "200ms", ...values });
       await run("upgrade", "--install", "lastcall", CHART, ...flags);
@@ -32,7 +32,6 @@ const test = base.extend<{ install: (values?: object) => Promise<KubeObject[]> }
     await lab.cluster.api
       .delete(`/apis/coordination.k8s.io/v1/namespaces/${NAMESPACE}/leases/lastcall`)
       .catch(ignoreMissing);
-    await enforce(null);
   },
 });
 

@@ -31,7 +31,3 @@ export function copyProject(to: string): string {
   }
   return to;
 }
-
-/** Installing the project's own dependencies filled this, so the tests install from it offline. */
-export const npmCache = () =>
-  execFileSync("npm", ["config", "get", "cache"], { encoding: "utf8", stdio: "pipe" }).trim();
