@@ -1,0 +1,84 @@
+# Attached to nobody here: it is for the people and pipelines that run the commands.
+resource "aws_iam_policy" "operator" {
+  name        = "${local.name}-operator"
+  description = "What the other lastcall commands call"
+  tags        = var.tags
+
+  policy = jsonencode({
+    Version = "2012-10-17"
+    Statement = concat(
+      [
+        {
+          Sid      = "Queues"
+          Effect   = "Allow"
+          Action   = ["sqs:GetQueueAttributes", "sqs:GetQueueUrl"]
+          Resource = [local.queue_arn, local.dead_letter_queue_arn]
+        },
+        {
+          Sid    = "Read"
+          Effect = "Allow"
+          Action = [
+            "autoscaling:DescribeAutoScalingGroups",
+            "autoscaling:DescribeAutoScalingInstances",
+            "autoscaling:DescribeInstanceRefreshes",
+            "autoscaling:DescribeLifecycleHooks",
+            "autoscaling:DescribeScalingActivities",
+            "ec2:DescribeLaunchTemplates",
+            "elasticloadbalancing:DescribeInstanceHealth",
+            "elasticloadbalancing:DescribeLoadBalancers",
+            "elasticloadbalancing:DescribeTargetGroups",
+            "elasticloadbalancing:DescribeTargetHealth",
+          ]
+          Resource = "*"
+        },
+        {
+          Sid      = "Balancers"
+          Effect   = "Allow"
+          Action   = ["elasticloadbalancing:RegisterInstancesWithLoadBalancer", "elasticloadbalancing:RegisterTargets"]
+          Resource = local.load_balancer_arns
+        },
+        {
+          Sid      = "Enroll"
+          Effect   = "Allow"
+          Action   = ["autoscaling:CreateOrUpdateTags", "autoscaling:DeleteTags"]
+          Resource = "${local.group_arn_start}/${var.enrollable_group_pattern}"
+          Condition = {
+            "ForAllValues:StringEquals" = {
+              "aws:TagKeys" = concat(["lastcall/enrolled"], [for tag in local.our_tags : tag.key])
+            }
+          }
+        },
+        {
+          Sid       = "PassHookRole"
+          Effect    = "Allow"
+          Action    = "iam:PassRole"
+          Resource  = aws_iam_role.hook.arn
+          Condition = { StringEquals = { "iam:PassedToService" = "autoscaling.amazonaws.com" } }
+        },
+      ],
+      [for source, has_tag in local.has_our_tag : {
+        Sid    = "GroupsBy${source}"
+        Effect = "Allow"
+        Action = [
+          "autoscaling:CancelInstanceRefresh",
+          "autoscaling:CreateOrUpdateTags",
+          "autoscaling:DeleteLifecycleHook",
+          "autoscaling:DeleteTags",
+          "autoscaling:PutLifecycleHook",
+          "autoscaling:ResumeProcesses",
+          "autoscaling:RollbackInstanceRefresh",
+          "autoscaling:SetInstanceProtection",
+          "autoscaling:StartInstanceRefresh",
+          "autoscaling:SuspendProcesses",
+          "autoscaling:TerminateInstanceInAutoScalingGroup",
+          "autoscaling:UpdateAutoScalingGroup",
+        ]
+        Resource = "${local.group_arn_start}/*"
+        Condition = {
+          StringLike                  = has_tag
+          "ForAllValues:StringEquals" = { "aws:TagKeys" = ["lastcall/enrolled", "lastcall/rollout"] }
+        }
+      }],
+    )
+  })
+}
