@@ -7,6 +7,17 @@ export default defineConfig({
       { test: { name: "simulation", include: ["test/simulation/**/*.test.ts"], testTimeout: 300_000 } },
       {
         test: {
+          name: "infra",
+          include: ["test/infra/**/*.test.ts"],
+          // Beside the end-to-end tests, because most of its time is the AWS provider sleeping.
+          maxWorkers: 3,
+          sequence: { groupOrder: 1 },
+          testTimeout: 300_000,
+          hookTimeout: 300_000,
+        },
+      },
+      {
+        test: {
           name: "e2e",
           include: ["test/e2e/**/*.test.ts"],
           globalSetup: "test/e2e/support/global-setup.ts",

@@ -1,3 +1,4 @@
+import { grantedActions, NEEDS_NO_GRANT } from "../infra/support/granted.ts";
 import { type GroupOptions, type HookOptions, REGION } from "./aws/cloud.ts";
 import { Balancer, type BalancerOptions } from "./balancer.ts";
 import { Controller, Lastcall } from "./controller.ts";
@@ -18,6 +19,8 @@ export const CLUSTER_NAME = "c1";
 export const CLUSTER_TAG = `kubernetes.io/cluster/${CLUSTER_NAME}`;
 export const CONTROLLER_KEY_ID = "LABCONTROLLER";
 export const OPERATOR_KEY_ID = "LABOPERATOR";
+
+const CONTROLLER_POLICY = new Set([...grantedActions("controller"), NEEDS_NO_GRANT]);
 
 export type ControllerOptions = {
   flags?: string[];
@@ -72,6 +75,7 @@ export class Lab {
     const scene = { cloud, cluster, audit: plane.audit, machines: this.machines, workloads: this.apps };
     this.observer = new Observer(scene, this.#terms);
     cloud.switches.allowShortHooks = true;
+    cloud.policies.set(CONTROLLER_KEY_ID, CONTROLLER_POLICY);
   }
 
   /** The terminate hook that a group gets unless it is given others. */

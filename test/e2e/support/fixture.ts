@@ -43,6 +43,9 @@ export const test = unjudgedTest.extend<{ verdict: undefined }>({
       // Soft, because an error thrown here would skip the lab's clean-up.
       expect.soft(await lab.observer.violations(), "promises broken").toEqual([]);
       expect.soft(await lab.cluster.missingPermissions(), "permissions that the chart lacks").toEqual([]);
+      // The controller gets by without some permissions, so a denial alone might not fail the test.
+      const ungranted = lab.cloud.calls.filter((call) => !lab.cloud.isGranted(call)).map(({ action }) => action);
+      expect.soft([...new Set(ungranted)], "calls that the policy in infra/ lacks").toEqual([]);
     },
     { auto: true },
   ],

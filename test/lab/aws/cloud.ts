@@ -31,6 +31,8 @@ export class Cloud extends EventEmitter<CloudEvents> {
   readonly faults: Faults;
   /** Every `call`, oldest first. */
   readonly calls: Call[] = [];
+  /** By access key id, the IAM actions that the key may call. A key with no entry may call anything. */
+  readonly policies = new Map<string | undefined, ReadonlySet<string>>();
   readonly #initialSwitches: Switches;
   #world: World;
 
@@ -53,6 +55,7 @@ export class Cloud extends EventEmitter<CloudEvents> {
     const call: Call = { atMs: this.clock.now(), service, action, input, accessKeyId: caller.accessKeyId };
     this.calls.push(call);
     try {
+      if (!this.isGranted(call)) throw denial(call);
       if (this.faults.throttles(call)) throw new AwsError(this.switches.throttleCode, "Rate exceeded");
       const fault = this.faults.take(call);
       if (fault?.kind === "deny") throw denial(call);
@@ -70,6 +73,10 @@ export class Cloud extends EventEmitter<CloudEvents> {
     } finally {
       this.emit("call", call);
     }
+  }
+
+  isGranted(call: Call) {
+    return this.policies.get(call.accessKeyId)?.has(permissionFor(call)) ?? true;
   }
 
   /** The same API for a test's own set-up and checks: synchronous, unlogged and free of faults. */
@@ -224,10 +231,14 @@ export class Cloud extends EventEmitter<CloudEvents> {
   }
 }
 
-function denial({ service, action }: Call) {
-  const permission = `${service.startsWith("elb") ? "elasticloadbalancing" : service}:${action}`;
+function permissionFor({ service, action }: Call) {
+  return `${service.startsWith("elb") ? "elasticloadbalancing" : service}:${action}`;
+}
+
+function denial(call: Call) {
+  const permission = permissionFor(call);
   return new AwsError(
-    service === "ec2" ? "UnauthorizedOperation" : "AccessDenied",
+    call.service === "ec2" ? "UnauthorizedOperation" : "AccessDenied",
     `User: arn:aws:sts::${ACCOUNT}:assumed-role/lab/lab is not authorized to perform: ${permission} because no identity-based policy allows the ${permission} action`,
   );
 }

@@ -1,0 +1,232 @@
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { decodeMessage } from "../../src/aws/envelopes.ts";
+import { ENROLMENT_TAG } from "../../src/core/enrolment.ts";
+import { AUTO_REFRESH_RECORD_TAG, AUTO_REFRESH_TAG } from "../../src/core/rollout/auto-refresh.ts";
+import { ROLLOUT_TAG } from "../../src/core/rollout/state.ts";
+import { BALANCERS, BOUNDARY, deployBoth, ISSUER, NAME, OIDC_PROVIDER } from "./support/deployments.ts";
+import { UNWANTED_EVENTS, WANTED_EVENTS } from "./support/events.ts";
+import { grantedActions, TEMPLATE_PATH } from "./support/granted.ts";
+import { allows, canonical } from "./support/iam.ts";
+import { ACCOUNT, REGION } from "./support/moto.ts";
+import { asFlags, cfnLint, expandTemplate, MODULE_PATH, outputOf } from "./support/tools.ts";
+
+const QUEUE = `arn:aws:sqs:${REGION}:${ACCOUNT}:${NAME}`;
+const HOOK_ROLE = `arn:aws:iam::${ACCOUNT}:role/${NAME}-hook`;
+const CLUSTER_TAG = "kubernetes.io/cluster/prod";
+const OURS = { [CLUSTER_TAG]: "owned" };
+
+const cleanups: (() => unknown)[] = [];
+let both: Awaited<ReturnType<typeof deployBoth>>;
+beforeAll(async () => {
+  both = await deployBoth((cleanup) => cleanups.push(cleanup));
+});
+afterAll(() => Promise.all(cleanups.map((cleanup) => cleanup())));
+
+/** Plans against an empty state, apart from the apply that is under way. */
+const plan = (inputs: object, ...flags: string[]) =>
+  both.tofu("plan", "-state=empty.tfstate", "-lock=false", ...asFlags(inputs), ...flags);
+
+function onGroup(action: string, tags: object, { name = "prod-web", writes = [] } = {}) {
+  const tagKeys = Object.entries(tags).map(([key, value]) => [`autoscaling:ResourceTag/${key}`, value]);
+  return {
+    action: `autoscaling:${action}`,
+    resource: `arn:aws:autoscaling:${REGION}:${ACCOUNT}:autoScalingGroup:0c1f:autoScalingGroupName/${name}`,
+    context: { ...Object.fromEntries(tagKeys), "aws:TagKeys": writes },
+  };
+}
+
+test("the module is formatted and valid, and the template passes cfn-lint", async () => {
+  await outputOf(both.tofu("fmt", "-check", "-diff", MODULE_PATH));
+  expect(JSON.parse(await outputOf(both.tofu("validate", "-json"))).diagnostics).toEqual([]);
+  expect(await cfnLint("--include-checks", "I", "--", TEMPLATE_PATH)).toMatchObject({ code: 0, stdout: "" });
+});
+
+test("the module names each input that is wrong", async () => {
+  const wrong = {
+    cluster_name: `arn:aws:eks:${REGION}:${ACCOUNT}:cluster/prod`,
+    groups: { web: { name: onGroup("", {}).resource } },
+    drain_hook_timeout_seconds: 29,
+    group_tag: "team=*",
+    oidc_provider_arn: `https://${ISSUER}`,
+    namespace: "*",
+    service_account: "system:serviceaccount:lastcall:lastcall",
+    load_balancer_arns: [],
+    enrollable_group_pattern: "",
+    name: "x".repeat(51),
+    permissions_boundary_arn: "boundary",
+  };
+  const { code, stderr } = await plan(wrong);
+  expect(code).toBe(1);
+  expect(Object.keys(wrong).filter((input) => !new RegExp(`Give (each of )?${input} `).test(stderr))).toEqual([]);
+});
+
+// moto has no Pod Identity, and its queues say that they are encrypted whatever was asked. So these read the request.
+test("both ask for encryption, Pod Identity and ABANDON where a group retains, under names that AWS accepts", async () => {
+  const cluster = `${"long".repeat(12)}.example.test`;
+  const inputs = { cluster_name: cluster, create_pod_identity_association: true, groups: { db: { retains: true } } };
+  await outputOf(plan(inputs, "-out=plan"));
+  const { resources } = JSON.parse(await outputOf(both.tofu("show", "-json", "plan"))).planned_values.root_module;
+  const planned = (type: string) => resources.filter((each) => each.type === type).map(({ values }) => values);
+  expect(planned("aws_sqs_queue")).toMatchObject(Array(2).fill({ sqs_managed_sse_enabled: true }));
+  expect(planned("aws_autoscaling_lifecycle_hook")).toMatchObject([
+    { name: "lastcall-drain", default_result: "ABANDON" },
+  ]);
+  expect(planned("aws_eks_pod_identity_association")).toMatchObject([
+    { cluster_name: cluster, namespace: "lastcall", service_account: "lastcall" },
+  ]);
+  for (const { values } of resources) expect(values.name ?? "unnamed").toMatch(/^[\w-]{1,64}$/);
+
+  const { Resources } = await expandTemplate({ ClusterName: "prod", GroupNames: "db" });
+  expect(Resources.DrainHookdb.Properties.DefaultResult).toEqual({ "Fn::If": ["Retains", "ABANDON", "CONTINUE"] });
+  for (const queue of [Resources.Queue, Resources.DeadLetterQueue])
+    expect(queue.Properties.SqsManagedSseEnabled).toBe(true);
+  expect(Resources.PodIdentityAssociation.Properties).toEqual({
+    ClusterName: { Ref: "ClusterName" },
+    Namespace: { Ref: "Namespace" },
+    ServiceAccount: { Ref: "ServiceAccount" },
+    RoleArn: { "Fn::GetAtt": ["ControllerRole", "Arn"] },
+  });
+});
+
+test("the template needs only a cluster's name, and then trusts and allows no more than that", async () => {
+  const { moto, made: before } = both.template;
+  await moto.ask("create_stack", { name: "bare", template: await expandTemplate({ ClusterName: "prod" }) });
+  const { hooks, roles, policies } = await moto.ask("describe");
+  expect(hooks).toEqual(before.hooks);
+  expect(roles["bare-controller"].AssumeRolePolicyDocument.Statement).toMatchObject([{ Sid: "PodIdentity" }]);
+  const mayComplete = (tags: object) => allows(policies["bare-controller"], onGroup("CompleteLifecycleAction", tags));
+  expect([OURS, { drain: "yes" }, {}].map(mayComplete)).toEqual([true, false, false]);
+});
+
+describe.each(["template", "module"] as const)("the %s", (kind) => {
+  const made = async () => (await both[kind]).made;
+  const policyOf = async (identity: string) => (await made()).policies[`${NAME}-${identity}`];
+
+  test("makes a queue with a dead-letter queue, to which only its own rules may send", async () => {
+    const { queues, rules } = await made();
+    expect(queues[NAME].RedrivePolicy).toEqual({ deadLetterTargetArn: `${QUEUE}-dead-letter`, maxReceiveCount: 20 });
+    const send = { action: "sqs:SendMessage", resource: QUEUE, principal: { Service: "events.amazonaws.com" } };
+    const maySend = (rule: string) => allows(queues[NAME].Policy, { ...send, context: { "aws:SourceArn": rule } });
+    expect(Object.values(rules).map(({ Arn }) => maySend(Arn))).toEqual(Array(5).fill(true));
+    expect(maySend(`arn:aws:events:${REGION}:${ACCOUNT}:rule/other`)).toBe(false);
+  });
+
+  test("makes hooks that are harmless with no controller, and a role with which they can send", async () => {
+    const { hooks, roles } = await made();
+    const common = { DefaultResult: "CONTINUE", NotificationTargetARN: QUEUE, RoleARN: HOOK_ROLE };
+    const drain = { ...common, HeartbeatTimeout: 1800, LifecycleTransition: "autoscaling:EC2_INSTANCE_TERMINATING" };
+    const ready = { ...common, HeartbeatTimeout: 300, LifecycleTransition: "autoscaling:EC2_INSTANCE_LAUNCHING" };
+    expect(Object.keys(hooks)).toHaveLength(4);
+    for (const group of ["prod-web", "prod-batch.2"])
+      expect(hooks).toMatchObject({ [`${group} lastcall-drain`]: drain, [`${group} lastcall-ready`]: ready });
+    const { inline, PermissionsBoundary } = roles[`${NAME}-hook`];
+    expect(inline[0].Statement).toEqual([
+      { Effect: "Allow", Action: ["sqs:GetQueueUrl", "sqs:SendMessage"], Resource: QUEUE },
+    ]);
+    expect(PermissionsBoundary.PermissionsBoundaryArn).toBe(BOUNDARY);
+  });
+
+  test("forwards once each event that the controller acts on, and no other", async () => {
+    const events = { ...WANTED_EVENTS, ...UNWANTED_EVENTS };
+    const delivered = await (await both[kind]).moto.ask("publish", { events, queue_name: NAME });
+    for (const name of Object.keys(events)) {
+      const kinds = delivered[name].map((body) => decodeMessage(body, Date.now()).kind);
+      expect(kinds, name).toEqual(name in WANTED_EVENTS ? ["notices"] : []);
+    }
+  });
+
+  test("gives the controller's role to one service account, by IRSA or Pod Identity", async () => {
+    const { AssumeRolePolicyDocument: trust, attached } = (await made()).roles[`${NAME}-controller`];
+    const byIrsa = (namespace: string) => ({
+      action: "sts:AssumeRoleWithWebIdentity",
+      principal: { Federated: OIDC_PROVIDER },
+      context: {
+        [`${ISSUER}:aud`]: "sts.amazonaws.com",
+        [`${ISSUER}:sub`]: `system:serviceaccount:${namespace}:lastcall`,
+      },
+    });
+    const byPodIdentity = (namespace: string, cluster: string) => ({
+      action: "sts:AssumeRole",
+      principal: { Service: "pods.eks.amazonaws.com" },
+      context: {
+        "aws:RequestTag/eks-cluster-arn": `arn:aws:eks:${REGION}:${ACCOUNT}:cluster/${cluster}`,
+        "aws:RequestTag/kubernetes-namespace": namespace,
+        "aws:RequestTag/kubernetes-service-account": "lastcall",
+      },
+    });
+    for (const request of [byIrsa("lastcall"), byPodIdentity("lastcall", "prod")])
+      expect(allows(trust, request)).toBe(true);
+    for (const request of [byIrsa("default"), byPodIdentity("default", "prod"), byPodIdentity("lastcall", "staging")])
+      expect(allows(trust, request)).toBe(false);
+    expect(attached).toEqual([`arn:aws:iam::${ACCOUNT}:policy/${NAME}-controller`]);
+  });
+
+  test.each(["controller", "operator"] as const)("lets the %s change only what is this cluster's", async (identity) => {
+    const policy = await policyOf(identity);
+    const actions = grantedActions(identity);
+    expect(new Set(policy.Statement.flatMap(({ Action }) => Action))).toEqual(new Set(actions));
+    for (const action of actions.filter((each) => !each.includes(":Describe"))) {
+      const [service, name] = action.split(":");
+      const tagged = (tags: object) => onGroup(name, { ...tags, [AUTO_REFRESH_TAG]: "true" }, { name: "pool" });
+      const on = (resource: string) => ({
+        action,
+        resource,
+        context: { "iam:PassedToService": "autoscaling.amazonaws.com" },
+      });
+      const [own, foreign] = {
+        autoscaling: [
+          [OURS, { [CLUSTER_TAG]: "" }, { drain: "yes" }].map(tagged),
+          [{}, { "kubernetes.io/cluster/prod2": "owned" }, { drain: "no" }].map(tagged),
+        ],
+        sqs: [[on(QUEUE)], [on(`${QUEUE}2`)]],
+        iam: [[on(HOOK_ROLE)], [on(HOOK_ROLE.replace("hook", "controller"))]],
+        elasticloadbalancing: [[on(BALANCERS[1])], [on(`${BALANCERS[1]}2`)]],
+      }[service];
+      for (const request of own) expect(allows(policy, request), JSON.stringify(request)).toBe(true);
+      for (const request of foreign) expect(allows(policy, request), JSON.stringify(request)).toBe(false);
+    }
+  });
+
+  test("lets the controller write one tag and start a refresh, only on a group that asks for that", async () => {
+    const policy = await policyOf("controller");
+    const asking = { ...OURS, [AUTO_REFRESH_TAG]: "true" };
+    const mayWrite = (...writes: string[]) => allows(policy, onGroup("CreateOrUpdateTags", asking, { writes }));
+    expect(mayWrite(AUTO_REFRESH_RECORD_TAG)).toBe(true);
+    for (const key of [ROLLOUT_TAG, CLUSTER_TAG, AUTO_REFRESH_TAG])
+      expect(mayWrite(AUTO_REFRESH_RECORD_TAG, key)).toBe(false);
+    expect(allows(policy, onGroup("StartInstanceRefresh", OURS))).toBe(false);
+  });
+
+  test.each(["CreateOrUpdateTags", "DeleteTags"])(
+    "lets the operator %s for enroll and rollouts alone",
+    async (action) => {
+      const policy = await policyOf("operator");
+      const may = (key: string, tags: object, name?: string) =>
+        allows(policy, onGroup(action, tags, { name, writes: [key] }));
+      for (const key of [ENROLMENT_TAG, CLUSTER_TAG, "drain"]) {
+        expect(may(key, {})).toBe(true);
+        expect(may(key, {}, "staging-web")).toBe(false);
+      }
+      expect([may(ROLLOUT_TAG, OURS), may(ROLLOUT_TAG, {}), may("team", OURS)]).toEqual([true, false, false]);
+    },
+  );
+});
+
+test("the module and the template make the same things, and give the same outputs", async () => {
+  const [module, template] = [await both.module, both.template];
+  expect(canonical(template.made)).toEqual(canonical(module.made));
+
+  // moto gives a stack's queues the host that AWS would, and others its own.
+  const comparable = (outputs: object) =>
+    Object.fromEntries(
+      Object.entries(outputs).map(([name, value]) => [
+        name.replaceAll("_", "").toLowerCase(),
+        URL.parse(value).pathname,
+      ]),
+    );
+  expect(comparable(template.outputs)).toEqual(comparable(module.outputs));
+  expect(module.outputs).toMatchObject({
+    queue_url: expect.stringMatching(`/${ACCOUNT}/${NAME}$`),
+    hook_role_arn: HOOK_ROLE,
+  });
+});
