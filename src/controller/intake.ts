@@ -31,6 +31,11 @@ export function takeMessages(departures: Departures, world: World): void {
       const text = `hook ${hookName} on ${groupName} is not ours, so it is not answered; if it should be, add it to --hook-name`;
       report({ event: "UnclaimedHook", text, instanceId, group: groupName });
     }
+    const node = world.nodes.of(instanceId);
+    if (known === undefined && node !== undefined && notice.transition === "terminate") {
+      const text = `a node of this cluster is leaving undrained, because ${groupName} lacks the cluster's tag; run lastcall enroll`;
+      report({ event: "UnclaimedHook", text, instanceId, group: groupName, node });
+    }
     return "foreign";
   }
 

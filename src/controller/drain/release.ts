@@ -1,6 +1,7 @@
 /** The irreversible steps. Each reads afresh, and lets an error through: "could not tell" never means "empty". */
 
 import { nameOf, type PodView } from "../../core/cluster.ts";
+import { isUnidentified, strangerDoubt, unidentifiedDoubt, wrongClusterDoubt } from "../../core/drain/absence.ts";
 import { isFenced } from "../../core/drain/marks.ts";
 import { EXCEPTION_REASONS, type Verdict, verdictFor } from "../../core/drain/verdict.ts";
 import { messageOf } from "../../core/errors.ts";
@@ -73,10 +74,10 @@ export async function releaseIfNoNode(departure: Departure): Promise<void> {
   const { world, instanceId, reasons } = departure;
   await world.nodes.mirror.reload();
   if (departure.node !== undefined || reasons.cause !== "hook") return;
-  const names = await unidentifiedCandidates(departure);
+  const doubt = await doubtAbout(departure);
   if (departure.node !== undefined) return;
-  if (names.length > 0) {
-    departure.unidentified = { atMs: world.clock.now(), names };
+  if (doubt !== undefined) {
+    departure.unidentified = { atMs: world.clock.now(), doubt };
     if (world.clock.now() < (reasons.deadline?.atMs ?? Infinity) || reasons.deadline?.retains) return;
     const text = `no Node is known to be ${instanceId}, and ${EXCEPTION_REASONS.deadline}`;
     departure.report({ event: "ReleaseException", text, exception: "deadline" });
@@ -84,19 +85,19 @@ export async function releaseIfNoNode(departure: Departure): Promise<void> {
   await release(departure, "the instance has no Node");
 }
 
-/** A Node gets its provider id some time after it registers. Until then only its address can rule it out. */
-async function unidentifiedCandidates(departure: Departure): Promise<string[]> {
-  const { world, instanceId } = departure;
-  const unidentified = world.nodes.all().filter(({ providerId }) => providerId === undefined);
-  if (unidentified.length === 0) return [];
-  const addresses = await world.fleet.machine(instanceId).then(
-    (machine) => machine?.addresses ?? [],
-    (error: unknown) => void departure.narrator.once({ event: "CallFailed", text: messageOf(error) }),
-  );
-  const couldBe = (known: readonly string[]): boolean =>
-    addresses === undefined ||
-    (addresses.length > 0 && (known.length === 0 || known.some((a) => addresses.includes(a))));
-  return unidentified.filter((node) => couldBe(node.addresses)).map(({ name }) => name);
+async function doubtAbout(departure: Departure): Promise<string | undefined> {
+  const { nodes, inventory, fleet, ownership } = departure.world;
+  if (nodes.all().some(isUnidentified)) {
+    const addresses = await fleet.machine(departure.instanceId).then(
+      (machine) => machine?.addresses ?? [],
+      (error: unknown) => void departure.narrator.once({ event: "CallFailed", text: messageOf(error) }),
+    );
+    const doubt = unidentifiedDoubt(nodes.all(), addresses);
+    if (doubt !== undefined) return doubt;
+  }
+  const group = inventory.group(departure.candidate.groupName)?.group;
+  const [all, instances] = [nodes.all(), inventory.instances()];
+  return wrongClusterDoubt(all, instances) ?? (group && strangerDoubt(group, ownership.tag, all, instances));
 }
 
 export async function abandon(departure: Departure): Promise<void> {

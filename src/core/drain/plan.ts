@@ -3,7 +3,6 @@ import type { NodeView } from "../cluster.ts";
 import { ownerKeyOf } from "../displacement.ts";
 import type { Policy } from "../policy.ts";
 import type { Report, Reporter } from "../reports.ts";
-import { listOf } from "../text.ts";
 import { earliest, formatDuration, SECOND_MS } from "../time.ts";
 import { losesPowerNow } from "./deadline.ts";
 import { planEvictions } from "./evict.ts";
@@ -75,11 +74,7 @@ function schedule(view: DepartureView, nowMs: number): Plan | undefined {
 
 function withoutNode({ unidentified, deadline }: DepartureView, nowMs: number): Plan {
   const lookAtMs = Math.min(deadline?.atMs ?? Infinity, (unidentified?.atMs ?? -Infinity) + LOOK_AGAIN_MS);
-  const blockers: Blocker[] = [];
-  if (unidentified !== undefined) {
-    const text = `no Node has this instance's id, but ${listOf(unidentified.names)} has no provider id and may be it`;
-    blockers.push({ kind: "unidentified-node", text });
-  }
+  const blockers: Blocker[] = unidentified ? [{ kind: "unidentified-node", text: unidentified.doubt }] : [];
   return planOf(
     "verify",
     nowMs < lookAtMs ? { blockers, wakeAtMs: lookAtMs } : { blockers, actions: [{ kind: "release-if-no-node" }] },

@@ -58,8 +58,8 @@ export interface DepartureView {
   replaceable: "with-hook" | "without-hook" | "no";
   hasReplacementTurn: boolean;
   node: NodeView | undefined;
-  /** A fresh look that found no Node, but found some with no provider id that could be this instance. */
-  unidentified: { atMs: number; names: readonly string[] } | undefined;
+  /** A fresh look found no Node, but left this doubt that there is none. */
+  unidentified: { atMs: number; doubt: string } | undefined;
   pods: readonly PodView[] | undefined;
   fenceSeenAtMs: number | undefined;
   emptySinceMs: number | undefined;
