@@ -56,6 +56,7 @@ export function slimInstance(instance: Sdk.Instance | Sdk.AutoScalingInstanceDet
     healthy: instance.HealthStatus?.toLowerCase() === "healthy",
     protectedFromScaleIn: instance.ProtectedFromScaleIn ?? false,
     type: instance.InstanceType,
+    weight: Number(instance.WeightedCapacity) || 1,
     configurationName: instance.LaunchConfigurationName || undefined,
     template: slimTemplate(instance.LaunchTemplate),
   };

@@ -2,7 +2,15 @@ import type { Member } from "../core/capacity.ts";
 import { UsageError, UserError } from "../core/errors.ts";
 import type { Finding } from "../core/findings.ts";
 import { type GroupListing, isStaying } from "../core/fleet.ts";
-import { enrolment, headroom, idsOf, obstacles, suspensions, unjoined } from "../core/rollout/preflight-groups.ts";
+import {
+  enrolment,
+  headroom,
+  idsOf,
+  obstacles,
+  suspensions,
+  unjoined,
+  weighting,
+} from "../core/rollout/preflight-groups.ts";
 import { inRotationOrder, rotation } from "../core/rollout/rotate.ts";
 import { type GroupSurvey, nodesOf } from "../core/rollout/scene.ts";
 import { isSelected, type Selection } from "../core/rollout/selection.ts";
@@ -44,6 +52,7 @@ function groupFindings(group: GroupSurvey, leaving: readonly Member[], flags: Ro
     ...enrolment(group),
     ...suspensions(group, ["Launch"]),
     ...obstacles(group, leaving),
+    ...weighting(group),
     ...(flags.noSurge || flags.raiseMax ? [] : headroom(group, size, "--no-surge")),
     ...unjoined(group),
   ];

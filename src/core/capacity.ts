@@ -10,7 +10,7 @@ export interface Member {
 
 export interface Capacity {
   readyStaying: number;
-  /** A replacement is on its way while this is above zero. */
+  /** In instances. A replacement is on its way while this is above zero. */
   shortfall: number;
   /** Instances, wanted or extra, that have no Ready Node yet. */
   joining: number;
@@ -22,16 +22,22 @@ export function isServing({ instance, node, leaving }: Member): boolean {
   return isStaying(instance) && !leaving && node?.ready === true;
 }
 
+export function unitsOf(members: readonly Member[]): number {
+  return members.reduce((sum, { instance }) => sum + instance.weight, 0);
+}
+
 export function capacityOf(group: Group, members: readonly Member[]): Capacity {
-  const readyStaying = members.filter(isServing).length;
+  const serving = members.filter(isServing);
   // The group still counts these as its own, so it launches nothing in their place.
-  const unreplaced = members.filter(({ instance, leaving }) => leaving && isStaying(instance)).length;
-  const inPlace = members.filter(({ instance }) => isReplacedInPlace(instance)).length;
+  const unreplaced = members.filter(({ instance, leaving }) => leaving && isStaying(instance));
+  const inPlace = members.filter(({ instance }) => isReplacedInPlace(instance));
+  const lackingUnits = Math.max(0, group.desired - unitsOf([...serving, ...unreplaced, ...inPlace]));
+  const meanWeight = members.length > 0 ? unitsOf(members) / members.length : 1;
   const ending = members.filter(({ instance }) => ["Terminating", "Terminating:Wait"].includes(instance.state)).length;
   return {
-    readyStaying,
-    shortfall: Math.max(0, group.desired - readyStaying - unreplaced - inPlace),
+    readyStaying: serving.length,
+    shortfall: Math.ceil(lackingUnits / meanWeight),
     joining: members.filter(({ instance, node, leaving }) => isStaying(instance) && !leaving && !node?.ready).length,
-    terminating: ending + inPlace,
+    terminating: ending + inPlace.length,
   };
 }

@@ -46,6 +46,8 @@ export interface Instance {
   healthy: boolean;
   protectedFromScaleIn: boolean;
   type: string | undefined;
+  /** How much of the desired capacity it makes up: one, unless the group weights its instance types. */
+  weight: number;
   configurationName: string | undefined;
   template: TemplateRef | undefined;
 }

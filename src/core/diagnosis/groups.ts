@@ -1,4 +1,4 @@
-import { capacityOf, type Member } from "../capacity.ts";
+import { capacityOf, type Member, unitsOf } from "../capacity.ts";
 import { type Activity, isRefreshActive, isRefreshAdvancing, isStaying } from "../fleet.ts";
 import { exitStandbyCommand, idsOf, protectedIn, resumeCommand, standbyIn } from "../rollout/preflight-groups.ts";
 import type { GroupSurvey } from "../rollout/scene.ts";
@@ -9,7 +9,7 @@ import type { Casebook, Cause } from "./casebook.ts";
 type Check = (survey: GroupSurvey, casebook: Casebook) => Cause | undefined;
 
 function surplus({ group, members }: GroupSurvey): number {
-  return members.filter(({ instance }) => isStaying(instance)).length - group.desired;
+  return unitsOf(members.filter(({ instance }) => isStaying(instance))) - group.desired;
 }
 
 function activitiesCommand({ group }: GroupSurvey): string {

@@ -1,6 +1,8 @@
 /** The steps that the rollouts have in common. Each returns undefined when it has nothing to ask. */
+
 import { isRoutine } from "../blockers.ts";
 import type { Member } from "../capacity.ts";
+import { unitsOf } from "../capacity.ts";
 import type { NodeView } from "../cluster.ts";
 import { hasDepartureMarks } from "../drain/marks.ts";
 import { recordOf } from "../drain/record.ts";
@@ -66,8 +68,8 @@ export function awaitWhole(
   // Only a join restarts the clock. Instances that fail to join are often replaced by others that will fail too.
   const subject = `${group.name} has ${awaited.length - unready.length} joined`;
   const waitFor = (text: string): Step => wait(stage, text, joinTimeoutMs, subject);
-  if (staying.length < group.desired) {
-    const missing = `${group.name} has yet to launch ${countOf(group.desired - staying.length, "instance")}`;
+  if (unitsOf(staying) < group.desired) {
+    const missing = `${group.name} has yet to launch ${countOf(group.desired - unitsOf(staying), "instance")}`;
     return waitFor(launchFailure ? `${missing}: ${launchFailure}` : missing);
   }
   if (unready.length > 0) return waitFor(`${theyAre(unready)} not Ready in the cluster`);

@@ -116,3 +116,10 @@ export function headroom({ group }: GroupSurvey, size: number, alternative: stri
     ),
   ];
 }
+
+/** For the commands that set a group's size themselves, and count it in nodes. */
+export function weighting({ group, members }: GroupSurvey): Finding[] {
+  if (members.every(({ instance }) => instance.weight === 1)) return [];
+  const text = `${group.name} counts its capacity in weighted units, and this command counts nodes`;
+  return [blocker("weighted", text, "use lastcall refresh, or set the group's size yourself")];
+}

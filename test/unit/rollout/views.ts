@@ -18,6 +18,7 @@ export const instance = (changes: Partial<Instance> = {}) =>
     zone: "a",
     state: "InService",
     type: "m6i.large",
+    weight: 1,
     template: template("1"),
     ...changes,
   }) as Instance;

@@ -1,0 +1,17 @@
+import { expect, test } from "vitest";
+import { capacityOf } from "../../src/core/capacity.ts";
+import { weighting } from "../../src/core/rollout/preflight-groups.ts";
+import { member, survey } from "./rollout/views.ts";
+
+const heavy = (state: string) => member({ weight: 4, state });
+
+test("a weighted group is short only when its units are", () => {
+  const members = [heavy("InService"), heavy("InService"), heavy("Terminating:Wait")];
+  expect(capacityOf(survey(members, { desired: 8 }).group, members).shortfall).toBe(0);
+  expect(capacityOf(survey(members, { desired: 12 }).group, members).shortfall).toBe(1);
+});
+
+test("a command that counts nodes refuses a weighted group", () => {
+  expect(weighting(survey([heavy("InService")]))).toMatchObject([{ severity: "blocker", code: "weighted" }]);
+  expect(weighting(survey([member()]))).toEqual([]);
+});
