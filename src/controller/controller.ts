@@ -64,6 +64,7 @@ export class Controller {
       {
         onRole: (role) => this.#assume(role),
         isLeaving: () => this.#ownPod.isLeaving(),
+        cutOffSinceMs: () => this.#duty?.inventory.cutOffSinceMs,
         hasSuccessor: () => this.#ownPod.hasSuccessor(),
       },
       context,

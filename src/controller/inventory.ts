@@ -1,3 +1,4 @@
+import { failureOf } from "../core/errors.ts";
 import { type Group, type Hook, type Instance, isRefreshActive, type Refresh } from "../core/fleet.ts";
 import { hasOwnTag, hasTag, isOurHook } from "../core/ownership.ts";
 import { MINUTE_MS } from "../core/time.ts";
@@ -23,6 +24,8 @@ export class Inventory {
   readonly groupChanged = new Listeners<[groupName: string]>();
   /** False until the first list of groups: before that, an instance's absence means nothing. */
   known = false;
+  /** Since when AWS has not let us list the groups. Being throttled shows that it can be reached. */
+  cutOffSinceMs: number | undefined;
 
   readonly #context: Context;
   readonly #groups = new Map<string, KnownGroup>();
@@ -79,7 +82,11 @@ export class Inventory {
   async #sweep(): Promise<void> {
     const { fleet, ownership, clock } = this.#context;
     const read = ++this.#reads;
-    const listings = await fleet.groupsTagged(ownership.tag);
+    const listings = await fleet.groupsTagged(ownership.tag).catch((error: unknown) => {
+      this.cutOffSinceMs = failureOf(error)?.kind === "throttled" ? undefined : (this.cutOffSinceMs ?? clock.now());
+      throw error;
+    });
+    this.cutOffSinceMs = undefined;
     const names = new Set(listings.map(({ group }) => group.name));
     for (const name of this.#groups.keys()) if (!names.has(name)) this.#storeGroup(name, undefined, read);
 

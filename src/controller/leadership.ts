@@ -19,10 +19,13 @@ export interface Candidacy {
   isLeaving(): boolean;
   /** Another replica is Ready on a node that stays. */
   hasSuccessor(): boolean;
+  /** Since when this replica has not reached AWS. The fault may be its own node's. */
+  cutOffSinceMs(): number | undefined;
 }
 
 /** A successor that looks Ready but never takes the Lease must not keep the cluster without a leader. */
 const HAND_OVER_AT_MOST_EVERY_MS = MINUTE_MS;
+const CUT_OFF_AFTER_MS = MINUTE_MS;
 
 /** Holds or waits for the Lease until the signal aborts, then gives it up so that a standby starts at once. */
 export async function campaign(candidacy: Candidacy, context: Context): Promise<void> {
@@ -34,6 +37,8 @@ export async function campaign(candidacy: Candidacy, context: Context): Promise<
 
   const isLeading = (): boolean => clock.now() < leadsUntilMs;
 
+  const isCutOff = (): boolean => clock.now() >= (candidacy.cutOffSinceMs() ?? Infinity) + CUT_OFF_AFTER_MS;
+
   async function write(holder: string | undefined): Promise<LeaseView | undefined> {
     const renewedAtMs = clock.now();
     const written = await cluster.writeLease({ holder, renewedAtMs, durationMs: LEASE_DURATION_MS }, sighting?.lease);
@@ -43,9 +48,16 @@ export async function campaign(candidacy: Candidacy, context: Context): Promise<
     return written;
   }
 
+  function reasonToHandOver(): string | undefined {
+    if (!isLeading() || clock.now() < handedOverAtMs + HAND_OVER_AT_MOST_EVERY_MS) return undefined;
+    if (candidacy.hasSuccessor()) return "this replica's node is leaving, so another takes over";
+    return isCutOff() ? "this replica cannot reach AWS, so another gets to try" : undefined;
+  }
+
   async function step(): Promise<void> {
-    if (isLeading() && candidacy.hasSuccessor() && clock.now() >= handedOverAtMs + HAND_OVER_AT_MOST_EVERY_MS) {
-      context.report({ event: "HandingOver", text: "this replica's node is leaving, so another takes over" });
+    const reason = reasonToHandOver();
+    if (reason !== undefined) {
+      context.report({ event: "HandingOver", text: reason });
       handedOverAtMs = clock.now();
       leadsUntilMs = 0;
       candidacy.onRole("caretaker");
@@ -55,7 +67,8 @@ export async function campaign(candidacy: Candidacy, context: Context): Promise<
     if (isLeading() && (await write(identity.replicaId))) return;
     sighting = sight(await cluster.readLease(), sighting, clock.now());
     if (sighting.lease?.holder !== identity.replicaId) leadsUntilMs = 0;
-    if (mayClaim(sighting, identity.replicaId, candidacy.isLeaving(), clock.now())) await write(identity.replicaId);
+    if (mayClaim(sighting, identity.replicaId, candidacy.isLeaving() || isCutOff(), clock.now()))
+      await write(identity.replicaId);
   }
 
   for (let failures = 0; !signal.aborted; beat()) {

@@ -8,7 +8,7 @@ export const RENEW_EVERY_MS = 2 * SECOND_MS;
 export const RENEW_DEADLINE_MS = 10 * SECOND_MS;
 /** A Lease that has missed this much may have no one behind it, and the shortest hook lasts only 30 s. */
 const FRESH_FOR_MS = 7 * SECOND_MS;
-/** A replica on a leaving node lets any other go first. */
+/** A replica that is leaving, or cannot reach AWS, lets any other go first. */
 const HEAD_START_MS = 5 * SECOND_MS;
 
 /** A caretaker sweeps and heartbeats, which need no Kubernetes, while nobody is known to lead. */
@@ -25,15 +25,10 @@ export function sight(lease: LeaseView | undefined, previous: Sighting | undefin
   return previous.lease?.version === lease?.version ? previous : { lease, changedAtMs: nowMs };
 }
 
-export function mayClaim(
-  { lease, changedAtMs }: Sighting,
-  replicaId: string,
-  leaving: boolean,
-  nowMs: number,
-): boolean {
+export function mayClaim({ lease, changedAtMs }: Sighting, replicaId: string, defers: boolean, nowMs: number): boolean {
   if (lease?.holder === replicaId) return true;
   const freeAtMs = changedAtMs + (lease?.holder === undefined ? 0 : lease.durationMs);
-  return nowMs >= freeAtMs + (leaving ? HEAD_START_MS : 0);
+  return nowMs >= freeAtMs + (defers ? HEAD_START_MS : 0);
 }
 
 export function followerRole(sighting: Sighting | undefined, replicaId: string, nowMs: number): Role {

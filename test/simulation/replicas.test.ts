@@ -73,3 +73,14 @@ test("lost replies to the patches of a drained node do not make the controller s
   await pass(100 * SECOND);
   expect(said("Drained")).not.toEqual([]);
 });
+
+test("a leader that alone cannot reach AWS hands over, and the hook is answered", async () => {
+  const { world, cloud, ids, pass, endings } = await fixture({ replicas: 2 }, { desired: 4 });
+  const cutOff = world.leader();
+  world.faults.disturb("aws", "error", 20 * MINUTE, { only: cutOff });
+  const leaving = ids.find((id) => id !== leadersInstance(world)) ?? "";
+  cloud.scaleIn(leaving);
+  await pass(4 * MINUTE);
+  expect(world.leader()).not.toBe(cutOff);
+  expect(endings(leaving)).toEqual([continued(60, 200)]);
+});
