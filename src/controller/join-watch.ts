@@ -17,6 +17,8 @@ interface Watch {
   readAtMs: number;
   /** cluster-autoscaler removes instances that never register, and they must still count. */
   seenOverdue: Set<string>;
+  /** A node that has once been Ready has joined, whatever happens to it later. */
+  seenReady: Set<string>;
   hasAlerted: boolean;
 }
 
@@ -89,6 +91,7 @@ export class JoinWatch {
       launches: [],
       readAtMs: -Infinity,
       seenOverdue: new Set<string>(),
+      seenReady: new Set<string>(),
       hasAlerted: false,
     };
     this.#watches.set(groupName, watch);
@@ -98,10 +101,8 @@ export class JoinWatch {
   #withOutcome(launch: Activity, watch: Watch): Launch {
     const { inventory, nodes, clock, policy } = this.#world;
     const id = launch.instanceId ?? "";
-    if (launch.status !== "cancelled" && nodes.of(id)?.ready) {
-      watch.seenOverdue.delete(id);
-      return { ...launch, outcome: "joined" };
-    }
+    if (nodes.of(id)?.ready) watch.seenReady.add(id);
+    if (launch.status !== "cancelled" && watch.seenReady.has(id)) return { ...launch, outcome: "joined" };
     const instance = inventory.instance(id);
     const isAwaited = instance !== undefined && isStaying(instance);
     if (isAwaited && clock.now() >= launch.startedAtMs + policy.joinTimeoutMs) watch.seenOverdue.add(id);

@@ -137,3 +137,14 @@ test("instances with scheduled maintenance are replaced ahead of the date, one a
   const inOrder = ids.flatMap(endings).sort((a, b) => a.at - b.at);
   expect(inOrder).toEqual([continued(30, 45), continued(60, 150)]);
 });
+
+test("a replacement that joined and later stops being Ready is not taken for a bad image", async () => {
+  const { world, cloud, ids, pass, said, startRefresh } = await fixture();
+  startRefresh({ ...LAUNCH_FIRST, CheckpointPercentages: [30, 100], CheckpointDelay: 3600 });
+  await pass(30 * MINUTE);
+  const [replacement] = cloud.instancesOf("blue").filter(({ id }) => !ids.includes(id));
+  world.kubelets.kill(replacement.id);
+  await pass(5 * MINUTE);
+  expect(world.api.nodeOf(replacement.id)?.ready).toBe(false);
+  expect(said("BadImage")).toEqual([]);
+});
