@@ -18,7 +18,10 @@ export class AutoScalingApi {
   }
 
   callFirst<Reply>(action: string, send: (client: AutoScaling) => Promise<Reply>): Promise<Reply> {
-    return this.#limiter.runFirst(() => this.#account.call(action, () => send(this.#client)));
+    return this.#limiter.runFirst(
+      () => this.#account.call(action, () => send(this.#client)),
+      action.endsWith("Heartbeat"),
+    );
   }
 
   async *pages<Page extends { NextToken?: string | undefined }>(

@@ -46,13 +46,13 @@ export class AwsBalancers implements Balancers {
 
   constructor(account: Account) {
     this.#account = account;
+    // A scan is hundreds of calls, and one that gives up on throttling would waste them all.
+    const config = { ...account.clientConfig(), retryMode: "adaptive", maxAttempts: 6 };
     this.#v2 = lazily(
-      async () =>
-        new (await import("@aws-sdk/client-elastic-load-balancing-v2")).ElasticLoadBalancingV2(account.clientConfig()),
+      async () => new (await import("@aws-sdk/client-elastic-load-balancing-v2")).ElasticLoadBalancingV2(config),
     );
     this.#classic = lazily(
-      async () =>
-        new (await import("@aws-sdk/client-elastic-load-balancing")).ElasticLoadBalancing(account.clientConfig()),
+      async () => new (await import("@aws-sdk/client-elastic-load-balancing")).ElasticLoadBalancing(config),
     );
   }
 
@@ -145,6 +145,7 @@ export class AwsBalancers implements Balancers {
     send: (client: Client) => Promise<Reply>,
   ): Promise<Reply> {
     const client = await load();
-    return this.#calls.add(() => this.#account.call(action, () => send(client)));
+    const priority = action.endsWith("Health") ? 0 : 1;
+    return this.#calls.add(() => this.#account.call(action, () => send(client)), { priority });
   }
 }

@@ -20,8 +20,9 @@ export class Limiter {
     return this.#all.add(() => this.#turn().then(call), { priority });
   }
 
-  runFirst<Reply>(call: () => Promise<Reply>): Promise<Reply> {
-    return this.#hooks.add(() => this.run(call, 1));
+  /** Heartbeats go even before completions: a late completion costs time, and a late heartbeat a node's pods. */
+  runFirst<Reply>(call: () => Promise<Reply>, isHeartbeat = false): Promise<Reply> {
+    return this.#hooks.add(() => this.run(call, 1), { priority: Number(isHeartbeat) });
   }
 
   /** Paces evenly once the burst is spent. p-queue's own windows would stop everything until the next one began. */

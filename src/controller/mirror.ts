@@ -71,9 +71,11 @@ export class Mirror<Item extends Versioned> {
     const { clock, signal } = this.#context;
     for (let failures = 0; !signal.aborted; this.#options.onAttempt?.()) {
       try {
-        if (this.#version === undefined) await this.#list(this.#items ? "consistent" : this.#options.freshness);
-        failures = 0;
+        if (this.#version === undefined)
+          await this.#list(this.#items && this.#following ? "consistent" : this.#options.freshness);
         await this.#keepUp();
+        // Only now: where lists work and watches fail, each round would otherwise count as the first failure.
+        failures = 0;
       } catch (error) {
         this.error = error;
         this.reachableSinceMs = undefined;

@@ -11,6 +11,8 @@ export class OnDemand<Item extends Versioned> {
   readonly #context: Loop;
   readonly #users = new Set<() => void>();
   readonly #waiters = new Set<() => void>();
+  /** The same array until something changes, so that a user can keep an index of it. */
+  #listed: readonly Item[] | undefined;
   #running: { mirror: Mirror<Item>; stop(): void } | undefined;
 
   constructor(collection: Collection<Item>, context: Loop) {
@@ -23,12 +25,13 @@ export class OnDemand<Item extends Versioned> {
   }
 
   /** `wake` also names the user, for `release`. */
-  look(wake: () => void): Looked<Item[]> {
+  look(wake: () => void): Looked<readonly Item[]> {
     this.#users.add(wake);
     this.#waiters.add(wake);
     this.#running ??= this.#start();
     const { items, error } = this.#running.mirror;
-    if (items !== undefined) return [...items.values()];
+    this.#listed ??= items && [...items.values()];
+    if (this.#listed !== undefined) return this.#listed;
     return failureOf(error)?.kind === "denied" ? "unavailable" : "pending";
   }
 
@@ -38,11 +41,13 @@ export class OnDemand<Item extends Versioned> {
     if (this.isUsed) return;
     this.#running?.stop();
     this.#running = undefined;
+    this.#listed = undefined;
   }
 
   #start(): { mirror: Mirror<Item>; stop(): void } {
     const { context, stop } = scoped(this.#context);
     const onChange = (): void => {
+      this.#listed = undefined;
       for (const wake of this.#waiters) wake();
       this.#waiters.clear();
     };

@@ -8,7 +8,8 @@ import {
   transitionsAwaited,
 } from "../core/fleet.ts";
 import type { HookNotice } from "../core/notices.ts";
-import { earliest, MINUTE_MS } from "../core/time.ts";
+import { earliest, MINUTE_MS, SECOND_MS } from "../core/time.ts";
+import { backoffMs, sleep } from "../runtime/clock.ts";
 import { Listeners } from "../runtime/listeners.ts";
 import type { Context } from "./context.ts";
 import type { Inventory } from "./inventory.ts";
@@ -32,6 +33,8 @@ export interface TrackedHook extends HookAction {
 
 /** A message this young cannot be from an earlier life of the instance, so it dates the hook without another call. */
 const FRESH_MESSAGE_MS = 2 * MINUTE_MS;
+
+const LONGEST_READ_LAG_MS = 5 * SECOND_MS;
 
 /** The lifecycle actions that wait for us, derived from the inventory. */
 export class OpenHooks {
@@ -89,6 +92,10 @@ export class OpenHooks {
         await this.#inventory.rereadGroup(notice.groupName);
         if (this.#inventory.group(notice.groupName) === undefined) return;
         await this.#inventory.rereadInstance(instanceId);
+        for (let tries = 1; find() === undefined && this.#mayBeEarly(notice); tries++) {
+          await sleep(this.#context.clock, backoffMs(tries), this.#context.signal);
+          await this.#inventory.rereadInstance(instanceId);
+        }
       }
       const tracked = find();
       if (tracked === undefined) return;
@@ -133,6 +140,18 @@ export class OpenHooks {
     });
     this.#announce(tracked);
     this.changed.emit(tracked.instanceId);
+  }
+
+  /** Auto Scaling's reads can trail its messages. Dropping such a message would cost a sweep, and the hook's true start. */
+  #mayBeEarly({ instanceId, groupName, hookName, transition, sentAtMs = 0 }: HookNotice): boolean {
+    const { clock, signal } = this.#context;
+    const isOurs = this.#inventory.group(groupName)?.ourHooks.some(({ name }) => name === hookName);
+    const state = this.#inventory.instance(instanceId)?.state;
+    const isBefore =
+      transition === "launch"
+        ? state === undefined || state === "Pending"
+        : state === "InService" || state === "Terminating";
+    return !!isOurs && isBefore && Math.abs(clock.now() - sentAtMs) < LONGEST_READ_LAG_MS && !signal.aborted;
   }
 
   #sync(instanceId: string): void {

@@ -38,3 +38,19 @@ test("a wait for room that runs out is reported", async () => {
   await pass(11 * MINUTE);
   expect(said("WaitCapped")).toMatchObject([{ blocker: "room", instanceId: ids[0] }]);
 });
+
+test("nodes that wait for a healthy target keep their drain slots", async () => {
+  const setup = { apps: [{ ...WEB, replicas: 3 }], policy: { maxDraining: { count: 1 } } };
+  const { world, cloud, ids, pass, said } = await fixture(setup, { desired: 4 });
+  const { arn } = cloud.createTargetGroup({ name: "web", healthyAfterMs: 0 });
+  cloud.apply("elbv2", "RegisterTargets", { TargetGroupArn: arn, Targets: [{ Id: ids[0] }] });
+  await pass(2 * MINUTE);
+  cloud.apply("autoscaling", "SuspendProcesses", { AutoScalingGroupName: "blue", ScalingProcesses: ["Launch"] });
+  world.kubelets.deleteNode(ids[3]);
+  cloud.scaleIn(ids[0]);
+  cloud.scaleIn(ids[1]);
+  cloud.scaleIn(ids[2]);
+  await pass(5 * MINUTE);
+  expect(said("Blocked")).toMatchObject([{ blocker: "last-target", instanceId: ids[0] }]);
+  expect(said("Draining")).toEqual([]);
+});

@@ -125,6 +125,7 @@ export class Departure {
     const pods = this.#observe(nowMs);
     const plan = planDeparture(this.#view(pods), world.policy, nowMs);
     const blockers = [...plan.blockers, ...this.#errors(plan)];
+    if (plan.phase !== this.plan.phase) this.wake();
     this.plan = { ...plan, blockers };
     for (const action of plan.actions) this.#effects.start(keyOf(action), () => perform(action, this));
     world.budgets.standInLine(this.candidate, plan.wants);
@@ -160,7 +161,9 @@ export class Departure {
     const isEmpty = workload?.length === 0;
     this.#emptySinceMs = isEmpty ? (this.#emptySinceMs ?? nowMs) : undefined;
     this.verifiedEmpty &&= isEmpty && this.fenceSeenAtMs !== undefined;
-    const isIdle = this.candidate.draining && !workload?.some(({ stopping }) => stopping && nowMs < stopping.dueAtMs);
+    // Nodes that wait on their balancers keep their slots, or they would all start together when the wait ended.
+    const hasBegun = !["fence", "queue", "traffic"].includes(this.plan.phase);
+    const isIdle = hasBegun && !workload?.some(({ stopping }) => stopping && nowMs < stopping.dueAtMs);
     this.#idleSinceMs = isIdle ? (this.#idleSinceMs ?? nowMs) : undefined;
     this.candidate = this.#asCandidate(workload, pods);
     if (this.candidate.draining) this.pods?.mirror.follow();

@@ -30,6 +30,7 @@ export class Neighbourhood {
   /** By owner uid. */
   readonly #siblings = new Map<string, OnDemand<PodView>>();
   readonly #takenAtMs = new Map<string, number>();
+  #attachmentIndex: { of: readonly AttachmentView[]; byNode: Map<string, AttachmentView[]> } | undefined;
 
   constructor(world: World) {
     const options = { freshForMs: FRESH_FOR_MS, patienceMs: world.policy.roomTimeoutMs };
@@ -50,12 +51,7 @@ export class Neighbourhood {
       claim: (namespace, name) => this.#claims.get(`${namespace}/${name}`, () => cluster.claim(namespace, name), wake),
       services: (namespace) => this.#services.get(namespace, () => cluster.services(namespace), wake),
       servingPods: (namespace, owner, workload) => this.#servingPods(namespace, owner, workload, wake),
-      attachedVolumes: (nodeName) => {
-        const all = this.#attachments.look(wake);
-        return typeof all === "string"
-          ? all
-          : all.flatMap((each) => (each.nodeName === nodeName && each.volumeName) || []);
-      },
+      attachedVolumes: (nodeName) => this.#attachedVolumes(nodeName, wake),
     };
   }
 
@@ -80,6 +76,14 @@ export class Neighbourhood {
 
   giveBack({ uid }: PodView): void {
     this.#takenAtMs.delete(uid);
+  }
+
+  #attachedVolumes(nodeName: string, wake: () => void): Looked<string[]> {
+    const all = this.#attachments.look(wake);
+    if (typeof all === "string") return all;
+    if (this.#attachmentIndex?.of !== all)
+      this.#attachmentIndex = { of: all, byNode: Map.groupBy(all, (each) => each.nodeName) };
+    return (this.#attachmentIndex.byNode.get(nodeName) ?? []).flatMap(({ volumeName }) => volumeName ?? []);
   }
 
   #servingPods(namespace: string, owner: Owner, { selector }: WorkloadView, wake: () => void): Looked<PodView[]> {

@@ -2,7 +2,7 @@ import { BALANCER_EXCLUSION_LABEL, isFenced } from "../../core/drain/marks.ts";
 import { type Membership, membershipIn, TARGETS_FRESH_FOR_MS, type TargetFacts } from "../../core/drain/traffic.ts";
 import type { Looked } from "../../core/drain/view.ts";
 import { messageOf, unlessDenied } from "../../core/errors.ts";
-import type { Balancer, Target } from "../../core/fleet.ts";
+import type { Balancer } from "../../core/fleet.ts";
 import { latest, MINUTE_MS, SECOND_MS } from "../../core/time.ts";
 import { Lookups } from "../lookups.ts";
 import type { World } from "../world.ts";
@@ -16,16 +16,17 @@ const REGISTRATION_LAG_MS = MINUTE_MS;
 export class Traffic {
   readonly #world: World;
   readonly #scans: Lookups<Balancer[]>;
-  readonly #targets: Lookups<readonly Target[]>;
+  readonly #readings: Lookups<Balancer[]>;
   readonly #isLeaving: (instanceId: string) => boolean;
   readonly #delaysMs = new Map<string, Promise<number>>();
+  #lastScan: Balancer[] | undefined;
   #hasWarned = false;
 
   constructor(world: World, hasBegunToLeave: (instanceId: string) => boolean) {
     const onGiveUp = (error: unknown): void => this.#warnOnce(error);
     this.#world = world;
     this.#scans = new Lookups(world, { freshForMs: SCAN_FRESH_FOR_MS, patienceMs: PATIENCE_MS, onGiveUp });
-    this.#targets = new Lookups(world, { freshForMs: TARGETS_FRESH_FOR_MS, patienceMs: PATIENCE_MS, onGiveUp });
+    this.#readings = new Lookups(world, { freshForMs: TARGETS_FRESH_FOR_MS, patienceMs: PATIENCE_MS, onGiveUp });
     this.#isLeaving = (id) => hasBegunToLeave(id) || BALANCER_EXCLUSION_LABEL in (world.nodes.of(id)?.labels ?? {});
   }
 
@@ -36,25 +37,18 @@ export class Traffic {
   }
 
   membershipsOf(instanceId: string, isCapacityComing: () => boolean, wake: () => void): Looked<Membership[]> {
-    const scanned = this.clusterBalancers(wake);
+    const answer = this.clusterBalancers(wake);
+    const scanned = answer === "unavailable" ? (this.#lastScan ?? answer) : answer;
     if (typeof scanned === "string") return scanned;
     if (scanned.length === 0) return [];
-    const readings = scanned.map(({ id }) => this.#targets.get(id, () => this.#world.balancers.targets(id), wake));
-    if (readings.includes("pending")) return "pending";
-    const facts: TargetFacts = {
-      isLeaving: this.#isLeaving,
-      newcomers: { coming: isCapacityComing(), instanceIds: this.#newcomers() },
-    };
-    return scanned.flatMap((balancer, index) => {
-      const reading = readings[index];
-      return (
-        membershipIn(
-          { ...balancer, targets: typeof reading === "object" ? reading : balancer.targets },
-          instanceId,
-          facts,
-        ) ?? []
-      );
-    });
+    // One key for all of them: read one by one, the first of many would go stale before the last had arrived.
+    const reading = this.#readings.get("targets", () => this.#reread(scanned), wake);
+    if (reading === "pending") return reading;
+    const newcomers = { coming: isCapacityComing(), instanceIds: this.#newcomers() };
+    const facts: TargetFacts = { isLeaving: this.#isLeaving, newcomers };
+    return (reading === "unavailable" ? scanned : reading).flatMap(
+      (balancer) => membershipIn(balancer, instanceId, facts) ?? [],
+    );
   }
 
   /** Leaves the balancers that we may leave. The last connection to them ends at zero if there were none. */
@@ -87,8 +81,15 @@ export class Traffic {
     const all = await balancers.scan((error) => this.#warnOnce(error));
     const ours = all.filter(({ targets }) => targets.some(({ instanceId }) => nodes.of(instanceId)));
     this.#delaysMs.clear();
-    for (const { id, targets } of ours) this.#targets.seed(id, targets);
+    this.#readings.seed("targets", ours);
+    this.#lastScan = ours;
     return ours;
+  }
+
+  #reread(scanned: readonly Balancer[]): Promise<Balancer[]> {
+    return Promise.all(
+      scanned.map(async (balancer) => ({ ...balancer, targets: await this.#world.balancers.targets(balancer.id) })),
+    );
   }
 
   #newcomers(): string[] {
