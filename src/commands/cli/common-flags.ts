@@ -44,6 +44,7 @@ export const SITE_FLAGS = {
   hookName: repeatable(optional("NAMES", values.names, "hooks that are ours (default: the controller's)")),
   queueUrl: optional("URL", parseQueueRef, "the queue (default: the controller's)"),
   ...KUBE_FLAGS,
+  namespace: { ...KUBE_FLAGS.namespace, help: "namespace of the controller's Lease (default: look in all)" },
   ...AWS_FLAGS,
 };
 

@@ -45,9 +45,14 @@ async function arnOf(queue: QueueRef, account: Account): Promise<string> {
   return (await SqsQueue.open(queue, account)).presumedArn();
 }
 
+/** `aws eks update-kubeconfig` names its context after the cluster's ARN. */
+function clusterNamedBy(contextName: string): string | undefined {
+  return /^arn:.*:cluster\/(.+)$/.exec(contextName)?.[1];
+}
+
 /** Flags win over what the controller left on its Lease. */
 export async function openAwsSite(flags: SiteFlags, installation?: Installation, contextName = ""): Promise<AwsSite> {
-  const clusterName = flags.clusterName ?? installation?.clusterName ?? /^arn:.*:cluster\/(.+)$/.exec(contextName)?.[1];
+  const clusterName = flags.clusterName ?? installation?.clusterName ?? clusterNamedBy(contextName);
   if (clusterName === undefined) {
     throw new UsageError(
       "no controller has told this cluster's name; give --cluster-name, or set LASTCALL_CLUSTER_NAME",
@@ -75,14 +80,15 @@ export async function openAwsSite(flags: SiteFlags, installation?: Installation,
 export async function openSite(flags: SiteFlags, kubernetes: "required" | "optional" = "required"): Promise<Site> {
   const target = loadKubeTarget(flags);
   const connection = new Connection(target, unobserved);
+  const contextName = target.config.getCurrentContext();
   let kubernetesError: unknown;
   const lease = await findLease(connection, flags.namespace).catch((error: unknown) => {
-    if (kubernetes === "required" || flags.clusterName === undefined) throw error;
+    if (kubernetes === "required" || !(flags.clusterName ?? clusterNamedBy(contextName))) throw error;
     kubernetesError = error;
     return undefined;
   });
   return {
-    ...(await openAwsSite(flags, lease?.installation, target.config.getCurrentContext())),
+    ...(await openAwsSite(flags, lease?.installation, contextName)),
     ...{ connection, lease, kubernetesError, cluster: kubeCluster(connection) },
     ...{ clock: systemClock, signal: stopSignal(), report: unobserved },
     rereadLease: () => findLease(connection, flags.namespace ?? lease?.namespace),
