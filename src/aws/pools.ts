@@ -70,12 +70,15 @@ export class GroupPools implements Pools {
       last === undefined || staying.length < group.desired || staying.some(({ id }) => !createdAtMs.has(id));
     let trouble = hasNews ? undefined : last.trouble;
     let count = 0;
+    let hasLaunchedSince = false;
     for await (const { transition, instanceId, startedAtMs, status, message } of hasNews
       ? this.#fleet.activities(group.name)
       : []) {
       if (transition === "launch" && instanceId !== undefined)
         createdAtMs.set(instanceId, createdAtMs.get(instanceId) ?? startedAtMs);
-      if (transition === "launch" && (status === "failed" || status === "cancelled")) trouble ??= message;
+      hasLaunchedSince ||= transition === "launch" && status === "succeeded";
+      if (transition === "launch" && !hasLaunchedSince && (status === "failed" || status === "cancelled"))
+        trouble ??= message;
       if (++count === MOST_ACTIVITIES) break;
     }
     return {

@@ -7,16 +7,23 @@ import { MINUTE_MS } from "../core/time.ts";
 /** Room for the SDK to sit out a few Retry-After answers. */
 const CALL_TIMEOUT_MS = 5 * MINUTE_MS;
 
+export interface CallOptions {
+  abortSignal: AbortSignal;
+}
+
 interface RestError extends Error {
   statusCode?: number;
   code?: string;
 }
 
-function kindOf({ statusCode: status, name, code = "" }: RestError): FailureKind {
+/** For an endpoint without TLS. No token is fetched for it, so the machine's own identity is never even looked for. */
+const NO_CREDENTIAL = { getToken: async (): Promise<null> => null };
+
+function kindOf({ statusCode: status, name, message, code = "" }: RestError): FailureKind {
   if (status === 401 || status === 403 || /Credential|Authentication/.test(name)) return "denied";
   if (status === 429) return "throttled";
   // Another operation is under way, or the pool changed under us. A quota refusal is a 409 too, but will not pass.
-  if (status === 412 || (status === 409 && !/quota/i.test(code))) return "unavailable";
+  if (status === 412 || (status === 409 && !/quota/i.test(code + message))) return "unavailable";
   if (status === undefined) return "unreachable";
   return status < 500 ? "rejected" : "unavailable";
 }
@@ -34,11 +41,10 @@ export class AzureClients {
       allowInsecureConnection: isPlain,
       credentials: { scopes: [`${endpoint.origin}/.default`] },
     };
-    const credential = new DefaultAzureCredential();
+    const credential = isPlain ? NO_CREDENTIAL : new DefaultAzureCredential();
     this.compute = new ComputeManagementClient(credential, subscriptionId, options);
     this.containers = new ContainerServiceClient(credential, subscriptionId, options);
     for (const { pipeline } of [this.compute, this.containers]) {
-      // No token is fetched for, or sent to, an endpoint without TLS.
       if (isPlain) pipeline.removePolicy({ name: "bearerTokenAuthenticationPolicy" });
       pipeline.addPolicy(
         {
@@ -61,7 +67,7 @@ export class AzureClients {
     return wasThrottled;
   }
 
-  async call<Reply>(action: string, send: (options: { abortSignal: AbortSignal }) => Promise<Reply>): Promise<Reply> {
+  async call<Reply>(action: string, send: (options: CallOptions) => Promise<Reply>): Promise<Reply> {
     try {
       return await send({ abortSignal: AbortSignal.timeout(CALL_TIMEOUT_MS) });
     } catch (error) {

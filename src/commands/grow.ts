@@ -1,6 +1,6 @@
 import { UsageError } from "../core/errors.ts";
 import { type Finding, hasBlocker, tidy, warning } from "../core/findings.ts";
-import type { Pace, PoolProgress } from "../core/growth/planner.ts";
+import type { Pace, PoolProgress } from "../core/growth/standing.ts";
 import { formatDuration, SECOND_MS } from "../core/time.ts";
 import { explain } from "./cli/advice.ts";
 import { EXIT_CODES, type ExitCode } from "./cli/exit-codes.ts";
@@ -81,7 +81,7 @@ export async function grow(flags: GrowFlags, operands: readonly string[]): Promi
 
   const progress = new Progress(terminal);
   let latest: PoolProgress[] = [];
-  let replaced = 0;
+  const replaced = new Set<string>();
   const growth = await growPools(
     {
       ...{ ...ground, goal: { ...pace, targets: ground.targets }, watches: flags.watch },
@@ -90,7 +90,7 @@ export async function grow(flags: GrowFlags, operands: readonly string[]): Promi
         progress.show(progressOf(next));
       },
       onAction(action) {
-        if (action.kind === "remove") replaced += action.machineIds.length;
+        if (action.kind === "remove") for (const id of action.machineIds) replaced.add(id);
         progress.pause();
         terminal.say(paragraph(actionText(action)));
       },
@@ -103,7 +103,7 @@ export async function grow(flags: GrowFlags, operands: readonly string[]): Promi
   return finish(growth.result, closingLines(growth, progress.elapsedMs), {
     ...growth,
     progress: latest,
-    replaced,
+    replaced: replaced.size,
     elapsedSeconds,
   });
 }

@@ -1,5 +1,5 @@
 import { UsageError } from "../../core/errors.ts";
-import type { Pace } from "../../core/growth/planner.ts";
+import type { Pace } from "../../core/growth/standing.ts";
 import { DEFAULT_POLICY } from "../../core/policy.ts";
 import { plainText } from "../../core/text.ts";
 import { MINUTE_MS } from "../../core/time.ts";
@@ -99,15 +99,15 @@ export function paceOf({
   return { step, intervalMs: interval, maxJoining: maxJoining ?? 3 * step, joinTimeoutMs: joinTimeout };
 }
 
-/** `a=5 b=1,000`, also with commas between the pairs or spaces around the sign. */
+/** `a=5 b=1,000`, also with commas or spaces between the pairs or spaces around the sign. */
 export function parseTargets(operands: readonly string[]): Map<string, number> {
   const joined = operands.join("\0").replace(/[\0\s]*=[\0\s]*/g, "=");
   const targets = new Map<string, number>();
   for (const pair of joined
-    .split(/\0|,(?!\d{3}(?:[\0,]|$))/)
+    .split(/\0|,(?!\d{3}(?:[\0,\s]|$))|(?<==[\d,]+)\s/)
     .map((each) => each.trim())
     .filter(Boolean)) {
-    const [, name, digits] = /^(.+)=(\d[\d,]*)$/.exec(pair) ?? [];
+    const [, name, digits] = /^([^=]+)=(\d[\d,]*)$/.exec(pair) ?? [];
     const size = Number(digits?.replaceAll(",", ""));
     if (name === undefined)
       throw new UsageError(`"${plainText(pair, 100)}": expected a name and a size, such as workers=500`);

@@ -4,15 +4,15 @@ import type { NodeView } from "../../core/cluster.ts";
 import { isWorkload } from "../../core/drain/verdict.ts";
 import { failureOf } from "../../core/errors.ts";
 import {
+  afterAction,
   FRESH_MEMORY,
-  type Goal,
   type GrowthAction,
   type GrowthPlan,
   planGrowth,
   slowedDown,
-  withoutStep,
 } from "../../core/growth/planner.ts";
 import type { PoolReading, Pools } from "../../core/growth/pools.ts";
+import type { Goal } from "../../core/growth/standing.ts";
 import { joinVerdictNotBeforeMs } from "../../core/joining.ts";
 import type { Cluster } from "../../core/ports.ts";
 import { sleep } from "../../runtime/clock.ts";
@@ -79,10 +79,8 @@ export async function growPools(growing: Growing, loop: Pick<Loop, "clock" | "si
     if (next.outcome.kind === "arrived" && !growing.watches) return { result: "done" };
     for (const action of next.actions) {
       if (signal.aborted) break;
-      await perform(action, pools).catch((error: unknown) => {
-        if (action.kind === "resize") memory = withoutStep(memory, action.poolName);
-        throw error;
-      });
+      await perform(action, pools);
+      memory = afterAction(memory, action, clock.now());
       growing.onAction(action);
     }
     const machines = reading.pools.reduce((sum, pool) => sum + pool.machines.length, 0);

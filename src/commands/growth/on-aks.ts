@@ -58,7 +58,6 @@ export async function openAks(typed: ReadonlyMap<string, number>, flags: GrowFla
   const pools = new AksPools({
     ...address,
     template,
-    pollIntervalMs,
     endpoint: flags.azureEndpoint,
     poolNames: [...targets.keys()],
   });
@@ -73,11 +72,12 @@ export async function openAks(typed: ReadonlyMap<string, number>, flags: GrowFla
   }
   const prefix = `${pools.nodeResourceGroup.toLowerCase()}/`;
   const isFamiliar = itemsOf(nodes).some((node) => pools.machineIdOf(node)?.startsWith(prefix));
-  const autoscaled = current.filter(
-    ({ name, autoscaled }) => targets.has(name) && (autoscaled || (flags.autoscale && missing.includes(name))),
+  const planned = current.map((pool) =>
+    flags.autoscale && missing.includes(pool.name) ? { ...pool, autoscaled: true } : pool,
   );
+  const autoscaled = planned.filter(({ name, autoscaled }) => targets.has(name) && autoscaled);
   return {
-    ...{ pools, targets, current, nodes, cluster, loop },
+    ...{ pools, targets, current: planned, nodes, cluster, loop },
     pollIntervalMs: () => pollIntervalMs,
     findings: [
       ...(isFamiliar ? [] : [wrongCluster(`the resource group ${pools.nodeResourceGroup}`)]),

@@ -1,4 +1,5 @@
 import { GroupPools } from "../../aws/pools.ts";
+import { UsageError } from "../../core/errors.ts";
 import { blocker } from "../../core/findings.ts";
 import type { GroupListing } from "../../core/fleet.ts";
 import { headroom, suspensions } from "../../core/rollout/preflight-groups.ts";
@@ -18,8 +19,11 @@ export async function openGroups(typed: ReadonlyMap<string, number>, flags: Grow
   const listings: GroupListing[] = [];
   for (const [name, size] of typed) {
     for (const listing of await findGroups(groupNames(name), site)) {
+      const earlier = targets.get(listing.group.name);
+      if (earlier === undefined) listings.push(listing);
+      else if (earlier !== size)
+        throw new UsageError(`${listing.group.name} is given two sizes, ${earlier} and ${size}; keep one`);
       targets.set(listing.group.name, size);
-      listings.push(listing);
     }
   }
   const groups = await surveyGroups(listings, itemsOf(nodes), site);

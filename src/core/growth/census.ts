@@ -6,6 +6,7 @@ export type Fate = { state: "ready" | "joining" } | { state: "failed"; reason: s
 
 export interface Sighting {
   firstSeenAtMs: number;
+  lastReadyAtMs: number | undefined;
   fate: Fate;
   /** False if it had already joined or failed when we first looked, which says nothing about today's launches. */
   isNew: boolean;
@@ -30,13 +31,13 @@ const MOST_DEPARTED_KEPT = 2000;
 
 function fateOf(
   machine: PoolMachine,
-  firstSeenAtMs: number,
+  { firstSeenAtMs, lastReadyAtMs }: Pick<Sighting, "firstSeenAtMs" | "lastReadyAtMs">,
   { nodes, nowMs, joinTimeoutMs, mayBlameAtMs }: CensusFacts,
 ): Fate {
   if (machine.failure !== undefined) return { state: "failed", reason: machine.failure };
   const node = nodes.get(machine.id);
   if (node?.ready) return { state: "ready" };
-  const sinceMs = node?.readyChangedAtMs || (machine.createdAtMs ?? firstSeenAtMs);
+  const sinceMs = node?.readyChangedAtMs || (lastReadyAtMs ?? machine.createdAtMs ?? firstSeenAtMs);
   if (nowMs < Math.max(sinceMs + joinTimeoutMs, mayBlameAtMs)) return { state: "joining" };
   return { state: "failed", reason: `no Ready Node after ${formatDuration(joinTimeoutMs)}` };
 }
@@ -49,15 +50,19 @@ export function census(pool: Pool, before: Sightings | undefined, facts: CensusF
   const sightings = new Map([...(before ?? [])].filter(([id]) => !forgotten.has(id)));
   for (const [id, sighting] of departed) {
     const fate = { state: "failed", reason: pool.trouble ?? "it was terminated before it joined" } as const;
-    if (sighting.fate.state === "joining" && sightings.has(id)) sightings.set(id, { ...sighting, fate });
+    const neverJoined = sighting.fate.state === "joining" && sighting.lastReadyAtMs === undefined;
+    if (neverJoined && sightings.has(id)) sightings.set(id, { ...sighting, fate });
   }
   for (const machine of pool.machines) {
     const known = before?.get(machine.id);
-    const firstSeenAtMs = known?.firstSeenAtMs ?? facts.nowMs;
+    const times = {
+      firstSeenAtMs: known?.firstSeenAtMs ?? facts.nowMs,
+      lastReadyAtMs: facts.nodes.get(machine.id)?.ready ? facts.nowMs : known?.lastReadyAtMs,
+    };
     const isNew =
       known?.isNew ??
-      (before !== undefined || fateOf(machine, firstSeenAtMs, { ...facts, mayBlameAtMs: 0 }).state === "joining");
-    sightings.set(machine.id, { firstSeenAtMs, isNew, fate: fateOf(machine, firstSeenAtMs, facts) });
+      (before !== undefined || fateOf(machine, times, { ...facts, mayBlameAtMs: 0 }).state === "joining");
+    sightings.set(machine.id, { ...times, isNew, fate: fateOf(machine, times, facts) });
   }
   return sightings;
 }

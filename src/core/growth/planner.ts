@@ -1,30 +1,16 @@
 import type { NodeView } from "../cluster.ts";
-import { countOf, listOf } from "../text.ts";
-import { formatDuration, formatTime, latest } from "../time.ts";
-import { type CensusFacts, census, massFailure, type Sightings } from "./census.ts";
-import type { Pool, PoolReading } from "./pools.ts";
-
-export interface Pace {
-  step: number;
-  /** Between two steps of one pool. The pools' steps are spread evenly over it. */
-  intervalMs: number;
-  maxJoining: number;
-  joinTimeoutMs: number;
-}
-
-export interface Goal extends Pace {
-  /** A pool that is not named here is only rid of machines that the cloud says have failed. */
-  targets: ReadonlyMap<string, number>;
-  shrinksOnRemoval: boolean;
-}
-
-interface PoolMemory {
-  sightings: Sightings;
-  steppedAtMs: number;
-  /** Its size before our removals lowered it. */
-  owedSize: number | undefined;
-  standstill: { gist: string; sinceMs: number };
-}
+import { countOf } from "../text.ts";
+import { formatTime, latest } from "../time.ts";
+import {
+  type Goal,
+  type GrowthLook,
+  type PoolMemory,
+  type PoolProgress,
+  type PoolState,
+  sparedText,
+  stateOf,
+  whyStop,
+} from "./standing.ts";
 
 /** Only pace and statistics. A new process that starts without it reaches the same sizes. */
 export interface GrowthMemory {
@@ -36,25 +22,9 @@ export interface GrowthMemory {
 
 export const FRESH_MEMORY: GrowthMemory = { pools: new Map(), slowdown: { factor: 1, sinceMs: 0 }, hasArrived: false };
 
-export interface GrowthLook extends PoolReading, Omit<CensusFacts, "joinTimeoutMs"> {
-  /** Nodes with no provider id yet. Any of them could be a machine that seems to have no Node. */
-  unidentified: readonly NodeView[];
-  /** By node name, from a consistent read. A node that is not here has not been looked at. */
-  runsWorkload: ReadonlyMap<string, boolean>;
-}
-
 export type GrowthAction =
   | { kind: "resize" | "restore"; poolName: string; size: number }
   | { kind: "remove"; poolName: string; machineIds: string[] };
-
-export interface PoolProgress {
-  name: string;
-  target: number;
-  size: number;
-  ready: number;
-  joining: number;
-  failed: number;
-}
 
 export interface GrowthPlan {
   actions: GrowthAction[];
@@ -81,76 +51,13 @@ export function slowedDown(
   return factor > 1 && nowMs >= sinceMs + intervalMs ? { factor: factor / 2, sinceMs: nowMs } : { factor, sinceMs };
 }
 
-/** A step that the cloud did not take is due again at once. */
-export function withoutStep(memory: GrowthMemory, poolName: string): GrowthMemory {
+/** The memory once the cloud has accepted an action. A step that it did not take stays due. */
+export function afterAction(memory: GrowthMemory, { kind, poolName }: GrowthAction, nowMs: number): GrowthMemory {
   const pool = memory.pools.get(poolName);
-  return pool ? { ...memory, pools: new Map(memory.pools).set(poolName, { ...pool, steppedAtMs: -Infinity }) } : memory;
-}
-
-interface PoolState extends PoolProgress {
-  pool: Pool;
-  memory: PoolMemory;
-  isNamed: boolean;
-  removable: string[];
-  /** Failed, but their Nodes run workloads. */
-  spared: string[];
-  inspect: NodeView[];
-}
-
-function stateOf(
-  pool: Pool,
-  before: PoolMemory | undefined,
-  look: GrowthLook,
-  goal: Goal,
-  hasArrived: boolean,
-): PoolState {
-  const { nowMs, nodes, runsWorkload } = look;
-  const asked = goal.targets.get(pool.name);
-  const isNamed = asked !== undefined;
-  const sightings = census(pool, before?.sightings, {
-    ...look,
-    joinTimeoutMs: isNamed ? goal.joinTimeoutMs : Infinity,
-  });
-  const inState = (state: string): string[] =>
-    pool.machines.filter(({ id }) => sightings.get(id)?.fate.state === state).map(({ id }) => id);
-  const failed = inState("failed");
-  const couldBe = (id: string): readonly NodeView[] =>
-    nodes.has(id) ? [nodes.get(id) as NodeView] : look.unidentified;
-  const removable = failed.filter((id) => couldBe(id).every(({ name }) => runsWorkload.get(name) === false));
-  const ready = pool.machines.filter(({ id }) => nodes.get(id)?.ready).length;
-  const unlaunched = Math.max(0, pool.size - pool.machines.length);
-  const gist = JSON.stringify([pool.size, pool.machines.length, ready, failed.length, pool.busy]);
-  return {
-    ...{ pool, isNamed, ready, removable, name: pool.name, size: pool.size, failed: failed.length },
-    target: !isNamed || pool.autoscaled || hasArrived ? pool.size : asked,
-    joining: inState("joining").length + unlaunched,
-    spared: failed.filter((id) => couldBe(id).some(({ name }) => runsWorkload.get(name))),
-    inspect: pool.busy ? [] : failed.flatMap(couldBe).filter(({ name }) => !runsWorkload.has(name)),
-    memory: {
-      sightings,
-      steppedAtMs: before?.steppedAtMs ?? -Infinity,
-      owedSize: (before?.owedSize ?? 0) > pool.size || pool.busy ? before?.owedSize : undefined,
-      standstill: before?.standstill.gist === gist ? before.standstill : { gist, sinceMs: nowMs },
-    },
-  };
-}
-
-function whyStop(
-  { pool, memory, size, target, ready, joining, spared }: PoolState,
-  { step, joinTimeoutMs }: Goal,
-  nowMs: number,
-): string | undefined {
-  const failure = massFailure(memory.sightings, step);
-  if (failure !== undefined)
-    return pool.trouble && !failure.includes(pool.trouble) ? `${failure}; the cloud says: ${pool.trouble}` : failure;
-  if (pool.busy || nowMs < memory.standstill.sinceMs + joinTimeoutMs) return undefined;
-  if (size > pool.machines.length) {
-    return `it has been ${countOf(size - pool.machines.length, "machine")} short for ${formatDuration(joinTimeoutMs)}: ${pool.trouble ?? "the cloud gives no reason"}`;
-  }
-  const isOnlyTheSpared = spared.length > 0 && size >= target && ready < target && joining === 0;
-  return isOnlyTheSpared
-    ? `${listOf(spared)} is not Ready but may run workloads, so it is left for you to drain`
-    : undefined;
+  if (pool === undefined || kind === "remove") return memory;
+  const asked = { ...pool.asked, times: pool.asked.times + 1 };
+  const steppedAtMs = kind === "resize" ? nowMs : pool.steppedAtMs;
+  return { ...memory, pools: new Map(memory.pools).set(poolName, { ...pool, asked, steppedAtMs }) };
 }
 
 /** Removal first, so that one restoration covers all of it. */
@@ -187,7 +94,6 @@ function grow(
   const joining = states.reduce((sum, state) => sum + (state.isNamed ? state.joining : 0), 0);
   if (joining > 0 && joining + size - next.size > goal.maxJoining)
     return `paused while ${countOf(joining, "machine")} join`;
-  next.memory.steppedAtMs = nowMs;
   return { kind: "resize", poolName: next.name, size };
 }
 
@@ -197,9 +103,9 @@ export function planGrowth(look: GrowthLook, memory: GrowthMemory, goal: Goal): 
   const slowdown = slowedDown(memory.slowdown, look.wasThrottled, goal.intervalMs, nowMs);
   const states = look.pools.map((pool) => stateOf(pool, memory.pools.get(pool.name), look, goal, memory.hasArrived));
   const named = states.filter(({ isNamed }) => isNamed);
-  const reason = named
+  const reason = states
     .values()
-    .map((state) => ({ state, why: whyStop(state, goal, nowMs) }))
+    .map((state) => ({ state, why: whyStop(state, goal, memory.hasArrived || !state.isNamed, nowMs) }))
     .find(({ why }) => why !== undefined);
 
   const repairs = reason ? [] : states.flatMap((state) => repair(state, goal) ?? []);
@@ -210,7 +116,11 @@ export function planGrowth(look: GrowthLook, memory: GrowthMemory, goal: Goal): 
     repairs.length + inspect.length === 0 &&
     !isOwed &&
     named.every(({ ready, target, pool }) => ready >= target && !pool.busy);
-  const waitingFor = typeof growth === "string" ? growth : states.find(({ pool }) => pool.busy)?.pool.busy;
+  const sparing = named.find(({ spared }) => spared.length > 0);
+  const waitingFor =
+    typeof growth === "string"
+      ? growth
+      : (states.find(({ pool }) => pool.busy)?.pool.busy ?? (sparing && sparedText(sparing)));
   return {
     inspect,
     actions: typeof growth === "object" ? [...repairs, growth] : repairs,

@@ -13,6 +13,8 @@ export interface Pool {
   name: string;
   /** A pool that does not exist yet has size zero. */
   size: number;
+  /** The size that the cloud still has on record after a removal, where it keeps one apart. */
+  recordedSize?: number | undefined;
   max: number;
   /** Its size is someone else's to set. */
   autoscaled: boolean;
