@@ -7,6 +7,7 @@ import { type GroupSurvey, nodesOf } from "../core/rollout/scene.ts";
 import { digestOf, listOf } from "../core/text.ts";
 import { formatDuration } from "../core/time.ts";
 import type { ExitCode } from "./cli/exit-codes.ts";
+import { paceOf } from "./cli/grow-flags.ts";
 import type { CutoverFlags } from "./cli/operator-flags.ts";
 import { paragraph, table } from "./render/terminal.ts";
 import { runRollout } from "./rollout/conduct.ts";
@@ -86,6 +87,7 @@ export async function proposeCutover(flags: CutoverFlags, site: Site, lookout: L
       id,
       from,
       size: flags.size,
+      pace: paceOf(flags),
       soakMs: flags.soak,
       raisesMax: flags.raiseMax,
       forces: flags.force,

@@ -91,8 +91,7 @@ export async function grow(flags: GrowFlags, operands: readonly string[]): Promi
       },
       onAction(action) {
         if (action.kind === "remove") for (const id of action.machineIds) replaced.add(id);
-        progress.pause();
-        terminal.say(paragraph(actionText(action)));
+        progress.note(actionText(action));
       },
       onRetry: (error) =>
         progress.show({ stage: "retrying", remaining: "nothing is lost", waitingFor: explain(error) }),

@@ -34,8 +34,7 @@ test("5 pools of 998 and 10 system nodes reach 5,000 Ready with 3% failing, with
 test("each pool steps once an interval, and the pools are spread over it", async () => {
   const { grow } = await aksWorld();
   const run = await grow({ a: 25, b: 25 }, { pace: { step: 10, intervalMs: 10 * MINUTE } });
-  expect(stepTexts(run).slice(0, 5)).toEqual(["a=10 at 0", "b=10 at 5", "a=20 at 10", "b=20 at 15", "a=25 at 20"]);
-  expect(stepTexts(run).slice(5)).toEqual(["b=25 at 25"]);
+  expect(stepTexts(run)).toEqual(["a=10 at 0", "b=10 at 5", "a=20 at 10", "b=20 at 15", "a=25 at 20", "b=25 at 25"]);
 });
 
 test("no step is taken while too many machines are joining", async () => {

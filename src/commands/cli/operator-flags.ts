@@ -2,6 +2,7 @@ import { DEFAULT_POLICY } from "../../core/policy.ts";
 import { MINUTE_MS } from "../../core/time.ts";
 import { CHANGE_FLAGS, SITE_FLAGS } from "./common-flags.ts";
 import { defaulted, optional, repeatable, required, toggle, type ValuesOf, wait } from "./flags.ts";
+import { PACE_FLAGS } from "./grow-flags.ts";
 import * as values from "./values.ts";
 
 const joinTimeout = wait(
@@ -73,6 +74,7 @@ export const CUTOVER_FLAGS = {
   from: repeatable(required("GROUPS", values.groupNames, "the groups to empty and take to zero")),
   to: repeatable(required("GROUPS", values.groupNames, "the groups that take the pods")),
   size: optional("N", values.positiveCount, "the size of each new group (default: enough for the pods)"),
+  ...PACE_FLAGS,
   soak: wait(0, "how long the old groups stay empty but alive"),
   raiseMax,
   abort,

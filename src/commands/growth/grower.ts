@@ -29,7 +29,6 @@ export interface Growing {
   pollIntervalMs(machines: number): number;
   onPlan(plan: GrowthPlan): void;
   onAction(action: GrowthAction): void;
-  onRetry(error: unknown): void;
 }
 
 export type Growth = { result: "done" | "interrupted" } | { result: "halted"; reason: string };
@@ -40,10 +39,18 @@ function perform(action: GrowthAction, pools: Pools): Promise<void> {
     : pools[action.kind](action.poolName, action.size);
 }
 
-/** Reads the pools, has the planner decide, acts, and rests, until the pools arrive or the planner says to stop. */
-export async function growPools(growing: Growing, loop: Pick<Loop, "clock" | "signal">): Promise<Growth> {
+export interface Grower {
+  /** Reads the pools, has the planner decide, acts, and rests. Undefined until the pools arrive or must stop. */
+  turn(): Promise<Growth | undefined>;
+  noteFailure(error: unknown): void;
+  hasArrived(): boolean;
+}
+
+type Timing = Pick<Loop, "clock" | "signal">;
+
+/** For a caller that has work of its own between the turns. */
+export function growerOf(growing: Growing, { clock, signal }: Timing): Grower {
   const { pools, nodes, cluster } = growing;
-  const { clock, signal } = loop;
   const goal = { ...growing.goal, shrinksOnRemoval: pools.shrinksOnRemoval };
   let memory = FRESH_MEMORY;
 
@@ -88,13 +95,21 @@ export async function growPools(growing: Growing, loop: Pick<Loop, "clock" | "si
     return undefined;
   }
 
-  function onRetry(error: unknown): void {
+  function noteFailure(error: unknown): void {
     if (failureOf(error)?.kind === "throttled")
       memory = { ...memory, slowdown: slowedDown(memory.slowdown, true, goal.intervalMs, clock.now()) };
-    growing.onRetry(error);
   }
 
-  return (
-    (await persist(turn, onRetry, loop)) ?? { result: growing.watches && memory.hasArrived ? "done" : "interrupted" }
-  );
+  return { turn, noteFailure, hasArrived: () => memory.hasArrived };
+}
+
+/** Takes turns to the end, through failures that may pass. */
+export async function growPools(growing: Growing & { onRetry(error: unknown): void }, timing: Timing): Promise<Growth> {
+  const grower = growerOf(growing, timing);
+  const onRetry = (error: unknown): void => {
+    grower.noteFailure(error);
+    growing.onRetry(error);
+  };
+  const growth = await persist(grower.turn, onRetry, timing);
+  return growth ?? { result: growing.watches && grower.hasArrived() ? "done" : "interrupted" };
 }

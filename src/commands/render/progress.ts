@@ -1,6 +1,6 @@
 import logUpdate from "log-update";
 import { formatDuration, SECOND_MS } from "../../core/time.ts";
-import { hanging, styled, type Terminal } from "./terminal.ts";
+import { hanging, paragraph, styled, type Terminal } from "./terminal.ts";
 
 export interface ProgressState {
   stage: string;
@@ -38,6 +38,12 @@ export class Progress {
         ),
       );
     }
+  }
+
+  /** A line that stays, above the ones that change. */
+  note(text: string): void {
+    this.pause();
+    this.#terminal.say(paragraph(text));
   }
 
   /** Clears the way for other output. A later `show` starts again. */

@@ -1,5 +1,5 @@
 import { UserError } from "../../core/errors.ts";
-import type { Operation, Rollout, Scene, Step } from "../../core/rollout/scene.ts";
+import { act, type Operation, type Rollout, type Scene, type Step } from "../../core/rollout/scene.ts";
 import { countOf } from "../../core/text.ts";
 import { formatDuration } from "../../core/time.ts";
 import { sleep } from "../../runtime/clock.ts";
@@ -7,6 +7,7 @@ import { explain } from "../cli/advice.ts";
 import type { Progress } from "../render/progress.ts";
 import type { Site } from "../site/site.ts";
 import { pollIntervalMs } from "../site/watch.ts";
+import { rolloutGrower } from "./growth.ts";
 import type { Lookout } from "./lookout.ts";
 import { operate } from "./operate.ts";
 import { persist } from "./persist.ts";
@@ -30,6 +31,7 @@ export interface Drive {
 export async function drive(job: Drive, site: Site, lookout: Lookout): Promise<Outcome> {
   const { rollout, progress } = job;
   const { clock, signal } = site;
+  const grower = rolloutGrower(job, site, lookout);
   let waiting: { subject: string; sinceMs: number } | undefined;
   let lastOperations = "";
   let remaining = "";
@@ -61,6 +63,11 @@ export async function drive(job: Drive, site: Site, lookout: Lookout): Promise<O
   async function follow(step: Step, scene: Scene): Promise<Outcome | undefined> {
     if (step.kind === "done") return { result: "done" };
     if (step.kind === "halt") return halt(step.reason, scene);
+    if (step.kind === "grow") {
+      const growth = await grower.turn(step);
+      if (growth?.result === "halted") return halt(growth.reason, scene);
+      return growth && follow(act(step.stage, ...step.onArrival), scene);
+    }
     progress.show({ stage: step.stage, remaining, waitingFor: step.kind === "wait" ? step.wait.text : undefined });
     if (step.kind === "wait") {
       const { text, limit: { subject, ms: limitMs } = { subject: "", ms: Infinity } } = step.wait;
@@ -102,7 +109,11 @@ export async function drive(job: Drive, site: Site, lookout: Lookout): Promise<O
     return follow(rollout.step(scene), scene);
   }
 
-  const onRetry = (error: unknown): void => progress.show({ stage: "retrying", remaining, waitingFor: explain(error) });
+  function onRetry(error: unknown): void {
+    grower.noteFailure(error);
+    progress.show({ stage: "retrying", remaining, waitingFor: explain(error) });
+  }
+
   try {
     return (await persist(turn, onRetry, site)) ?? { result: "interrupted" };
   } finally {

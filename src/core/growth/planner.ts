@@ -84,9 +84,10 @@ function grow(
   const next = short.find(({ pool }) => !pool.busy && !repairing.some(({ poolName }) => poolName === pool.name));
   if (next === undefined) return short[0]?.pool.busy;
   const intervalMs = goal.intervalMs * slowdown;
+  const growing = states.filter(({ size, target, memory }) => size < target || memory.steppedAtMs + intervalMs > nowMs);
   const dueAtMs = Math.max(
     next.memory.steppedAtMs + intervalMs,
-    latest(states.map(({ memory }) => memory.steppedAtMs)) + intervalMs / short.length,
+    latest(states.map(({ memory }) => memory.steppedAtMs)) + intervalMs / growing.length,
   );
   if (nowMs < dueAtMs)
     return `the next step is at ${formatTime(dueAtMs)}${slowdown > 1 ? ", slowed by throttling" : ""}`;

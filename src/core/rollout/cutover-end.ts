@@ -3,7 +3,7 @@ import { listOf } from "../text.ts";
 import { awaitDisplaced, drainWait, isTerminating, liftMarks, record, restoreAndForget } from "./common-steps.ts";
 import { advance, type Sides } from "./cutover-sides.ts";
 import { act, type GroupScene, type Operation, type Step, wait } from "./scene.ts";
-import { isStillOurs } from "./state.ts";
+import { sizeBeforeGrowth } from "./state.ts";
 
 function shrinkToNothing({ group, members }: GroupScene): Operation[] {
   const groupName = group.name;
@@ -51,8 +51,9 @@ export function retire(sides: Sides): Step {
 
 function shrinkBack(green: GroupScene): Operation[] {
   const { group, state } = green;
-  if (!isStillOurs(state?.desired, group.desired) || group.desired <= group.min) return restoreAndForget(green);
-  const desired = Math.max(state.desired.was, group.min);
+  const was = sizeBeforeGrowth(state?.desired, group.desired);
+  if (was === undefined || group.desired <= group.min) return restoreAndForget(green);
+  const desired = Math.max(was, group.min);
   return [
     { kind: "resize", groupName: group.name, sizes: { desired } },
     ...restoreAndForget({ ...green, group: { ...group, desired } }),

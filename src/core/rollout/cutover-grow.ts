@@ -3,9 +3,10 @@ import { awaitWhole, newState, record, request } from "./common-steps.ts";
 import { advance, type CutoverOptions, type Sides, stayingIn } from "./cutover-sides.ts";
 import { act, type GroupScene, nodesOf, type Operation, type Step, together, wait } from "./scene.ts";
 import { shareOf, sizeToHold } from "./sizing.ts";
-import { changeTo, type RolloutState } from "./state.ts";
+import { changeTo, isOnTheWay, type RolloutState, type SizeChange, sizeBeforeGrowth } from "./state.ts";
 
-function enlarge(green: GroupScene, state: RolloutState, size: number, { raisesMax }: CutoverOptions): Step {
+/** Records the size to grow to, and makes room for it. */
+function aimAt(green: GroupScene, state: RolloutState, size: number, { raisesMax }: CutoverOptions): Step {
   const { name: groupName, desired, max } = green.group;
   if (size > max && !raisesMax) {
     return {
@@ -13,25 +14,36 @@ function enlarge(green: GroupScene, state: RolloutState, size: number, { raisesM
       reason: `${groupName} needs ${size} nodes, but its maximum is ${max}; run again with --raise-max or --size`,
     };
   }
-  const change = changeTo(size, desired, state.desired);
-  const next = { ...state, desired: change, ...(size > max && { max: changeTo(size, max, state.max) }) };
-  const resize: Operation = { kind: "resize", groupName, sizes: { desired: size, ...(size > max && { max: size }) } };
-  const confirmation =
-    change.from === undefined ? [] : [record(green, { ...next, desired: { was: change.was, set: size } })];
-  return act("growing", record(green, next), resize, ...confirmation);
+  const next = {
+    ...state,
+    desired: { was: sizeBeforeGrowth(state.desired, desired) ?? desired, set: size, from: desired },
+  };
+  if (size <= max) return act("growing", record(green, next));
+  const raise: Operation = { kind: "resize", groupName, sizes: { max: size } };
+  return act("growing", record(green, { ...next, max: changeTo(size, max, state.max) }), raise);
+}
+
+function pursue(green: GroupScene, state: RolloutState, { was, set }: SizeChange, options: CutoverOptions): Step {
+  const { name, desired, max } = green.group;
+  // A rerun may bring another --size, or find that the maximum was never raised.
+  const size = Math.max(options.size ?? set, desired);
+  if (size !== set || size > max) return aimAt(green, state, size, options);
+  const onArrival = [record(green, { ...state, desired: { was, set } })];
+  return { kind: "grow", stage: "growing", targets: new Map([[name, size]]), pace: options.pace, onArrival };
 }
 
 function growOne(green: GroupScene, state: RolloutState, { blues, greens, scene, options }: Sides): Step {
   const { desired } = green.group;
-  if (options.size !== undefined && desired < options.size) return enlarge(green, state, options.size, options);
   const keeps = request(nodesOf(stayingIn([green])), state.id, "keep");
   if (keeps.length > 0) return act("growing", ...keeps);
+  if (state.desired && isOnTheWay(state.desired, desired)) return pursue(green, state, state.desired, options);
+  if (options.size !== undefined && desired < options.size) return aimAt(green, state, options.size, options);
   const unwhole = awaitWhole("growing", green, scene, options);
   if (unwhole || options.size !== undefined) return unwhole ?? { kind: "done" };
   const { size, zones, isMeasured } = sizeToHold(green, shareOf(green, greens, nodesOf(stayingIn(blues))), scene.pods);
   // Green's machines may be far larger than blue's, so the first few are measured before the rest are asked for.
   const next = isMeasured ? size : Math.max(zones, 1);
-  return next > desired ? enlarge(green, state, next, options) : { kind: "done" };
+  return next > desired ? aimAt(green, state, next, options) : { kind: "done" };
 }
 
 function awaitGreenTargets({ blues, scene, options }: Sides): Step | undefined {

@@ -1,5 +1,6 @@
 import type { Member } from "../capacity.ts";
 import { isStaying } from "../fleet.ts";
+import type { Pace } from "../growth/standing.ts";
 import { record } from "./common-steps.ts";
 import type { GroupScene, Operation, Patience, Scene } from "./scene.ts";
 import type { RolloutState } from "./state.ts";
@@ -8,6 +9,7 @@ export interface CutoverOptions extends Patience {
   id: string;
   from: readonly string[];
   size: number | undefined;
+  pace: Pace;
   soakMs: number;
   raisesMax: boolean;
   /** Go on even though a balancer would be left with no healthy target. */

@@ -2,6 +2,7 @@ import type { Member } from "../capacity.ts";
 import type { DaemonSetView, NodeView, PodView } from "../cluster.ts";
 import type { Displaced } from "../displacement.ts";
 import type { Balancer, Group, Hook, Refresh, RefreshRequest } from "../fleet.ts";
+import type { Pace } from "../growth/standing.ts";
 import type { Sizes } from "../operator-ports.ts";
 import type { NodePatch } from "../ports.ts";
 import type { RolloutState } from "./state.ts";
@@ -53,7 +54,17 @@ export interface Wait {
   limit?: { subject: string; ms: number };
 }
 
+/** Asks for groups to be grown at a pace, and repaired, until each has its number of Ready nodes. */
+export interface GrowStep {
+  kind: "grow";
+  stage: string;
+  targets: ReadonlyMap<string, number>;
+  pace: Pace;
+  onArrival: readonly Operation[];
+}
+
 export type Step =
+  | GrowStep
   | { kind: "act"; stage: string; operations: readonly Operation[] }
   | { kind: "wait"; stage: string; wait: Wait }
   | { kind: "confirm"; stage: string; question: string; operations: readonly Operation[] }
@@ -86,13 +97,25 @@ export function wait(stage: string, text: string, limitMs?: number, subject = te
   return { kind: "wait", stage, wait: { text, ...(limitMs !== undefined && { limit: { subject, ms: limitMs } }) } };
 }
 
-/** Groups that go side by side: any halt stops all, and any action comes before any wait. */
+/** Groups that go side by side: any halt stops all, any action comes before growth, and growth before any wait. */
 export function together(steps: readonly Step[]): Step {
   const acts = steps.filter((step) => step.kind === "act");
   const waits = steps.filter((step) => step.kind === "wait");
   const first = (kind: Step["kind"]): Step | undefined => steps.find((step) => step.kind === kind);
   const merged = acts[0] && act(acts[0].stage, ...acts.flatMap(({ operations }) => operations));
-  return first("halt") ?? merged ?? waits.find((step) => step.wait.limit !== undefined) ?? waits[0] ?? { kind: "done" };
+  const grows = steps.filter((step) => step.kind === "grow");
+  const growth = grows[0] && {
+    ...grows[0],
+    targets: new Map(grows.flatMap(({ targets }) => [...targets])),
+    onArrival: grows.flatMap(({ onArrival }) => onArrival),
+  };
+  return (
+    first("halt") ??
+    merged ??
+    growth ??
+    waits.find((step) => step.wait.limit !== undefined) ??
+    waits[0] ?? { kind: "done" }
+  );
 }
 
 export function nodesOf(members: readonly Member[]): NodeView[] {

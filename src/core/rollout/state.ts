@@ -59,6 +59,16 @@ export function isStillOurs(change: SizeChange | undefined, current: number): ch
   return change?.set === current || change?.from === current;
 }
 
+/** A paced growth keeps its `from` until it has arrived, and every size on the way is ours. */
+export function isOnTheWay(change: SizeChange | undefined, current: number): boolean {
+  return change?.from !== undefined && change.from <= current && current <= change.set;
+}
+
+/** The desired capacity before a cutover grew it, unless someone else has stepped in. */
+export function sizeBeforeGrowth(change: SizeChange | undefined, current: number): number | undefined {
+  return change?.set === current || isOnTheWay(change, current) ? change?.was : undefined;
+}
+
 /** The change to record when a size is set to `set`. A first `was` stands for as long as nobody else has stepped in. */
 export function changeTo(set: number, current: number, earlier: SizeChange | undefined): SizeChange {
   return isStillOurs(earlier, current) && earlier.was !== current

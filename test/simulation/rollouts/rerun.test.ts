@@ -12,6 +12,7 @@ async function blueAndGreen() {
 
 const tightPair = () => estate([group("blue", { max: 3 }), group("red", { desired: 1 })]);
 const CUTOVER = cutover({ raiseMax: "true", soak: "1m" });
+const PACED = cutover({ raiseMax: "true", size: "3", step: "1", interval: "1m" });
 const ROTATION = rotate({ group: "blue,red", batch: "2", raiseMax: "true" });
 
 /** Yields a fresh world for each of the command's writes, with the command killed just after that write. */
@@ -48,6 +49,7 @@ test.for([
   ["rotate", tightPair, ROTATION, { blue: "0/3/3 v1 v1 v1", red: "0/10/1 v1" }],
   ["rotate --no-surge", () => estate(), rotate({ group: "blue", noSurge: "true" }), { blue: "0/10/3 v1 v1 v1" }],
   ["cutover", blueAndGreen, CUTOVER, { blue: "0/0/0", green: "0/3/3 v1 v1 v1" }],
+  ["cutover in steps", blueAndGreen, PACED, { blue: "0/0/0", green: "0/3/3 v1 v1 v1" }],
 ] as const)(
   "%s ends the same when it is killed after any write and run again",
   async ([name, prepare, command, end]) => {
@@ -87,19 +89,22 @@ test("--abort restores a rotation's sizes, whichever write it was killed after",
   }
 });
 
-test("--abort takes all of a cutover back, whichever write it was killed after, until blue is retired", async () => {
-  for await (const { world, when } of killings(blueAndGreen, CUTOVER)) {
-    const tag = world.cloud.group("blue").tags.get("lastcall/rollout");
-    const ending = await run(world, aborting(CUTOVER));
-    if (JSON.stringify(tag).includes("retire")) {
-      expect(ending.reason, when).toContain("already being terminated");
-      return;
+test.for([CUTOVER, PACED])(
+  "--abort takes all of a cutover back, whichever write it was killed after, until blue is retired (%#)",
+  async (command) => {
+    for await (const { world, when } of killings(blueAndGreen, command)) {
+      const tag = world.cloud.group("blue").tags.get("lastcall/rollout");
+      const ending = await run(world, aborting(command));
+      if (JSON.stringify(tag).includes("retire")) {
+        expect(ending.reason, when).toContain("already being terminated");
+        return;
+      }
+      expect(ending, when).toMatchObject({ result: "done" });
+      expect(await outcomeOf(world), when).toEqual(clean({ blue: "1/10/3 old old old", green: "0/1/0" }));
     }
-    expect(ending, when).toMatchObject({ result: "done" });
-    expect(await outcomeOf(world), when).toEqual(clean({ blue: "1/10/3 old old old", green: "0/1/0" }));
-  }
-  expect.unreachable("the cutover never retired blue");
-});
+    expect.unreachable("the cutover never retired blue");
+  },
+);
 
 test.for([
   ["refresh", () => estate(), refresh(["blue"], { version: "2" }), { blue: "0/10/3 old old v1" }],
