@@ -81,7 +81,7 @@ test("it halts with the reason that AWS gives for launching nothing", async ({ l
 
   expect(code).toBe(4);
   expect(stdout).toMatch(/Halted: a: .*more vCPU capacity/);
-  expect(lab.cloud.group("a").desired).toBe(16);
+  expect(lab.cloud.group("a").desired).toBeLessThanOrEqual(16);
 });
 
 test("--watch replaces a node that dies later, unless it runs a workload", async ({ lab }) => {

@@ -24,7 +24,7 @@ export async function expandTemplate(parameters: Record<string, string>) {
 }
 
 /** Runs `tofu` on a copy of the module. Its only source of providers is a mirror of those in the toolset. */
-export async function openTofu(folder: string, env: Env) {
+export async function openTofu(folder: string, env: Env, modulePath = MODULE_PATH) {
   const [mirror, copy, settings] = ["mirror", "module", "tofurc"].map((name) => join(folder, name));
   const plugins = toolPath("infra", "plugins/registry.terraform.io");
   // Launchers rather than links, because each `tofu` command hashes its providers and this one is 1.3 GB.
@@ -34,7 +34,7 @@ export async function openTofu(folder: string, env: Env) {
     writeFileSync(launcher, `#!/bin/sh\nexec "${join(plugins, program)}" "$@"\n`, { mode: 0o755 });
   }
   writeFileSync(settings, `provider_installation {\n  filesystem_mirror {\n    path = "${mirror}"\n  }\n}\n`);
-  cpSync(MODULE_PATH, copy, { recursive: true });
+  cpSync(modulePath, copy, { recursive: true });
   const tofuEnv = { ...env, TF_CLI_CONFIG_FILE: settings, TF_CLI_ARGS: "-no-color", TF_INPUT: "0" };
   const tofu = (...args: string[]) => new Child("tofu", [`-chdir=${copy}`, ...args], tofuEnv).exited;
   await outputOf(tofu("init"));
