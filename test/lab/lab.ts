@@ -19,14 +19,15 @@ export const CLUSTER_NAME = "c1";
 export const CLUSTER_TAG = `kubernetes.io/cluster/${CLUSTER_NAME}`;
 export const CONTROLLER_KEY_ID = "LABCONTROLLER";
 export const OPERATOR_KEY_ID = "LABOPERATOR";
+const DEFAULT_SETTLE_MS = 2000;
 
 const CONTROLLER_POLICY = new Set([...grantedActions("controller"), NEEDS_NO_GRANT]);
 
 export type ControllerOptions = {
   flags?: string[];
   env?: Env;
-  /** Passed as `--settle`, and held against the product by the observer. */
-  settleMs?: number;
+  /** Passed as `--settle`, and held against the product by the observer. `default` passes no flag. */
+  settleMs?: number | "default";
   /** Sees each of the controller's Kubernetes requests first. */
   intercept?: Interceptor;
   /** Picks, by action, the SQS calls that are never answered. */
@@ -156,12 +157,13 @@ export class Lab {
     const queueUrl = sqs?.queueUrl ?? this.queue.url;
     const port = await freePort();
     const KUBECONFIG = this.plane.writeKubeconfig(`controller-${port}`, this.cluster.controllerToken, gateway?.url);
+    const settle = settleMs === "default" ? [] : ["--settle", `${settleMs}ms`];
     const controller = new Controller(
-      ["--cluster-name", CLUSTER_NAME, "--queue-url", queueUrl, "--settle", `${settleMs}ms`, ...flags],
+      ["--cluster-name", CLUSTER_NAME, "--queue-url", queueUrl, ...settle, ...flags],
       { ...this.#baseEnv(CONTROLLER_KEY_ID), KUBECONFIG, ...(sqs && { AWS_ENDPOINT_URL_SQS: sqs.url }), ...env },
       port,
     );
-    this.#terms.settleMs = settleMs;
+    this.#terms.settleMs = settleMs === "default" ? DEFAULT_SETTLE_MS : settleMs;
     this.controllers.push(controller);
     return this.#adopt(controller);
   }

@@ -17,6 +17,8 @@ export type NodeOptions = {
   labels?: Record<string, string>;
   name?: (instance: Instance) => string;
   withoutProviderId?: boolean;
+  /** Changes the Node before it is registered. */
+  dress?: (node: KubeObject) => void;
 };
 
 const NOT_READY_TAINT = { key: "node.kubernetes.io/not-ready", effect: "NoSchedule" };
@@ -74,8 +76,10 @@ export class Machines extends EventEmitter<{ cutOff: [pod: KubeObject] }> {
       if (joinMs === "never" || instance.state.startsWith("Warmed:")) return;
       await sleep(joinMs, null, { signal });
       kubelet.resume(node);
+      const object = nodeFor(instance, node, options);
+      options.dress?.(object);
       const isBack = await persist(signal, () =>
-        api.create(nodeFor(instance, node, options)).then(
+        api.create(object).then(
           () => false,
           (error) => hasStatus(error, 409) || Promise.reject(error),
         ),
@@ -93,7 +97,7 @@ export class Machines extends EventEmitter<{ cutOff: [pod: KubeObject] }> {
     const stopped = new Set(kubelet.stops.map(({ pod }) => pod.metadata.uid));
     this.#follow(instance, async (signal) => {
       await this.beforeRemoval();
-      const listPods = () => persist(signal, () => api.list(`/api/v1/pods?fieldSelector=spec.nodeName=${node}`));
+      const listPods = () => persist(signal, () => this.#cluster.listPodsOn(node));
       for (const pod of await listPods()) {
         if (isWorkload(pod) && !stopped.has(pod.metadata.uid)) this.emit("cutOff", pod);
       }

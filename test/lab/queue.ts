@@ -10,7 +10,7 @@ export async function startMoto() {
     AWS_EC2_METADATA_DISABLED: "true",
   });
   await child.until(() => callSqs(url, "ListQueues", {}));
-  return { url, stop: () => child.kill() };
+  return { url, pid: child.process.pid, stop: () => child.kill() };
 }
 
 async function callSqs(endpoint: string, action: string, input: object) {
@@ -41,10 +41,15 @@ export class Queue {
 
   static async create(endpoint: string) {
     const queue = new Queue(endpoint);
-    const name = `lastcall-${randomUUID().slice(0, 8)}`;
-    queue.url = (await callSqs(endpoint, "CreateQueue", { QueueName: name })).QueueUrl;
-    queue.arn = `arn:aws:sqs:${REGION}:${ACCOUNT}:${name}`;
+    await queue.renew();
     return queue;
+  }
+
+  /** Becomes a new, empty queue. Hooks made earlier still point at the old one. */
+  async renew() {
+    const name = `lastcall-${randomUUID().slice(0, 8)}`;
+    this.url = (await callSqs(this.#endpoint, "CreateQueue", { QueueName: name })).QueueUrl;
+    this.arn = `arn:aws:sqs:${REGION}:${ACCOUNT}:${name}`;
   }
 
   send = (body: string) => this.#call("SendMessage", { MessageBody: body });

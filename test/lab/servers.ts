@@ -1,4 +1,4 @@
-import { Cloud } from "./aws/cloud.ts";
+import { type Clock, Cloud } from "./aws/cloud.ts";
 import { startAwsServer } from "./aws/server.ts";
 import { renderAccess } from "./chart.ts";
 import type { KubeObject } from "./kube/api.ts";
@@ -10,10 +10,10 @@ import { scratchFolder } from "./support/child.ts";
 export type Servers = Awaited<ReturnType<typeof startServers>>;
 
 /** The part of the lab that takes seconds to start. One set serves many labs, one after another. */
-export async function startServers(access?: KubeObject[]) {
+export async function startServers(access?: KubeObject[], { clock, etcd }: { clock?: Clock; etcd?: string } = {}) {
   const folder = scratchFolder();
-  const plane = new ControlPlane(folder.path);
-  const cloud = new Cloud();
+  const plane = new ControlPlane(folder.path, etcd);
+  const cloud = new Cloud({ clock });
   const [moto, aws] = await Promise.all([startMoto(), startAwsServer(cloud), plane.start()]);
   const cluster = new Cluster(plane);
   await cluster.createControllerAccount(access ?? (await renderAccess()));
@@ -24,6 +24,7 @@ export async function startServers(access?: KubeObject[]) {
     cloud,
     awsUrl: aws.url,
     motoUrl: moto.url,
+    motoPid: moto.pid,
     async stop() {
       cloud.reset();
       cluster.stop();

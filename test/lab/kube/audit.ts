@@ -1,5 +1,4 @@
 import { createReadStream, existsSync, statSync } from "node:fs";
-import { text } from "node:stream/consumers";
 import type { KubeObject } from "./api.ts";
 
 export const ADMIN_USER = "lab";
@@ -45,13 +44,24 @@ export class AuditLog {
 
   /** The calls since the last reset. A watch counts once, when it starts. */
   async calls(filter: Partial<Call> = {}): Promise<Call[]> {
-    const lines = (await text(createReadStream(this.path, { start: this.#offset }))).split("\n").slice(0, -1);
-    return lines
-      .filter((line) => line.startsWith('{"kind":"Event"'))
-      .map((line) => JSON.parse(line))
-      .filter(({ verb, stage }) => stage === (verb === "watch" ? "ResponseStarted" : "ResponseComplete"))
-      .map(toCall)
-      .filter((call) => Object.entries(filter).every(([key, value]) => call[key as keyof Call] === value));
+    const calls: Call[] = [];
+    for await (const call of this.stream(filter)) calls.push(call);
+    return calls;
+  }
+
+  /** The same calls one at a time, for a log too large to hold. */
+  async *stream(filter: Partial<Call> = {}): AsyncGenerator<Call> {
+    let unfinished = "";
+    for await (const chunk of createReadStream(this.path, { start: this.#offset, encoding: "utf8" })) {
+      const lines = `${unfinished}${chunk}`.split("\n");
+      unfinished = lines.pop() ?? "";
+      yield* lines
+        .filter((line) => line.startsWith('{"kind":"Event"'))
+        .map((line) => JSON.parse(line))
+        .filter(({ verb, stage }) => stage === (verb === "watch" ? "ResponseStarted" : "ResponseComplete"))
+        .map(toCall)
+        .filter((call) => Object.entries(filter).every(([key, value]) => call[key as keyof Call] === value));
+    }
   }
 
   reset() {

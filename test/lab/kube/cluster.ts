@@ -5,6 +5,9 @@ import { Kubelet } from "./kubelet.ts";
 import { Mirror } from "./mirror.ts";
 import { isServing } from "./pods.ts";
 
+/** A pod with this label only takes up room: the stand-in kubelet and the observer never see it. */
+export const BACKDROP_LABEL = "lab/backdrop";
+
 const RBAC = "rbac.authorization.k8s.io";
 
 // Collections go by their names in etcd. Owners are erased first, so that they do not replace their pods.
@@ -25,11 +28,13 @@ export class Cluster {
   #chartRole: KubeObject;
   #wasRegranted = false;
   controllerToken = "";
+  /** Makes `listPodsOn` cheap in a large cluster, and no longer consistent. */
+  listsFromCache = false;
 
   constructor(plane: ControlPlane) {
     this.#plane = plane;
     this.api = plane.api;
-    this.pods = new Mirror(this.api, "/api/v1/pods");
+    this.pods = new Mirror(this.api, `/api/v1/pods?labelSelector=!${BACKDROP_LABEL}`);
     this.nodes = new Mirror(this.api, "/api/v1/nodes");
     this.kubelet = new Kubelet(this.api, this.pods);
   }
@@ -62,6 +67,11 @@ export class Cluster {
         calls.filter((call) => call.isAuthorized === isAuthorized).map((call) => `${call.verb} ${call.resource}`),
       );
     return [...actions(false).difference(actions(true))];
+  }
+
+  listPodsOn(node: string) {
+    const version = this.listsFromCache ? "&resourceVersion=0" : "";
+    return this.api.list(`/api/v1/pods?fieldSelector=spec.nodeName=${node}${version}`);
   }
 
   podsOn = (node: string) => this.pods.all().filter((pod) => pod.spec.nodeName === node);

@@ -29,18 +29,24 @@ export class ControlPlane {
   readonly adminToken = randomUUID();
   readonly operatorToken = randomUUID();
   readonly #folder: string;
+  readonly #etcdProgram: string;
   #etcdUrl = "";
   #etcd?: Child;
   #apiServer?: Child;
   #managers: Child[] = [];
 
-  constructor(folder: string) {
+  constructor(folder: string, etcdProgram = "etcd") {
+    this.#etcdProgram = etcdProgram;
     this.#folder = folder;
     this.audit = new AuditLog(this.#path("audit.log"));
   }
 
   get isUp() {
     return this.#apiServer?.isRunning === true;
+  }
+
+  get children(): Child[] {
+    return [this.#etcd, this.#apiServer, ...this.#managers].filter((child) => child !== undefined);
   }
 
   async start() {
@@ -51,9 +57,9 @@ export class ControlPlane {
   }
 
   /** Starts the scheduler and the controller manager afresh too, to skip their long backoff after an outage. */
-  async startApiServer() {
+  async startApiServer({ timeoutMs = 60_000 } = {}) {
     this.#apiServer = new Child("kube-apiserver", this.#apiServerFlags(), GO_ENV);
-    await this.#apiServer.until(() => this.api.get("/readyz"));
+    await this.#apiServer.until(() => this.api.get("/readyz"), "the API server", timeoutMs);
     await this.#apiServer.until(() => this.api.get("/api/v1/namespaces/default"));
     const shared = [
       `--kubeconfig=${this.writeKubeconfig("admin", this.adminToken)}`,
@@ -87,10 +93,15 @@ export class ControlPlane {
     const success = collections.map((name) => ({
       request_delete_range: { key: key(`${name}/`), range_end: key(`${name}0`) },
     }));
+    return (await this.transact(success)).includes('"deleted"');
+  }
+
+  /** One transaction on etcd's JSON gateway, behind the API server's back. Returns the answer's text. */
+  async transact(success: object[]): Promise<string> {
     const response = await fetch(`${this.#etcdUrl}/v3/kv/txn`, { method: "POST", body: JSON.stringify({ success }) });
     const answer = await response.text();
-    if (!response.ok) throw new Error(`etcd refused to erase ${collections}: ${answer}`);
-    return answer.includes('"deleted"');
+    if (!response.ok) throw new Error(`etcd refused a transaction: ${answer}`);
+    return answer;
   }
 
   writeKubeconfig(name: string, token: string, server = this.url): string {
@@ -107,7 +118,7 @@ export class ControlPlane {
   async #startEtcd() {
     this.#etcdUrl = `http://127.0.0.1:${await freePort()}`;
     const peerUrl = `http://127.0.0.1:${await freePort()}`;
-    this.#etcd = new Child("etcd", [
+    this.#etcd = new Child(this.#etcdProgram, [
       `--data-dir=${this.#path("etcd")}`,
       `--listen-client-urls=${this.#etcdUrl}`,
       `--advertise-client-urls=${this.#etcdUrl}`,

@@ -44,7 +44,8 @@ export class Mirror extends EventEmitter<{ change: [KubeObject | undefined, Kube
   }
 
   async #watch(version: string) {
-    const response = await this.#api.open("GET", `${this.#path}?watch=true&resourceVersion=${version}`);
+    const joint = this.#path.includes("?") ? "&" : "?";
+    const response = await this.#api.open("GET", `${this.#path}${joint}watch=true&resourceVersion=${version}`);
     try {
       for await (const line of createInterface({ input: response })) {
         const { type, object } = JSON.parse(line);

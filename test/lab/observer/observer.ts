@@ -133,7 +133,7 @@ export class Observer {
     try {
       const [object, pods] = await Promise.all([
         api.get(nodePath(node)).catch(ignoreMissing),
-        api.list(`/api/v1/pods?fieldSelector=spec.nodeName=${node}`),
+        this.#scene.cluster.listPodsOn(node),
       ]);
       return { ...moment, isRegistered: object !== undefined, pods };
     } catch {

@@ -41,12 +41,12 @@ export class Child {
   }
 
   /** Waits for a condition, and fails with the child's last words if it exits first. */
-  until<T>(condition: () => T | Promise<T>, what = `${this.name} to start`) {
+  until<T>(condition: () => T | Promise<T>, what = `${this.name} to start`, timeoutMs = 60_000) {
     const whileAlive = () => {
       if (this.isRunning) return condition();
       throw new Hopeless(`${this.name} exited while waiting for ${what}:\n${this.stderr.slice(-2000)}`);
     };
-    return until(whileAlive, { what, timeoutMs: 60_000 });
+    return until(whileAlive, { what, timeoutMs });
   }
 
   stop(signal: NodeJS.Signals = "SIGTERM"): Promise<Outcome> {

@@ -1,0 +1,21 @@
+import type { Lab } from "../../lab/lab.ts";
+import type { Child } from "../../lab/support/child.ts";
+
+/** How many nodes every tuned contender may drain at once. */
+export const TUNED_CONCURRENCY = 100;
+
+export const CONTENDER_NAMES = ["lastcall", "kubectl", "nth", "lastcall-tuned", "kubectl-tuned", "nth-tuned"] as const;
+export type ContenderName = (typeof CONTENDER_NAMES)[number];
+
+export type StartOptions = { onSqsCall(action: string): void; probesEventLoop?: boolean };
+
+export type Running = {
+  child: Child;
+  /** From the start of the process to its being able to take work. */
+  readySeconds: number;
+  stop(): Promise<unknown>;
+  /** The delay since the last call. Only lastcall has it, and only with `probesEventLoop`. */
+  eventLoopDelay?(): Promise<{ p99Ms: number; maxMs: number }>;
+};
+
+export type Contender = (lab: Lab, options: StartOptions) => Promise<Running>;

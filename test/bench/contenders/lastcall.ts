@@ -1,0 +1,33 @@
+import type { Contender } from "./contender.ts";
+
+const PROBE = new URL("loop-probe.mjs", import.meta.url);
+
+export function lastcall(flags: string[] = []): Contender {
+  return async (lab, { onSqsCall, probesEventLoop }) => {
+    const startedAtMs = performance.now();
+    const controller = await lab.startController({
+      flags,
+      settleMs: "default",
+      env: probesEventLoop ? { NODE_OPTIONS: `--import=${PROBE}` } : {},
+      hangsSqs: (action) => {
+        onSqsCall(action);
+        return false;
+      },
+    });
+    await controller.untilLogged("Leading");
+
+    async function eventLoopDelay() {
+      const seen = controller.logged("EventLoopDelay").length;
+      controller.process.kill("SIGUSR2");
+      const { p99Ms, maxMs } = await controller.until(() => controller.logged("EventLoopDelay")[seen], "the probe");
+      return { p99Ms, maxMs };
+    }
+
+    return {
+      child: controller,
+      readySeconds: (performance.now() - startedAtMs) / 1000,
+      stop: () => controller.kill(),
+      eventLoopDelay: probesEventLoop ? eventLoopDelay : undefined,
+    };
+  };
+}

@@ -1,0 +1,74 @@
+import { CONTENDER_NAMES } from "../contenders/contender.ts";
+import { type Entry, type Results, summarize, type WorkloadResults } from "../results.ts";
+import type { Workload } from "../workloads/workload.ts";
+import { format, formatMedian, markdownTable } from "./format.ts";
+import { judge } from "./targets.ts";
+
+const LABELS: Record<string, string> = {
+  seconds: "Time, s",
+  floorSeconds: "Floor, s",
+  released: "Nodes released",
+  fenced: "Nodes fenced",
+  podsLeft: "Pods left at the end",
+  cutOff: "Pods cut off, all runs",
+  lowestAvailabilityPercent: "Lowest availability, %",
+  movesPerPod: "Moves a pod",
+  kubeCallsPerPod: "Kubernetes calls a pod",
+  kubeCallsPerNode: "Kubernetes calls a node",
+  awsCallsPerNode: "AWS calls a node",
+  cpuMsPerNode: "CPU a node, ms",
+  cpuSeconds: "Drainer's CPU, s",
+  planeCpuSeconds: "Control plane's CPU, s",
+  standInCpuSeconds: "Stand-ins' CPU, s",
+  cpuSharePercent: "Drainer's share of CPU, %",
+  peakRssMiB: "Peak RSS, MiB",
+  readySeconds: "Ready after, s",
+  loopP99Ms: "Event loop delay at p99, ms",
+  corePercent: "Share of a core, %",
+  awsCallsPerMinute: "AWS calls a minute",
+  kubeCallsPerMinute: "Kubernetes calls a minute",
+  statusSeconds: "`status`, s",
+  whySeconds: "`why`, s",
+  whyNodeSeconds: "`why NODE`, s",
+  helpSeconds: "`--help`, s",
+  expired: "Hooks expired",
+  closestToExpirySeconds: "Least time left on a hook, s",
+  throttled: "Calls throttled",
+};
+
+function cell(entry: Entry | undefined, figure: string) {
+  const summary = summarize(entry, figure);
+  if (!entry || !summary) return "-";
+  // A median would hide the one run that lost a pod.
+  if (figure === "cutOff") return format(entry.samples.reduce((sum, { figures }) => sum + figures.cutOff, 0));
+  const [min, max] = [format(summary.min), format(summary.max)];
+  return `${formatMedian(summary)}${min === max ? "" : ` (${min} to ${max})`}`;
+}
+
+function runsCell(entry: Entry | undefined) {
+  if (!entry) return "left out";
+  const capped = entry.samples.filter(({ isCapped }) => isCapped).length;
+  return `${entry.samples.length}${capped ? ` (${capped} capped)` : ""}`;
+}
+
+export function workloadTable({ name, title, columns, contenders }: Workload, results: WorkloadResults) {
+  const names = CONTENDER_NAMES.filter((each) => results[each] || !contenders || contenders.includes(each));
+  const rows = columns.map((figure) => [LABELS[figure], ...names.map((each) => cell(results[each], figure))]);
+  const table = markdownTable(["", ...names], [...rows, ["Runs", ...names.map((each) => runsCell(results[each]))]]);
+  const settings = Object.values(results).map(({ setting }) => setting);
+  const notes = new Set(
+    settings.map(
+      ({ hardware, versions, scale }) => `${hardware}; ${versions}${scale === 1 ? "" : `; AT SCALE ${scale}`}.`,
+    ),
+  );
+  const sittings = new Set(settings.map(({ startedAt }) => startedAt)).size;
+  if (sittings > 1) notes.add(`Merged from ${sittings} invocations.`);
+  return `### ${title} (\`${name}\`)\n\n${settings.length ? `${table}\n\n${[...notes].join(" ")}` : "Not measured."}`;
+}
+
+export function targetTable(workloads: Workload[], results: Results) {
+  const rows = judge(results)
+    .filter(({ workload }) => workloads.some(({ name }) => name === workload))
+    .map(({ workload, target, measured, verdict }) => [`\`${workload}\``, target, measured, verdict]);
+  return markdownTable(["Workload", "Target", "Measured", "Verdict"], rows);
+}

@@ -1,0 +1,136 @@
+import { ACCOUNT, type HookEvent } from "../../lab/aws/cloud.ts";
+import type { Lab } from "../../lab/lab.ts";
+import { sleep, until } from "../../lab/support/until.ts";
+import { deal, leaveAtOnce } from "./drains.ts";
+import { CPU, SAFETY, type Workload } from "./workload.ts";
+
+const count = (nodes: number) => nodes.toLocaleString("en");
+
+export const fleet = (backdropNodes: number, contenders?: Workload["contenders"]): Workload => ({
+  name: `fleet-${backdropNodes}`,
+  title: `100 nodes leave, among ${count(backdropNodes)} nodes with ${count(12 * backdropNodes)} pods`,
+  backdropNodes,
+  contenders,
+  capSeconds: 120,
+  columns: [
+    ...["seconds", "floorSeconds", "released", ...SAFETY, "peakRssMiB", "readySeconds", "loopP99Ms"],
+    ...["kubeCallsPerNode", "awsCallsPerNode", "cpuMsPerNode", ...CPU],
+  ],
+  run: (trial) => leaveAtOnce(trial, { probesEventLoop: true }),
+});
+
+export const idle = (backdropNodes: number): Workload => ({
+  name: `idle-${backdropNodes}`,
+  title: `A minute idle at ${count(backdropNodes)} nodes`,
+  backdropNodes,
+  contenders: ["lastcall"],
+  capSeconds: 120,
+  columns: ["corePercent", "awsCallsPerMinute", "kubeCallsPerMinute", "peakRssMiB"],
+  async run(trial) {
+    await trial.startContender();
+    // The first sweep belongs to the start. The minute that follows holds two more.
+    await sleep(trial.sized(8000, 1000));
+    await trial.startMeters();
+    await sleep(trial.sized(60_000, 1000));
+    const minutes = trial.elapsedSeconds() / 60;
+    const sample = await trial.finish({});
+    const { cpuSeconds, awsCalls, kubeCalls } = sample.figures;
+    Object.assign(sample.figures, {
+      corePercent: (100 * cpuSeconds) / (60 * minutes),
+      awsCallsPerMinute: Math.round(awsCalls / minutes),
+      kubeCallsPerMinute: Math.round(kubeCalls / minutes),
+    });
+    return sample;
+  },
+});
+
+/** A quick failure must not pass for a quick answer, so the output has to hold what was asked for. */
+async function secondsToAnswer(lab: Lab, args: string[], expected: RegExp) {
+  const startedAtMs = performance.now();
+  const { code, stdout, stderr } = await lab.lastcall(args).exited;
+  if (!expected.test(stdout)) throw new Error(`lastcall ${args.join(" ")} exited with ${code}:\n${stdout}${stderr}`);
+  return (performance.now() - startedAtMs) / 1000;
+}
+
+export const commands: Workload = {
+  name: "commands",
+  title: "Commands at 5,000 nodes, while a budget blocks 100 drains",
+  backdropNodes: 5000,
+  contenders: ["lastcall"],
+  capSeconds: 120,
+  columns: ["statusSeconds", "whySeconds", "whyNodeSeconds", "helpSeconds"],
+  async run(trial) {
+    const { lab, stage } = trial;
+    const { name, nodes } = await stage.group(trial.sized(100, 2));
+    await deal(trial, nodes, 1, nodes.length, { budget: { maxUnavailable: 0 } });
+    await trial.startContender();
+    lab.cloud.setDesired(name, 0);
+    await until(() => nodes.every((node) => lab.cluster.nodes.named(node).spec.unschedulable));
+    await stage.untilQuiet();
+    await trial.startMeters();
+    const aLeavingNode = /ip-10-|i-0/;
+    return trial.finish({
+      statusSeconds: await secondsToAnswer(lab, ["status"], aLeavingNode),
+      whySeconds: await secondsToAnswer(lab, ["why"], aLeavingNode),
+      whyNodeSeconds: await secondsToAnswer(lab, ["why", nodes[0]], aLeavingNode),
+      helpSeconds: await secondsToAnswer(lab, ["--help"], /Usage/),
+    });
+  },
+};
+
+/**
+ * Every instance waits, and budgets block every pod. The hooks start a quarter of their timeout old, which is when
+ * lastcall first beats: that skips a wait in which nothing is at risk, and leaves it to fence and beat at once.
+ */
+export const waiting: Workload = {
+  name: "waiting",
+  title: "5,000 instances wait, with Auto Scaling throttled to 20 calls a second",
+  backdropNodes: 5000,
+  spendsBackdrop: true,
+  contenders: ["lastcall"],
+  capSeconds: 1400,
+  columns: ["seconds", "floorSeconds", "expired", "closestToExpirySeconds", "throttled", "peakRssMiB", ...CPU],
+  async run(trial) {
+    const { lab, stage } = trial;
+    const { cloud } = lab;
+    const { groups, nodeCount } = stage.backdrop;
+    const callsPerSecond = 20;
+    const role = `arn:aws:iam::${ACCOUNT}:role/lifecycle-hook`;
+    const enrolment = await lab.lastcall(["enroll", ...groups, "--yes", "--role-arn", role]).exited;
+    if (enrolment.code !== 0) throw new Error(`enroll failed:\n${enrolment.stdout}${enrolment.stderr}`);
+    const timeoutMs = 1000 * Number(cloud.group(groups[0]).hooks.get("lastcall-drain")?.timeoutSeconds);
+
+    const expiresAtMs = new Map<string, number>();
+    const reachedAtMs = new Map<string, number>();
+    let closestMs = timeoutMs;
+    let expired = 0;
+    const extend = ({ instanceId }: HookEvent) => expiresAtMs.set(instanceId, cloud.clock.now() + timeoutMs);
+    const reach = ({ instanceId }: HookEvent) => {
+      closestMs = Math.min(closestMs, Number(expiresAtMs.get(instanceId)) - Date.now());
+      if (!reachedAtMs.has(instanceId)) reachedAtMs.set(instanceId, Date.now());
+    };
+    cloud.on("hookOpened", extend).on("heartbeat", reach).on("heartbeat", extend);
+    cloud.on("hookClosed", (hook) => {
+      reach(hook);
+      expiresAtMs.delete(hook.instanceId);
+      if (hook.how !== "completed") expired++;
+    });
+
+    await stage.untilQuiet();
+    stage.clock.behindMs = timeoutMs / 4;
+    for (const group of groups) cloud.setDesired(group, 0);
+    await until(() => expiresAtMs.size === nodeCount, { what: "every hook to open" });
+    stage.clock.behindMs = 0;
+    cloud.faults.rateLimit(callsPerSecond);
+    await trial.startContender({ waitsForQuiet: false });
+    await trial.startMeters();
+    const seconds = await trial.secondsUntil(nodeCount, () => [...reachedAtMs.values()]);
+    return trial.finish({
+      seconds: seconds + trial.running.readySeconds,
+      floorSeconds: (nodeCount - callsPerSecond) / callsPerSecond,
+      expired,
+      closestToExpirySeconds: Math.min(closestMs, Math.min(...expiresAtMs.values()) - Date.now()) / 1000,
+      throttled: lab.awsCalls().filter(({ error }) => error === cloud.switches.throttleCode).length,
+    });
+  },
+};

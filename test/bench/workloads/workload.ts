@@ -1,0 +1,24 @@
+import type { ContenderName } from "../contenders/contender.ts";
+import type { Sample, Trial } from "../trial.ts";
+
+export type Workload = {
+  name: string;
+  title: string;
+  /** A run that has not finished by then is reported as taking more than this. */
+  capSeconds: number;
+  /** The figures that its table shows. */
+  columns: string[];
+  /** Everyone, unless given. */
+  contenders?: ContenderName[];
+  /** Nodes that stand around it. */
+  backdropNodes?: number;
+  /** A run leaves the large cluster unusable, so by default there is only one. */
+  spendsBackdrop?: boolean;
+  run(trial: Trial): Promise<Sample>;
+};
+
+export const SAFETY = ["cutOff", "lowestAvailabilityPercent", "movesPerPod"];
+export const CPU = ["cpuSeconds", "planeCpuSeconds", "standInCpuSeconds", "cpuSharePercent"];
+
+export const times = <T>(count: number, make: (index: number) => T) =>
+  Array.from({ length: count }, (_, index) => make(index));
