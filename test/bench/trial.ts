@@ -1,4 +1,3 @@
-import { CONTROLLER_USER } from "../lab/kube/audit.ts";
 import type { Machine } from "../lab/machines.ts";
 import { sleep } from "../lab/support/until.ts";
 import type { Contender, Running } from "./contenders/contender.ts";
@@ -100,7 +99,7 @@ export class Trial {
       awsCalls: aws.length,
     };
     await this.running.stop();
-    const audited = this.lab.plane.audit.stream({ user: CONTROLLER_USER });
+    const audited = this.lab.plane.audit.stream({ user: this.running.kubeUser });
     const kube = await Array.fromAsync(audited, ({ verb, resource }) => `${verb} ${resource || "discovery"}`);
     const { cpuSeconds, planeCpuSeconds, standInCpuSeconds } = figures;
     figures.kubeCalls = kube.length;

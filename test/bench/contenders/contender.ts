@@ -11,6 +11,8 @@ export type StartOptions = { onSqsCall(action: string): void; probesEventLoop?: 
 
 export type Running = {
   child: Child;
+  /** Its name in the audit log. */
+  kubeUser: string;
   /** From the start of the process to its being able to take work. */
   readySeconds: number;
   stop(): Promise<unknown>;

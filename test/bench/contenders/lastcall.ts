@@ -1,3 +1,4 @@
+import { CONTROLLER_USER } from "../../lab/kube/audit.ts";
 import type { Contender } from "./contender.ts";
 
 const PROBE = new URL("loop-probe.mjs", import.meta.url);
@@ -25,6 +26,7 @@ export function lastcall(flags: string[] = []): Contender {
 
     return {
       child: controller,
+      kubeUser: CONTROLLER_USER,
       readySeconds: (performance.now() - startedAtMs) / 1000,
       stop: () => controller.kill(),
       eventLoopDelay: probesEventLoop ? eventLoopDelay : undefined,

@@ -6,11 +6,12 @@ import { join } from "node:path";
 import { pipeline } from "node:stream";
 import { fileURLToPath } from "node:url";
 import { REGION } from "../../lab/aws/cloud.ts";
+import { hasStatus } from "../../lab/kube/api.ts";
 import { CONTROLLER_KEY_ID, type Lab } from "../../lab/lab.ts";
 import { Child, type Env } from "../../lab/support/child.ts";
 import type { Contender } from "./contender.ts";
 
-type Launch = (setting: { lab: Lab; frontUrl: string; queueUrl: string; env: Env }) => Child;
+type Launch = (setting: { lab: Lab; frontUrl: string; queueUrl: string; token: string; env: Env }) => Child;
 
 const CONSUMER = fileURLToPath(new URL("kubectl-consumer.ts", import.meta.url));
 
@@ -38,9 +39,28 @@ async function startFront({ servers }: Lab, onSqsCall: (action: string) => void)
   return { url, close: () => server.close().closeAllConnections() };
 }
 
-/** A peer has lastcall's identity and permissions, and counts as ready once it polls the queue. */
+/** A service account, so that the API server queues its calls as it does lastcall's. It may do anything. */
+async function peerToken({ cluster }: Lab) {
+  const apiGroup = "rbac.authorization.k8s.io";
+  const metadata = { name: "peer" };
+  const account = { apiVersion: "v1", kind: "ServiceAccount", metadata };
+  const binding = {
+    apiVersion: `${apiGroup}/v1`,
+    kind: "ClusterRoleBinding",
+    metadata,
+    roleRef: { apiGroup, kind: "ClusterRole", name: "cluster-admin" },
+    subjects: [{ kind: "ServiceAccount", name: "peer", namespace: "default" }],
+  };
+  for (const object of [account, binding]) {
+    await cluster.api.create(object).catch((error) => hasStatus(error, 409) || Promise.reject(error));
+  }
+  return cluster.tokenFor("default", "peer");
+}
+
+/** A peer counts as ready once it polls the queue. */
 function peer(launch: Launch): Contender {
   return async (lab, { onSqsCall }) => {
+    const token = await peerToken(lab);
     let isPolling = false;
     const front = await startFront(lab, (action) => {
       isPolling ||= action === "ReceiveMessage";
@@ -55,25 +75,36 @@ function peer(launch: Launch): Contender {
       AWS_EC2_METADATA_SERVICE_ENDPOINT: front.url,
     };
     const startedAtMs = performance.now();
-    const child = launch({ lab, env, frontUrl: front.url, queueUrl: front.url + new URL(lab.queue.url).pathname });
+    const child = launch({
+      lab,
+      env,
+      token,
+      frontUrl: front.url,
+      queueUrl: front.url + new URL(lab.queue.url).pathname,
+    });
     const stop = () => child.kill().finally(front.close);
     await child.until(() => isPolling).catch((error) => stop().then(() => Promise.reject(error)));
-    return { child, readySeconds: (performance.now() - startedAtMs) / 1000, stop };
+    return {
+      child,
+      kubeUser: "system:serviceaccount:default:peer",
+      readySeconds: (performance.now() - startedAtMs) / 1000,
+      stop,
+    };
   };
 }
 
 export function kubectl(workers: number): Contender {
-  return peer(({ lab, frontUrl, queueUrl, env }) => {
-    const KUBECONFIG = lab.plane.writeKubeconfig("kubectl-consumer", lab.cluster.controllerToken);
+  return peer(({ lab, frontUrl, queueUrl, token, env }) => {
+    const KUBECONFIG = lab.plane.writeKubeconfig("kubectl-consumer", token);
     const args = [CONSUMER, queueUrl, String(workers)];
     return new Child(process.execPath, args, { ...env, KUBECONFIG, AWS_ENDPOINT_URL: frontUrl });
   });
 }
 
 export function nth(binary: string, flags: string[] = []): Contender {
-  return peer(({ lab, frontUrl, queueUrl, env }) => {
+  return peer(({ lab, frontUrl, queueUrl, token, env }) => {
     const account = mkdtempSync(join(lab.servers.folder, "nth-"));
-    writeFileSync(join(account, "token"), lab.cluster.controllerToken);
+    writeFileSync(join(account, "token"), token);
     writeFileSync(join(account, "ca.crt"), lab.plane.certificate);
     const { hostname, port } = new URL(lab.plane.url);
     const command = [

@@ -28,7 +28,7 @@ export class Stage {
 
   static async open(etcd?: string) {
     const clock = new BackdatingClock();
-    return new Stage(await Lab.open(await startServers({ clock, etcd })), clock);
+    return new Stage(await Lab.open(await startServers(undefined, { clock, etcd })), clock);
   }
 
   private constructor(lab: Lab, clock: BackdatingClock) {
