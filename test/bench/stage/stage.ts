@@ -36,6 +36,8 @@ export class Stage {
     this.clock = clock;
     this.backdrop = new Backdrop(lab);
     lab.cluster.listsFromCache = true;
+    // A new hook's test message would be long gone in real life, and costs NTH a poll each time that it comes back.
+    lab.post.hookRoute = (body) => (body.includes("TEST_NOTIFICATION") ? [] : [body]);
     lab.post.eventBridgeRoute = (body) => (body.includes("Spot Instance Interruption") ? [body] : []);
   }
 
