@@ -56,6 +56,11 @@ export class AwsBalancers implements Balancers {
     );
   }
 
+  /** Loading the two clients takes a tenth of a second, which the first drain should not have to spend. */
+  async warmUp(): Promise<void> {
+    await Promise.all([this.#v2(), this.#classic()]);
+  }
+
   async scan(onDenied: (error: unknown) => void): Promise<Balancer[]> {
     const found = await unlessDenied([this.#targetGroups(), this.#classicBalancers()], onDenied);
     const reads = found.flat().map(async (balancer) => ({ ...balancer, targets: await this.targets(balancer.id) }));

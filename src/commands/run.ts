@@ -24,6 +24,7 @@ import { type KubeTarget, loadKubeTarget } from "../kube/config.ts";
 import { Connection } from "../kube/connection.ts";
 import { NodeEvents } from "../kube/events.ts";
 import { systemClock as clock, sleep } from "../runtime/clock.ts";
+import { keepHeapSmall } from "../runtime/heap.ts";
 import { createLogger } from "../runtime/log.ts";
 import { Pulse } from "../runtime/pulse.ts";
 import { stopSignal } from "../runtime/signals.ts";
@@ -68,6 +69,7 @@ function check<Value>(
 }
 
 export async function run(flags: RunFlags, notes: Translation["notes"]): Promise<ExitCode> {
+  keepHeapSmall();
   const signal = stopSignal();
   const metrics = new Metrics();
   const denials = new Denials();
@@ -81,16 +83,18 @@ export async function run(flags: RunFlags, notes: Translation["notes"]): Promise
   const account = connectToAws(flags, observe);
   const queue = await SqsQueue.open(flags.queueUrl, account);
   const fleet = new AwsFleet(new AutoScalingApi(account), new Ec2(account));
+  const balancers = new AwsBalancers(account);
   const [queueFacts] = await Promise.all([
     check(queue.describe(), ["denied", "rejected", "unreachable"], signal),
     check(fleet.groupsNamed([flags.clusterName]), ["denied", "rejected"], signal),
     check(kubeCluster(connection).readLease(), ["denied", "rejected"], signal),
+    balancers.warmUp(),
   ]);
   const queueArn = queueFacts?.arn ?? (await queue.presumedArn());
   const ownership = ownershipOf(flags, queueArn);
   const { clusterName, groupTag, hookName: hookNames, surge, ownerless } = flags;
   const cluster = kubeCluster(connection, { v: 1, clusterName, groupTag, hookNames, queueArn, surge, ownerless });
-  const ports: Ports = { queue, fleet, balancers: new AwsBalancers(account), cluster };
+  const ports: Ports = { queue, fleet, balancers, cluster };
 
   const log = await createLogger(flags);
   const events = new NodeEvents(connection);

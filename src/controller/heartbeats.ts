@@ -8,6 +8,11 @@ import type { OpenHooks, TrackedHook } from "./open-hooks.ts";
 /** Long enough for an instance to leave its wait state after a completion, which saves the probe. */
 const FIRST_PROBE_MS = 2 * SECOND_MS;
 
+/** On a shared tick, so that the hooks completed in one moment are checked with one call. */
+function firstProbeAtMs(nowMs: number): number {
+  return Math.ceil((nowMs + FIRST_PROBE_MS) / SECOND_MS) * SECOND_MS;
+}
+
 /** Keeps every hook of ours alive, whether its node is draining, queued, or out of sight. Needs no Kubernetes. */
 export function keepHooksAlive(hooks: OpenHooks, inventory: Inventory, context: Context): void {
   const { clock, fleet, signal } = context;
@@ -56,7 +61,7 @@ export function keepHooksAlive(hooks: OpenHooks, inventory: Inventory, context: 
     // A hook of unknown age may be about to expire.
     const atMs =
       tracked.state === "closed"
-        ? clock.now() + Math.min(FIRST_PROBE_MS, intervalMs(tracked))
+        ? Math.min(firstProbeAtMs(clock.now()), clock.now() + intervalMs(tracked))
         : (tracked.notBeforeMs ?? -Infinity) + intervalMs(tracked);
     wakeups.wake(tracked, Math.max(atMs, clock.now()));
   }, signal);

@@ -2,8 +2,12 @@ import type { Versioned } from "../core/cluster.ts";
 import type { Looked } from "../core/drain/view.ts";
 import { failureOf } from "../core/errors.ts";
 import type { Collection } from "../core/ports.ts";
+import { sleep } from "../runtime/clock.ts";
 import { type Loop, scoped } from "./context.ts";
 import { Mirror } from "./mirror.ts";
+
+/** The list usually settles the question. Each watch needs a new TLS connection, which would hold up the evictions. */
+const WATCH_AFTER_MS = 500;
 
 /** A watch that runs only while someone uses it. A user is woken by the first change after each time it looks. */
 export class OnDemand<Item extends Versioned> {
@@ -25,11 +29,15 @@ export class OnDemand<Item extends Versioned> {
   }
 
   /** `wake` also names the user, for `release`. */
-  look(wake: () => void): Looked<readonly Item[]> {
+  use(wake: () => void): Mirror<Item> {
     this.#users.add(wake);
-    this.#waiters.add(wake);
     this.#running ??= this.#start();
-    const { items, error } = this.#running.mirror;
+    return this.#running.mirror;
+  }
+
+  look(wake: () => void): Looked<readonly Item[]> {
+    this.#waiters.add(wake);
+    const { items, error } = this.use(wake);
     this.#listed ??= items && [...items.values()];
     if (this.#listed !== undefined) return this.#listed;
     return failureOf(error)?.kind === "denied" ? "unavailable" : "pending";
@@ -51,6 +59,12 @@ export class OnDemand<Item extends Versioned> {
       for (const wake of this.#waiters) wake();
       this.#waiters.clear();
     };
-    return { mirror: new Mirror(this.#collection, context, { freshness: "cached", onChange }), stop };
+    const mirror = new Mirror(this.#collection, context, {
+      freshness: "cached",
+      onChange,
+      listEveryMs: 2 * WATCH_AFTER_MS,
+    });
+    void sleep(context.clock, WATCH_AFTER_MS, context.signal).then(() => mirror.follow());
+    return { mirror, stop };
   }
 }

@@ -26,7 +26,7 @@ export const EVENTS = {
   NoticeReceived: { level: "info", onNode: true },
   Replacing: { level: "info", onNode: true },
   Fenced: { level: "info", onNode: true },
-  Draining: { level: "info", onNode: true },
+  Draining: { level: "info" },
   Waiting: { level: "info" },
   Blocked: { level: "warn", onNode: true },
   Evicted: { level: "info" },

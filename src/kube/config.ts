@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { delimiter } from "node:path";
-import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { messageOf, UserError } from "../core/errors.ts";
+import { KubeConfig } from "./library.ts";
 
 export interface KubeOptions {
   context?: string | undefined;

@@ -1,6 +1,7 @@
 import http, { type IncomingMessage } from "node:http";
 import https, { type RequestOptions } from "node:https";
 import { text } from "node:stream/consumers";
+import { createSecureContext } from "node:tls";
 import PQueue from "p-queue";
 import { ApiError, type CallObserver, type FailureKind, messageOf } from "../core/errors.ts";
 import { SECOND_MS } from "../core/time.ts";
@@ -29,7 +30,8 @@ export interface Status {
 export type Reply<Body> = { ok: true; body: Body } | { ok: false; status: Status };
 
 const CALL_TIMEOUT_MS = 20 * SECOND_MS;
-const MOST_CALLS_AT_ONCE = 32;
+/** Each needs a connection of its own, and a handshake costs more than a short wait for one that is open. */
+const MOST_CALLS_AT_ONCE = 16;
 /** Asking the library for credentials reads files, and may run a program. */
 const CREDENTIALS_FOR_MS = 5 * SECOND_MS;
 
@@ -143,7 +145,8 @@ export class Connection {
     if (this.#credentials === undefined || Date.now() >= this.#credentials.untilMs) {
       const options: RequestOptions = {};
       const applied = this.#target.config.applyToHTTPSOptions(options).then(
-        () => options,
+        // Made once here, and not again for every connection.
+        () => ({ ...options, secureContext: createSecureContext(options) }),
         (error: unknown) => {
           throw Object.assign(new Error(`the kubeconfig's credentials: ${messageOf(error)}`), { code: "Credentials" });
         },

@@ -30,7 +30,7 @@ test("when the leader is killed, the standby heartbeats first, then leads and fi
   lab.cloud.scaleIn(a.id);
   const openedAtMs = Date.now();
   const pod = await untilStopping(lab, "web-0");
-  expect(standby.logs.map(({ event }) => event)).toEqual(["Started", "StandingBy"]);
+  expect(standby.logs.map(({ event }) => event).sort()).toEqual(["Identity", "StandingBy", "Started"]);
 
   await leader.kill();
   const before = heartbeatsOf(lab, a).length;

@@ -167,6 +167,8 @@ export class Departure {
     this.#idleSinceMs = isIdle ? (this.#idleSinceMs ?? nowMs) : undefined;
     this.candidate = this.#asCandidate(workload, pods);
     if (this.candidate.draining) this.pods?.mirror.follow();
+    // Asked for now, the volumes are known by the time that the pods have gone.
+    if (this.plan.phase === "evict") world.neighbourhood.prepareVolumes(this.wake);
     for (const pod of workload ?? []) this.#warnOfLongGrace(pod);
     return pods;
   }

@@ -24,8 +24,7 @@ export class Narrator {
     this.#report = report;
   }
 
-  once(report: Report): void {
-    const key = `${report.event} ${report.text}`;
+  once(report: Report, key = `${report.event} ${report.text}`): void {
     if (this.#said.has(key)) return;
     this.#said.add(key);
     this.#report(report);
@@ -40,7 +39,11 @@ export class Narrator {
         const { kind, text, pod } = blocker;
         const dueAtMs = (before.get(text) ?? nowMs) + SPEAK_AFTER_MS;
         if (nowMs < dueAtMs) return dueAtMs;
-        this.once({ event: isRoutine(blocker) ? "Waiting" : "Blocked", text, blocker: kind, pod });
+        // Every pod stops, and each has had its line when it was evicted.
+        this.once(
+          { event: isRoutine(blocker) ? "Waiting" : "Blocked", text, blocker: kind, pod },
+          kind === "stopping" ? kind : undefined,
+        );
         return undefined;
       }),
     );

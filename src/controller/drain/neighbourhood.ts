@@ -4,6 +4,7 @@ import type {
   DeploymentView,
   Owner,
   PodView,
+  Selector,
   ServiceView,
   WorkloadView,
 } from "../../core/cluster.ts";
@@ -50,9 +51,13 @@ export class Neighbourhood {
         this.#deployments.get(`${namespace}/${name}`, () => cluster.deployment(namespace, name), wake),
       claim: (namespace, name) => this.#claims.get(`${namespace}/${name}`, () => cluster.claim(namespace, name), wake),
       services: (namespace) => this.#services.get(namespace, () => cluster.services(namespace), wake),
-      servingPods: (namespace, owner, workload) => this.#servingPods(namespace, owner, workload, wake),
+      servingPods: (namespace, owner, selector) => this.#servingPods(namespace, owner, selector, wake),
       attachedVolumes: (nodeName) => this.#attachedVolumes(nodeName, wake),
     };
+  }
+
+  prepareVolumes(wake: () => void): void {
+    this.#attachments.use(wake);
   }
 
   release(wake: () => void): void {
@@ -86,7 +91,7 @@ export class Neighbourhood {
     return (this.#attachmentIndex.byNode.get(nodeName) ?? []).flatMap(({ volumeName }) => volumeName ?? []);
   }
 
-  #servingPods(namespace: string, owner: Owner, { selector }: WorkloadView, wake: () => void): Looked<PodView[]> {
+  #servingPods(namespace: string, owner: Owner, selector: Selector, wake: () => void): Looked<PodView[]> {
     const world = this.#world;
     const siblings =
       this.#siblings.get(owner.uid) ?? new OnDemand(world.cluster.pods({ on: "labels", namespace, selector }), world);

@@ -58,7 +58,7 @@ function awaitCopy(pod: PodView, { replicaSet, at }: SurgeRecord, context: RuleC
   const workload = around.workload(pod.namespace, owner);
   if (workload === undefined) return undefined;
   if (typeof workload === "object") {
-    const serving = around.servingPods(pod.namespace, owner, workload);
+    const serving = around.servingPods(pod.namespace, owner, workload.selector);
     if (typeof serving === "object" && serving.filter(({ uid }) => uid !== pod.uid).length >= workload.replicas)
       return undefined;
   }

@@ -6,6 +6,7 @@ import type {
   NodeView,
   Owner,
   PodView,
+  Selector,
   ServiceView,
   WorkloadView,
 } from "../cluster.ts";
@@ -36,7 +37,7 @@ export type Looked<Value> = Value | "pending" | "unavailable";
 export interface Surroundings {
   workload(namespace: string, owner: Owner): Looked<WorkloadView | undefined>;
   /** Its pods that are Ready, and that we have not begun to take away. */
-  servingPods(namespace: string, owner: Owner, workload: WorkloadView): Looked<readonly PodView[]>;
+  servingPods(namespace: string, owner: Owner, selector: Selector): Looked<readonly PodView[]>;
   deployment(namespace: string, name: string): Looked<DeploymentView | undefined>;
   claim(namespace: string, name: string): Looked<ClaimView | undefined>;
   services(namespace: string): Looked<readonly ServiceView[]>;
