@@ -118,3 +118,25 @@ test("a restart does not move the deadline", async ({ lab }) => {
   expect(askedAtMs + leftMs).toBeLessThan(deadlineAtMs + 100);
   expect(Date.now() + leftMs).toBeGreaterThan(deadlineAtMs - 1500);
 });
+
+test.for([
+  ["before its target is deregistered", true],
+  ["while its connections drain", false],
+] as const)("after kill -9 %s, the node still outlives its connections", async ([, isEarly], { lab }) => {
+  const { a } = await blueWithWeb(lab);
+  const balancer = await lab.balancer("ingress", { deregistrationDelaySeconds: 6 });
+  const statesAtRelease: unknown[] = [];
+  lab.cloud.on("hookClosed", () => statesAtRelease.push(balancer.stateOf(a)));
+  const mend = isEarly ? lab.cloud.faults.hang("DeregisterTargets") : undefined;
+  const first = await lab.startController({ flags: SAME_POD });
+  lab.cloud.scaleIn(a.id);
+  const openedAtMs = Date.now();
+  await (isEarly
+    ? until(() => lab.awsCalls("DeregisterTargets").length)
+    : first.untilLogged("Waiting", { blocker: "balancer" }));
+
+  await killAndRestart(lab, mend);
+
+  await expectFinishedOnOriginalClock(lab, openedAtMs);
+  expect(statesAtRelease).toEqual([undefined]);
+});

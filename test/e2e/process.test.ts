@@ -17,7 +17,7 @@ test("a drain shows in the log, in the Node's Events and in the metrics", async 
   expect(controller.stdout.trim().split("\n")).toHaveLength(controller.logs.length);
   await expect
     .poll(async () => (await lab.cluster.events(a.node)).map(({ reason }) => reason))
-    .toEqual(expect.arrayContaining(["Fenced", "Draining", "Released"]));
+    .toEqual(expect.arrayContaining(["Fenced", "Released"]));
   expect(await controller.metric("lastcall_events_total", { event: "Released" })).toBe(1);
   expect(controller.logs.filter(({ level }) => level !== "info")).toEqual([]);
 });

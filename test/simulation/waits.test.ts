@@ -1,0 +1,56 @@
+import { expect, test } from "vitest";
+import { continued, fixture, WEB } from "./fixture.ts";
+import { HOUR, MINUTE, SECOND } from "./world/clock.ts";
+
+const HELD = { ...WEB, annotations: { "karpenter.sh/do-not-disrupt": "true" } };
+const SURGED = { name: "solo", startMs: 4 * MINUTE, annotations: { "lastcall/surge": "true" } };
+
+/** Each wait, with how long it holds the first instance. */
+const WAITS = {
+  "held-job": { apps: [HELD], seconds: 3600 },
+  surge: { apps: [SURGED], seconds: 240 },
+  volume: { apps: [{ ...WEB, volume: true }], seconds: 10 },
+};
+
+test.for(Object.entries(WAITS))("the wait for %s is named, and lasts through a crash", async ([blocker, wait]) => {
+  const { world, cloud, ids, pass, endings, said } = await fixture({ apps: wait.apps });
+  await pass(5 * MINUTE);
+  cloud.scaleIn(ids[0]);
+  await pass(5 * SECOND);
+  world.leader()?.kill();
+  await pass(2 * HOUR, () => endings(ids[0]).length > 0);
+  expect([...said("Waiting"), ...said("Blocked")].map((report) => report.blocker)).toContain(blocker);
+  expect(endings(ids[0])).toEqual([continued(300 + wait.seconds, 360 + wait.seconds)]);
+});
+
+test.for(["held-job", "surge"] as const)("the wait for %s gives way to the deadline", async (blocker) => {
+  const policy = { drainDeadlineMs: 2 * MINUTE };
+  const { cloud, ids, pass, endings, said } = await fixture({ apps: WAITS[blocker].apps, policy });
+  await pass(5 * MINUTE);
+  cloud.scaleIn(ids[0]);
+  await pass(5 * MINUTE);
+  expect(endings(ids[0])).toEqual([continued(360, 420)]);
+  expect(said("ReleaseException")).toEqual([]);
+});
+
+test("the last Ready replica stays until another is Ready", async () => {
+  const { cloud, ids, pass, endings, said } = await fixture({ apps: [{ ...WEB, startMs: 3 * MINUTE }] });
+  await pass(5 * MINUTE);
+  cloud.scaleIn(ids[0]);
+  cloud.scaleIn(ids[1]);
+  await pass(5 * MINUTE);
+  const inOrder = ids.flatMap(endings).sort((a, b) => a.at - b.at);
+  expect(inOrder).toEqual([continued(300, 330), continued(480, 510)]);
+  expect(said("Waiting").map(({ blocker }) => blocker)).toContain("last-replica");
+});
+
+test("a node outlives its balancer's deregistration delay, whichever process began the wait", async () => {
+  const { world, cloud, ids, pass, endings } = await fixture();
+  const { arn } = cloud.createTargetGroup({ name: "web", healthyAfterMs: 0, deregistrationDelaySeconds: 120 });
+  cloud.apply("elbv2", "RegisterTargets", { TargetGroupArn: arn, Targets: ids.map((Id) => ({ Id })) });
+  cloud.scaleIn(ids[0]);
+  await pass(MINUTE);
+  world.leader()?.kill();
+  await pass(3 * MINUTE);
+  expect(endings(ids[0])).toEqual([continued(120, 125)]);
+});
