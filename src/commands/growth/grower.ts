@@ -1,6 +1,7 @@
 import type { Loop } from "../../controller/context.ts";
 import type { Mirror } from "../../controller/mirror.ts";
 import type { NodeView } from "../../core/cluster.ts";
+import { isUnidentified } from "../../core/drain/absence.ts";
 import { isWorkload } from "../../core/drain/verdict.ts";
 import { failureOf } from "../../core/errors.ts";
 import {
@@ -59,7 +60,7 @@ export function growerOf(growing: Growing, { clock, signal }: Timing): Grower {
     const look = {
       ...{ ...reading, runsWorkload, nowMs: clock.now() },
       nodes: new Map(all.map((node) => [pools.machineIdOf(node), node])),
-      unidentified: all.filter(({ providerId }) => providerId === undefined),
+      unidentified: all.filter(isUnidentified),
       mayBlameAtMs: joinVerdictNotBeforeMs(nodes.reachableSinceMs, goal.joinTimeoutMs),
     };
     return planGrowth(look, memory, goal);

@@ -2,7 +2,7 @@ import { GroupPools } from "../../aws/pools.ts";
 import { UsageError } from "../../core/errors.ts";
 import { blocker } from "../../core/findings.ts";
 import type { GroupListing } from "../../core/fleet.ts";
-import { headroom, suspensions } from "../../core/rollout/preflight-groups.ts";
+import { headroom, suspensions, weighting } from "../../core/rollout/preflight-groups.ts";
 import { shellWord } from "../../core/text.ts";
 import type { GrowFlags } from "../cli/grow-flags.ts";
 import { groupNames } from "../cli/values.ts";
@@ -52,6 +52,7 @@ export async function openGroups(typed: ReadonlyMap<string, number>, flags: Grow
         return [
           ...(survey.isTagged ? [] : [untagged]),
           ...suspensions(survey, ["Launch"]),
+          ...weighting(survey),
           ...(flags.raiseMax ? [] : headroom(survey, targets.get(name) ?? 0, "ask for fewer")),
         ];
       }),

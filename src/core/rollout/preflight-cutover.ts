@@ -1,7 +1,7 @@
 import { type Finding, warning } from "../findings.ts";
 import { countOf, listOf } from "../text.ts";
 import type { CutoverOptions } from "./cutover-sides.ts";
-import { enrolment, headroom, obstacles, suspensions } from "./preflight-groups.ts";
+import { enrolment, headroom, obstacles, suspensions, weighting } from "./preflight-groups.ts";
 import { type GroupSurvey, nodesOf, type Scene } from "./scene.ts";
 import { shareOf, sizeToHold } from "./sizing.ts";
 
@@ -58,7 +58,11 @@ export function cutoverFindings(blues: readonly GroupSurvey[], greens: readonly 
       ...suspensions(blue, ["Terminate"]),
       ...obstacles(blue, blue.members),
     ]),
-    ...greens.flatMap((green) => [...enrolment(green), ...suspensions(green, ["Launch", "AddToLoadBalancer"])]),
+    ...greens.flatMap((green) => [
+      ...enrolment(green),
+      ...weighting(green),
+      ...suspensions(green, ["Launch", "AddToLoadBalancer"]),
+    ]),
     ...gaps(blues, greens),
   ];
 }
