@@ -47,6 +47,13 @@ export const NOTICES = {
     cloud.apply("autoscaling", "SetInstanceHealth", { InstanceId, HealthStatus: "Unhealthy" }),
   ),
   resize: (world, { pick, variant }) => world.cloud.setDesired(group(world, pick).name, variant + 1),
+  outAndBack: ({ cloud, clock }, { pick, forMs }) => {
+    const pooled = cloud.groups().filter(({ warmPool, desired }) => warmPool && desired > 0);
+    if (pooled.length === 0) return;
+    const { name, desired } = among(pooled, pick);
+    cloud.setDesired(name, desired - 1);
+    clock.after(forMs + MINUTE, () => cloud.setDesired(name, desired));
+  },
   toZero: (world, { pick }) => world.cloud.setDesired(group(world, pick).name, 0),
   refresh: (world, { pick, variant }) => refresh(world, group(world, pick).name, variant),
   badImage: (world, { pick, variant }) => {
