@@ -11,8 +11,8 @@ import type { OutdatedMarks } from "../rollout/outdated-marks.ts";
 import { capacities, type World } from "../world.ts";
 import type { Departure } from "./departure.ts";
 
-/** Admission sorts every departure, so it runs less often as they grow many. */
-const DELAY_MS_PER_DEPARTURE = 0.05;
+/** Admission counts every node and sorts every departure, so it runs less often as they grow many. */
+const DELAY_MS_PER_NODE = 0.05;
 const REMEMBER_OWNERS_FOR_MS = HOUR_MS;
 
 /** The other loops whose findings bear on admission. */
@@ -49,7 +49,9 @@ export class Admissions {
   }
 
   readonly soon = (): void => {
-    this.#wakeups.wake("admit", this.#world.clock.now() + Math.floor(this.#departures.size * DELAY_MS_PER_DEPARTURE));
+    const { clock, nodes } = this.#world;
+    const size = (nodes.mirror.items?.size ?? 0) + this.#departures.size;
+    this.#wakeups.wake("admit", clock.now() + Math.floor(size * DELAY_MS_PER_NODE));
   };
 
   /** Admits again if the departure has changed, in a way that matters here, since this was last called. */

@@ -11,7 +11,7 @@ export const fleet = (backdropNodes: number, contenders?: Workload["contenders"]
   title: `100 nodes leave, among ${count(backdropNodes)} nodes with ${count(12 * backdropNodes)} pods`,
   backdropNodes,
   contenders,
-  capSeconds: 120,
+  capSeconds: 360,
   columns: [
     ...["seconds", "floorSeconds", "released", ...SAFETY, "peakRssMiB", "readySeconds", "loopP99Ms"],
     ...["kubeCallsPerNode", "awsCallsPerNode", "cpuMsPerNode", ...CPU],
