@@ -49,13 +49,16 @@ function decodeHook(fields: Record<string, unknown>, sentAtMs: number | undefine
   // A group's own notifications, such as autoscaling:EC2_INSTANCE_LAUNCH, may share a topic with its hooks.
   if (typeof fields.Event === "string" && fields.LifecycleTransition === undefined) return noticed();
   const hook = hookFields.parse(fields);
+  const transition = hook.LifecycleTransition === "autoscaling:EC2_INSTANCE_LAUNCHING" ? "launch" : "terminate";
+  // The same hook opens again when the instance leaves the pool, perhaps moments later. This time must not date that one.
+  const isIntoPool = transition === "launch" && fields.Destination === "WarmPool";
   return noticed({
     kind: "hook",
-    transition: hook.LifecycleTransition === "autoscaling:EC2_INSTANCE_LAUNCHING" ? "launch" : "terminate",
+    transition,
     groupName: hook.AutoScalingGroupName,
     hookName: hook.LifecycleHookName,
     instanceId: hook.EC2InstanceId,
-    sentAtMs,
+    sentAtMs: isIntoPool ? undefined : sentAtMs,
   });
 }
 

@@ -19,7 +19,6 @@ describe.for([
   ["a return to the warm pool", "terminate", { Origin: "AutoScalingGroup", Destination: "WarmPool" }],
   ["a root volume replacement", "terminate", { Destination: "AutoScalingGroup", Action: "ReplaceRootVolume" }],
   ["a launch", "launch", { ...LAUNCHING, Origin: "EC2", Destination: "AutoScalingGroup" }],
-  ["a launch into the warm pool", "launch", { ...LAUNCHING, Origin: "EC2", Destination: "WarmPool" }],
   ["a launch from the warm pool", "launch", { ...LAUNCHING, Origin: "WarmPool", Destination: "AutoScalingGroup" }],
 ] as const)("%s", ([, transition, extra]) => {
   const fields = { ...HOOK_FIELDS, ...extra };
@@ -112,4 +111,11 @@ test("the complaint about a broken body never quotes its token", () => {
   const decoded = decodeMessage(`{"t":x${LifecycleActionToken}}`, NOW_MS);
   expect(decoded.kind).toBe("unreadable");
   expect(JSON.stringify(decoded)).not.toContain(LifecycleActionToken.slice(0, 6));
+});
+
+test("a launch into the warm pool carries no time, which could date the instance's later launch out of it", () => {
+  const fields = { ...HOOK_FIELDS, ...LAUNCHING, Origin: "EC2", Destination: "WarmPool" };
+  expect(decode(direct(fields))).toEqual(
+    notices(expect.objectContaining({ transition: "launch", sentAtMs: undefined })),
+  );
 });
