@@ -148,3 +148,13 @@ test("a replacement that joined and later stops being Ready is not taken for a b
   expect(world.api.nodeOf(replacement.id)?.ready).toBe(false);
   expect(said("BadImage")).toEqual([]);
 });
+
+test("the marks of a stop come off an instance that is back in service, even if its Node is never Ready", async () => {
+  const { world, cloud, ids, pass, said } = await fixture();
+  cloud.apply("autoscaling", "SuspendProcesses", { AutoScalingGroupName: "blue" });
+  cloud.stopInstance(ids[2]);
+  await pass(10 * MINUTE);
+  expect(cloud.instance(ids[2]).state).toBe("InService");
+  expect(world.api.nodeOf(ids[2])).toMatchObject({ ready: false, cordoned: false });
+  expect(said("MarksLifted")).toHaveLength(1);
+});

@@ -19,8 +19,8 @@ export function expiresAtMs({ kind, atMs }: Interruption): number {
 
 /** A stopped or hibernated instance can come back under the same Node, which must then serve again. */
 export function isOver(interruption: Interruption, node: NodeView | undefined, nowMs: number): boolean {
-  if (node === undefined || !losesPowerNow(interruption)) return nowMs >= expiresAtMs(interruption);
-  return node.ready && (node.readyChangedAtMs > interruption.atMs || nowMs >= expiresAtMs(interruption));
+  const isBack = losesPowerNow(interruption) && !!node?.ready && node.readyChangedAtMs > interruption.atMs;
+  return isBack || nowMs >= expiresAtMs(interruption);
 }
 
 /** A warning of something that has already happened must not start a drain. A stop is checked against EC2 instead. */
