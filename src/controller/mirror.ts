@@ -101,8 +101,8 @@ export class Mirror<Item extends Versioned> {
       const startedAtMs = clock.now();
       const end = await this.#collection.watch(this.#version ?? "0", (change) => this.#onWatch(change, signal), signal);
       if (end === "expired" && !signal.aborted) this.#version = undefined;
-      // A server that closes every watch at once must not be asked in a tight loop.
-      await sleep(clock, startedAtMs + SECOND_MS / 4 - clock.now(), signal);
+      // A server that ends every watch at once must not be asked in a tight loop, least of all for whole lists.
+      await sleep(clock, startedAtMs + (end === "expired" ? SECOND_MS : SECOND_MS / 4) - clock.now(), signal);
     } catch (error) {
       if (!signal.aborted) throw error;
     } finally {
