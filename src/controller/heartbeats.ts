@@ -7,6 +7,7 @@ import type { OpenHooks, TrackedHook } from "./open-hooks.ts";
 
 /** Long enough for an instance to leave its wait state after a completion, which saves the probe. */
 const FIRST_PROBE_MS = 2 * SECOND_MS;
+const LONGEST_RETRY_MS = 20 * SECOND_MS;
 
 /** On a shared tick, so that the hooks completed in one moment are checked with one call. */
 function firstProbeAtMs(nowMs: number): number {
@@ -33,6 +34,7 @@ export function keepHooksAlive(hooks: OpenHooks, inventory: Inventory, context: 
     if (wasClosed) await inventory.rereadInstance(tracked.instanceId);
     if (!tracked.isTracked || signal.aborted) return;
     if ((await fleet.heartbeat(tracked)) === "no-action") return hooks.close(tracked);
+    tracked.isProven = true;
     const { instanceId, groupName, hookName } = tracked;
     context.report({ event: "Heartbeat", text: `extended hook ${hookName}`, instanceId, group: groupName });
     if (wasClosed && tracked.isTracked) hooks.reopen(tracked);
@@ -50,7 +52,7 @@ export function keepHooksAlive(hooks: OpenHooks, inventory: Inventory, context: 
       const count = (failures.get(tracked) ?? 0) + 1;
       failures.set(tracked, count);
       reportFailure(context, error, count, { instanceId: tracked.instanceId });
-      wakeups.wake(tracked, clock.now() + backoffMs(count, intervalMs(tracked) / 4));
+      wakeups.wake(tracked, clock.now() + backoffMs(count, Math.min(LONGEST_RETRY_MS, intervalMs(tracked) / 4)));
     } finally {
       beating.delete(tracked);
     }

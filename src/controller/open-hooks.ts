@@ -28,6 +28,8 @@ export interface TrackedHook extends HookAction {
   /** No action of this life of the instance opened before this. */
   notBeforeMs: number | undefined;
   dating: "pending" | "failed" | "done";
+  /** A message or an accepted heartbeat has shown it to be open. Otherwise another's hook may be what holds the instance. */
+  isProven: boolean;
   isTracked: boolean;
 }
 
@@ -120,6 +122,16 @@ export class OpenHooks {
     return accepted;
   }
 
+  /** Whether any of them is really open. */
+  async prove(hooks: readonly TrackedHook[]): Promise<boolean> {
+    for (const tracked of hooks) {
+      tracked.isProven ||= (await this.#context.fleet.heartbeat(tracked)) === "accepted";
+      if (tracked.isProven) return true;
+      this.close(tracked);
+    }
+    return false;
+  }
+
   close(tracked: TrackedHook): void {
     if (tracked.state === "closed") return;
     tracked.state = "closed";
@@ -194,6 +206,7 @@ export class OpenHooks {
       messageTimesMs: new Set(timesMs),
       notBeforeMs: isDated ? earliest(freshTimesMs) : undefined,
       dating: isDated ? "done" : "pending",
+      isProven: isDated,
       isTracked: true,
     };
   }

@@ -111,7 +111,9 @@ async function evict(pod: PodView, departure: Departure): Promise<void> {
 }
 
 async function forceDelete(pod: PodView, departure: Departure): Promise<void> {
-  const { world, pods } = departure;
+  const { world, pods, reasons, instanceId } = departure;
+  // A hook of ours that has yet to open sets no deadline.
+  if (!reasons.interruption && !(await world.hooks.prove(world.hooks.open(instanceId, "terminate")))) return;
   await world.cluster.deletePod(pod);
   pods?.attempts.set(pod.uid, { answer: { kind: "accepted" }, budgetVersions: "", atMs: world.clock.now() });
   const text = `deleted pod ${nameOf(pod)}, whose eviction was refused, so that it can stop before the deadline`;
