@@ -137,3 +137,19 @@ test("a node with a dead kubelet is released a minute after its pods should have
   expect(said("ReleaseException")).toMatchObject([{ exception: "dead-kubelet" }]);
   expect(calls("delete pods")).toEqual([]);
 });
+
+test("no pod is deleted while only another tool's hook holds the instance, even if ours cannot be probed", async () => {
+  const setup = { apps: [{ ...BLOCKED, graceMs: 5 * MINUTE }], policy: { drainDeadlineMs: 2 * MINUTE } };
+  const backup = { name: "backup", timeoutSeconds: 600, defaultResult: "CONTINUE" } as const;
+  const { cloud, ids, pass, calls, said } = await fixture(setup, { hooks: [backup, DRAIN] });
+  const apply = cloud.apply.bind(cloud);
+  cloud.switches.hookOrder = "oneByOne";
+  cloud.scaleIn(ids[0]);
+  cloud.apply = (service, action, input) => {
+    if (action === "RecordLifecycleActionHeartbeat") throw new Error("throttled");
+    return apply(service, action, input);
+  };
+  await pass(5 * MINUTE);
+  expect(said("Draining")).toHaveLength(1);
+  expect(calls("delete pods")).toEqual([]);
+});
