@@ -2,9 +2,10 @@ import type { NodeView, PodView } from "../cluster.ts";
 import type { Identity } from "../policy.ts";
 import type { Exception } from "../reports.ts";
 import { tolerates } from "../selectors.ts";
-import { MINUTE_MS } from "../time.ts";
+import { MINUTE_MS, SECOND_MS } from "../time.ts";
 import { cutOffAtMs, type Deadline } from "./deadline.ts";
 import { LEAVING_TAINT } from "./marks.ts";
+import { recordOf } from "./record.ts";
 
 /** Workload holds its node. An exception is workload that no longer does. */
 export type Verdict = "stays" | "workload" | Exception;
@@ -21,6 +22,13 @@ export const DEAD_KUBELET_WAIT_MS = MINUTE_MS;
 
 /** A pod without the toleration may be the scheduler's last, late choice. Only one pinned by name keeps coming. */
 const RETURNS_OF_A_PINNED_POD = 3;
+const LONGEST_SCHEDULER_LAG_MS = 5 * SECOND_MS;
+
+function hasReturned(pod: PodView, node: NodeView, returns: number): boolean {
+  if (tolerates(pod.tolerations, LEAVING_TAINT)) return returns > 0;
+  const isPastTheScheduler = pod.createdAtMs > (recordOf(node)?.fencedAt ?? Infinity) + LONGEST_SCHEDULER_LAG_MS;
+  return isPastTheScheduler && returns >= RETURNS_OF_A_PINNED_POD;
+}
 
 export function isWorkload(pod: PodView): boolean {
   return pod.phase !== "finished" && !pod.mirror && pod.owner?.kind !== "DaemonSet";
@@ -37,8 +45,7 @@ export function verdictFor(pod: PodView, { node, deadline, ownPod, returns }: Ve
     if (!node.ready && nowMs >= pod.stopping.dueAtMs + DEAD_KUBELET_WAIT_MS) return "dead-kubelet";
   } else {
     if (isOwnPod(pod, ownPod)) return "own-replica";
-    const returnsAllowed = tolerates(pod.tolerations, LEAVING_TAINT) ? 1 : RETURNS_OF_A_PINNED_POD;
-    if ((returns.get(pod.uid) ?? 0) >= returnsAllowed) return "returned-pod";
+    if (hasReturned(pod, node, returns.get(pod.uid) ?? 0)) return "returned-pod";
   }
   return nowMs >= cutOffAtMs(pod, deadline) ? "deadline" : "workload";
 }
