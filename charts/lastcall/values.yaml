@@ -69,10 +69,11 @@ priorityClassName: system-cluster-critical
 dnsPolicy: Default
 # Serves /metrics, /healthz and /readyz.
 port: 9092
+# Enough for 100 nodes leaving a cluster of 5,000. If thousands may leave at once, see docs/performance.md.
 resources:
   requests:
     cpu: 100m
-    memory: 256Mi
+    memory: 288Mi
 
 nodeSelector:
   kubernetes.io/os: linux
