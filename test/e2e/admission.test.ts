@@ -95,7 +95,9 @@ test("the limits hold across groups and in each zone, queued hooks are kept aliv
 
   lab.cluster.kubelet.finish(first);
   await untilStopping(lab, "a-2-0");
-  await expect.poll(() => evicted(lab)).toEqual(["a-1-0", "b-1-0", "c-2-0", "a-2-0"]);
+  // The scheduler may put a replacement pod on a node that this test drains later.
+  const originals = async () => (await evicted(lab)).filter((name) => name.endsWith("-0"));
+  await expect.poll(originals).toEqual(["a-1-0", "b-1-0", "c-2-0", "a-2-0"]);
 });
 
 test("scarce budgets go to the node that is closest to its deadline, so nodes finish one after another", async ({
