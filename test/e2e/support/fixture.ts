@@ -31,7 +31,12 @@ export const unjudgedTest = base.extend<{ servers: Servers; lab: Lab }>({
     const lab = await Lab.open(servers);
     onTestFailed(() => printLogs(lab));
     await use(lab);
-    await lab.close();
+    await lab.close().catch(async (error: Error) => {
+      // The test has had its verdict. Servers that cannot be emptied would fail every later test of this worker.
+      console.error(`replacing this worker's servers, which could not be reset: ${error.message}`);
+      await servers.stop();
+      Object.assign(servers, await startServers(inject("chartAccess")));
+    });
   },
 });
 
