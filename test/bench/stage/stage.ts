@@ -8,7 +8,7 @@ import { dressNode } from "./dressing.ts";
 import { ownCpuSeconds } from "./usage.ts";
 
 const NTH_TAG = "aws-node-termination-handler/managed";
-const RUN_LEFTOVERS = ["deployments", "replicasets", "pods", "poddisruptionbudgets", "leases", "events"].map(
+const RUN_LEFTOVERS = ["deployments", "replicasets", "pods", "poddisruptionbudgets", "leases"].map(
   (collection) => `${collection}/default`,
 );
 
@@ -87,6 +87,7 @@ export class Stage {
     }
     await Promise.all([machines.settled(), post.delivered()]);
     await until(() => cluster.nodes.all().length === this.backdrop.nodeCount, { what: "the run's Nodes to go" });
+    await plane.eraseEvents();
     cluster.kubelet.reset();
     observer.apps.clear();
     observer.cutOff.length = 0;

@@ -13,7 +13,7 @@ const RBAC = "rbac.authorization.k8s.io";
 // Collections go by their names in etcd. Owners are erased first, so that they do not replace their pods.
 const OWNERS = ["deployments", "replicasets", "daemonsets", "statefulsets", "jobs"];
 const BELONGINGS = [
-  ...["pods", "minions", "poddisruptionbudgets", "controllerrevisions", "horizontalpodautoscalers", "events"],
+  ...["pods", "minions", "poddisruptionbudgets", "controllerrevisions", "horizontalpodautoscalers"],
   ...["persistentvolumes", "persistentvolumeclaims", "volumeattachments", "storageclasses"],
   ...["leases/default", "configmaps/default"],
 ];
@@ -104,6 +104,7 @@ export class Cluster {
       if (this.pods.all().length + this.nodes.all().length === 0) return true;
       await this.#plane.erase([...OWNERS, ...BELONGINGS]);
     });
+    await this.#plane.eraseEvents();
     this.#wasRegranted = false;
     this.kubelet.reset();
     this.#plane.audit.reset();

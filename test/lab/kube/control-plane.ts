@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import PQueue from "p-queue";
 import { Child } from "../support/child.ts";
 import { freePort } from "../support/ports.ts";
 import { Api } from "./api.ts";
@@ -18,6 +19,12 @@ const CONTROLLERS = [
   "persistentvolume-binder-controller",
 ];
 const GO_ENV = { GOGC: "300" };
+
+function rangeOf(collection: string) {
+  const encode = (text: string) => Buffer.from(`/registry/${text}`).toString("base64");
+  // "0" is the byte after "/", so the range is exactly the prefix.
+  return { key: encode(`${collection}/`), range_end: encode(`${collection}0`) };
+}
 
 /** Real etcd, kube-apiserver, kube-scheduler and kube-controller-manager, on loopback. */
 export class ControlPlane {
@@ -86,14 +93,23 @@ export class ControlPlane {
     this.api?.close();
   }
 
-  /** Deletes whole collections in one etcd transaction, past finalizers and grace periods. True if any had objects. */
+  /**
+   * Deletes whole collections, in order, past finalizers and grace periods. True if any had objects.
+   * Each object gets a revision of its own: a watch that is cut partway through a revision never sees the rest of it,
+   * and the controller manager would go on serving objects that are gone.
+   */
   async erase(collections: string[]): Promise<boolean> {
-    const key = (text: string) => Buffer.from(`/registry/${text}`).toString("base64");
-    // "0" is the byte after "/", so the range is exactly the prefix.
-    const success = collections.map((name) => ({
-      request_delete_range: { key: key(`${name}/`), range_end: key(`${name}0`) },
-    }));
-    return (await this.transact(success)).includes('"deleted"');
+    const listings = collections.map((name) => ({ request_range: { ...rangeOf(name), keys_only: true } }));
+    const { responses } = JSON.parse(await this.transact(listings));
+    const keys: string[] = responses.flatMap(({ response_range }) => response_range.kvs ?? []).map(({ key }) => key);
+    const deletions = keys.map((key) => () => this.transact([{ request_delete_range: { key } }]));
+    await new PQueue({ concurrency: 8 }).addAll(deletions);
+    return keys.length > 0;
+  }
+
+  /** Nothing watches Events, so they can go in one revision. */
+  async eraseEvents() {
+    await this.transact([{ request_delete_range: rangeOf("events") }]);
   }
 
   /** One transaction on etcd's JSON gateway, behind the API server's back. Returns the answer's text. */

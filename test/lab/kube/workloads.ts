@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import { EventEmitter } from "node:events";
 import { until } from "../support/until.ts";
 import { collectionPath, type KubeObject } from "./api.ts";
@@ -37,7 +38,8 @@ export class Workloads extends EventEmitter<{ app: [name: string, replicas: numb
     if (options.on) {
       // A template cannot place pods without pinning their replacements too. So the pods come first, a ReplicaSet
       // adopts them, and the Deployment adopts that.
-      const labels = { app: name, "pod-template-hash": "first" };
+      // As in a real cluster, no two apps share a hash.
+      const labels = { app: name, "pod-template-hash": hash("sha1", name).slice(0, 10) };
       await this.#place(name, options, labels);
       const template = { ...spec.template, metadata: { ...spec.template.metadata, labels } };
       const replicaSet = { ...spec, selector: { matchLabels: labels }, template };
