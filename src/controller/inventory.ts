@@ -4,7 +4,7 @@ import { hasOwnTag, hasTag, isOurHook } from "../core/ownership.ts";
 import { MINUTE_MS } from "../core/time.ts";
 import { Batcher, throwFirstFailure } from "../runtime/batcher.ts";
 import { Listeners } from "../runtime/listeners.ts";
-import type { Context } from "./context.ts";
+import { type Context, reportFailure } from "./context.ts";
 
 /** A group that carries the cluster's tag. */
 export interface KnownGroup {
@@ -134,6 +134,10 @@ export class Inventory {
     const { fleet, ownership } = this.#context;
     const read = ++this.#reads;
     const groups = (await fleet.groupsNamed(names)).filter(({ tags }) => hasTag(tags, ownership.tag));
+    // Only a sweep lists a group's members. Without them, the group would seem to be waiting for replacements.
+    if (groups.some(({ name }) => !this.#groups.has(name))) {
+      this.sweep().catch((error: unknown) => reportFailure(this.#context, error, 1));
+    }
     const outcomes = await Promise.allSettled(
       names.map(async (name) => {
         const group = groups.find((candidate) => candidate.name === name);
