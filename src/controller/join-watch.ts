@@ -77,8 +77,7 @@ export class JoinWatch {
     this.#passes.wake(groupName, wakeAtMs);
     if (nodes.known) this.#setFailing(groupName, doubtful);
 
-    const reachableSinceMs =
-      nodes.mirror.reachableSinceMs && Math.max(nodes.mirror.reachableSinceMs, this.#startedAtMs);
+    const reachableSinceMs = nodes.reachableSinceMs(this.#startedAtMs);
     const mayJudge = nowMs >= joinVerdictNotBeforeMs(reachableSinceMs, policy.joinTimeoutMs);
     if (mayJudge && strikes >= STRIKES_OF_A_BAD_IMAGE && !watch.hasAlerted && isRefreshAdvancing(refresh)) {
       this.#effects.start(`stop ${groupName}`, () => this.#stop(groupName, watch));

@@ -86,8 +86,7 @@ export class Launches {
     }
 
     const timeoutMs = earliest([policy.joinTimeoutMs, ...open.map(({ hook }) => usableCapMs(hook.capMs))]);
-    const reachableSinceMs =
-      nodes.mirror.reachableSinceMs && Math.max(nodes.mirror.reachableSinceMs, this.#startedAtMs);
+    const reachableSinceMs = nodes.reachableSinceMs(this.#startedAtMs);
     const giveUpAtMs = Math.max(
       hooks.openedAtMs(open) + timeoutMs,
       joinVerdictNotBeforeMs(reachableSinceMs, timeoutMs),

@@ -1,4 +1,4 @@
-import type { NodeView } from "../core/cluster.ts";
+import { type NodeView, realFirst } from "../core/cluster.ts";
 import type { NodePatch } from "../core/ports.ts";
 import { MINUTE_MS, SECOND_MS } from "../core/time.ts";
 import { sleep } from "../runtime/clock.ts";
@@ -43,7 +43,12 @@ export class Nodes {
     return this.#byName.get(name ?? "");
   }
 
-  /** An instance that changed its host name leaves an old Node behind. The Ready one, else the newer, is the real one. */
+  /** Since when the Nodes have been in sight without a break, counted from `notBeforeMs` at the earliest. */
+  reachableSinceMs(notBeforeMs: number): number | undefined {
+    const sinceMs = this.mirror.reachableSinceMs;
+    return sinceMs && Math.max(sinceMs, notBeforeMs);
+  }
+
   of(instanceId: string): NodeView | undefined {
     return this.#byInstance.get(instanceId)?.[0];
   }
@@ -86,7 +91,7 @@ export class Nodes {
     if (instanceId !== undefined) {
       const nodes = (this.#byInstance.get(instanceId) ?? []).filter(({ uid }) => uid !== (after ?? before)?.uid);
       if (after) nodes.push(after);
-      nodes.sort((a, b) => Number(b.ready) - Number(a.ready) || b.createdAtMs - a.createdAtMs);
+      nodes.sort(realFirst);
       if (nodes.length > 0) this.#byInstance.set(instanceId, nodes);
       else this.#byInstance.delete(instanceId);
     }

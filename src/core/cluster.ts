@@ -147,3 +147,8 @@ export interface AttachmentView extends Versioned {
 export function nameOf({ namespace, name }: { namespace: string; name: string }): string {
   return `${namespace}/${name}`;
 }
+
+/** An instance that changed its host name leaves an old Node behind. The Ready one, else the newer, is the real one. */
+export function realFirst(a: NodeView, b: NodeView): number {
+  return Number(b.ready) - Number(a.ready) || b.createdAtMs - a.createdAtMs;
+}

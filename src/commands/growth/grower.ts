@@ -1,6 +1,7 @@
 import type { Loop } from "../../controller/context.ts";
 import type { Mirror } from "../../controller/mirror.ts";
 import type { NodeView } from "../../core/cluster.ts";
+import { realFirst } from "../../core/cluster.ts";
 import { isUnidentified } from "../../core/drain/absence.ts";
 import { isWorkload } from "../../core/drain/verdict.ts";
 import { failureOf } from "../../core/errors.ts";
@@ -56,7 +57,7 @@ export function growerOf(growing: Growing, { clock, signal }: Timing): Grower {
   let memory = FRESH_MEMORY;
 
   function plan(reading: PoolReading, runsWorkload: ReadonlyMap<string, boolean>): GrowthPlan {
-    const all = itemsOf(nodes).sort((a, b) => Number(a.ready) - Number(b.ready));
+    const all = itemsOf(nodes).sort(realFirst).reverse();
     const look = {
       ...{ ...reading, runsWorkload, nowMs: clock.now() },
       nodes: new Map(all.map((node) => [pools.machineIdOf(node), node])),

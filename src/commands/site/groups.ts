@@ -1,6 +1,6 @@
 import { distance } from "fastest-levenshtein";
 import type { Member } from "../../core/capacity.ts";
-import type { NodeView } from "../../core/cluster.ts";
+import { type NodeView, realFirst } from "../../core/cluster.ts";
 import { isFenced } from "../../core/drain/marks.ts";
 import { UserError } from "../../core/errors.ts";
 import {
@@ -50,7 +50,7 @@ export async function findGroups(typed: readonly string[], site: AwsSite): Promi
 }
 
 export function nodesByInstance(nodes: Iterable<NodeView>): Map<string | undefined, NodeView> {
-  const realLast = [...nodes].sort((a, b) => Number(a.ready) - Number(b.ready) || a.createdAtMs - b.createdAtMs);
+  const realLast = [...nodes].sort(realFirst).reverse();
   return new Map(realLast.map((node) => [node.instanceId, node]));
 }
 
