@@ -9,9 +9,11 @@ import type { OpenHooks, TrackedHook } from "./open-hooks.ts";
 const FIRST_PROBE_MS = 2 * SECOND_MS;
 const LONGEST_RETRY_MS = 20 * SECOND_MS;
 
-/** On a shared tick, so that the hooks completed in one moment are checked with one call. */
+/** First probes share a tick, so that hooks completed one after another are checked with one call. */
+const PROBE_TICK_MS = 5 * SECOND_MS;
+
 function firstProbeAtMs(nowMs: number): number {
-  return Math.ceil((nowMs + FIRST_PROBE_MS) / SECOND_MS) * SECOND_MS;
+  return Math.ceil((nowMs + FIRST_PROBE_MS) / PROBE_TICK_MS) * PROBE_TICK_MS;
 }
 
 /** Keeps every hook of ours alive, whether its node is draining, queued, or out of sight. Needs no Kubernetes. */

@@ -47,9 +47,10 @@ export class Mirror<Item extends Versioned> {
     return this.#items;
   }
 
-  follow(): void {
-    if (this.#following) return;
-    this.#following = true;
+  /** Starts the watch, or goes back to listing at intervals. */
+  follow(isWanted = true): void {
+    if (this.#following === isWanted) return;
+    this.#following = isWanted;
     this.#interrupt();
   }
 

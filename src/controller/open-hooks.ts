@@ -63,6 +63,12 @@ export class OpenHooks {
     return [...this.#byInstance.values()].flat();
   }
 
+  get isConfirmingDeparture(): boolean {
+    return this.#expected
+      .values()
+      .some((notices) => notices.values().some(({ transition }) => transition === "terminate"));
+  }
+
   open(instanceId: string, transition: Transition): TrackedHook[] {
     const tracked = this.#byInstance.get(instanceId) ?? [];
     return tracked.filter(({ state, hook }) => state === "open" && hook.transition === transition);
@@ -103,10 +109,10 @@ export class OpenHooks {
       if (tracked === undefined) return;
       if (notice.sentAtMs !== undefined) tracked.messageTimesMs.add(notice.sentAtMs);
       if (tracked.state === "closed") this.needsAttention.emit(tracked);
-      this.changed.emit(instanceId);
     } finally {
       expected.delete(notice);
       if (expected.size === 0) this.#expected.delete(instanceId);
+      this.changed.emit(instanceId);
     }
   }
 

@@ -12,6 +12,7 @@ export interface Candidate {
   groupName: string | undefined;
   zone: string | undefined;
   startedAtMs: number;
+  fenceSeenAtMs: number | undefined;
   deadlineAtMs: number;
   mustStartAtMs: number;
   losesPower: boolean;
@@ -35,6 +36,8 @@ export interface AdmissionFacts {
   displaced: Displaced | "unknown" | undefined;
   /** Set while outdated nodes are still being tainted. */
   taintingSinceMs: number | undefined;
+  /** Whether some node is about to be fenced, or some hook's message is still being confirmed. */
+  isFencing: boolean;
 }
 
 export interface Admissions {
@@ -97,6 +100,15 @@ const taintsFirst: Rule = (_, { taintingSinceMs, policy, nowMs }) => {
   return { blocker: { kind: "outdated-taint", text: "the other outdated nodes are being tainted first" }, untilMs };
 };
 
+const LONGEST_FENCING_MS = 10 * SECOND_MS;
+
+/** Likewise on a scale-in, where nothing says which nodes will leave until each one's message arrives. */
+const fencesFirst: Rule = ({ fenceSeenAtMs }, { isFencing, nowMs }) => {
+  const untilMs = (fenceSeenAtMs ?? nowMs) + LONGEST_FENCING_MS;
+  if (!isFencing || nowMs >= untilMs) return undefined;
+  return { blocker: { kind: "fencing", text: "the other leaving nodes are being fenced first" }, untilMs };
+};
+
 /** No new drain while pods that we displaced have nowhere to run; past the cap, one at a time. */
 const displacedFirst: Rule = ({ startedAtMs }, { displaced, tally, policy, nowMs }) => {
   if (displaced === undefined) return undefined;
@@ -122,7 +134,7 @@ const freeSlot: Rule = ({ zone }, { tally, policy, nodeCount }) => {
   return { blocker: { kind: "slot", text: `as many nodes drain in ${zone} as --max-draining-per-zone allows` } };
 };
 
-const RULES: readonly Rule[] = [roomFirst, taintsFirst, displacedFirst, freeSlot];
+const RULES: readonly Rule[] = [roomFirst, taintsFirst, fencesFirst, displacedFirst, freeSlot];
 
 function add<Key>(counts: Map<Key, number>, key: Key, amount: number): void {
   counts.set(key, (counts.get(key) ?? 0) + amount);

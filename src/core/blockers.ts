@@ -9,6 +9,7 @@ const BLOCKERS = {
   "failed-join": "unusual",
   "pending-pods": "unusual",
   "outdated-taint": "routine",
+  fencing: "routine",
   balancer: "routine",
   "last-target": "unusual",
   budget: "unusual",

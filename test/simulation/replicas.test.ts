@@ -62,14 +62,16 @@ test("two leaders that see a node differently do not flood the API server", asyn
   expect(calls("patch nodes").length).toBeLessThan(5 * 60 * 5);
 });
 
-test("lost replies to the patches of a drained node do not make the controller spin", async () => {
-  const { world, cloud, ids, pass, said } = await fixture({ apps: [] });
+test.for([1, 2, 3, 4, 5, 6])("lost replies to a drained node's patches cause no spin (seed %i)", async (seed) => {
+  const { world, cloud, ids, pass, said } = await fixture({ apps: [], seed });
   cloud.interruptSpot(ids[0]);
   await pass(SECOND);
-  world.on(
-    "attempt",
-    ({ action }) => action === "get nodes" && world.faults.disturb("kubernetes", "lose-reply", MINUTE, { share: 0.5 }),
-  );
+  const loseReplies = ({ action }) => {
+    if (action !== "get nodes") return;
+    world.off("attempt", loseReplies);
+    world.faults.disturb("kubernetes", "lose-reply", MINUTE, { share: 0.5 });
+  };
+  world.on("attempt", loseReplies);
   await pass(100 * SECOND);
   expect(said("Drained")).not.toEqual([]);
 });

@@ -71,20 +71,21 @@ export class Admissions {
       this.#advisers.pendingPods.release(this.soon);
       return;
     }
-    const { nodes, policy, clock } = this.#world;
+    const { nodes, hooks, policy, clock } = this.#world;
     const groups = new Map<string, GroupOutlook>();
     for (const [name, capacity] of capacities(this.#world)) {
       groups.set(name, { ...capacity, failingToJoin: this.#advisers.joins.isFailing(name) });
     }
     this.#survey([...groups.values()]);
 
-    const { fenced = [], scheduled = [] } = Object.groupBy(this.#departures.values(), standingOf);
+    const { fenced = [], scheduled = [], unready = [] } = Object.groupBy(this.#departures.values(), standingOf);
     const facts = {
       groups,
       candidates: fenced.map(({ candidate }) => candidate),
       nodeCount: nodes.mirror.items?.size ?? 0,
       displaced: this.outlook.somewhereToGo ? this.#displaced(fenced) : undefined,
       taintingSinceMs: this.#advisers.outdated.taintingSinceMs(),
+      isFencing: hooks.isConfirmingDeparture || unready.some(({ plan }) => plan.phase === "fence"),
     };
     const { decisions, wakeAtMs } = admit(facts, policy, clock.now());
     for (const departure of fenced) departure.decide(decisions.get(departure.instanceId));

@@ -166,7 +166,9 @@ export class Departure {
     const isIdle = hasBegun && !workload?.some(({ stopping }) => stopping && nowMs < stopping.dueAtMs);
     this.#idleSinceMs = isIdle ? (this.#idleSinceMs ?? nowMs) : undefined;
     this.candidate = this.#asCandidate(workload, pods);
-    if (this.candidate.draining) this.pods?.mirror.follow();
+    // A release may queue for its consistent list, which finds whatever a watch would have brought meanwhile.
+    this.pods?.mirror.follow(this.candidate.draining && this.plan.phase !== "release");
+    if (isEmpty) world.neighbourhood.releaseSiblings(this.wake);
     // Asked for now, the volumes are known by the time that the pods have gone.
     if (this.plan.phase === "evict") world.neighbourhood.prepareVolumes(this.wake);
     for (const pod of workload ?? []) this.#warnOfLongGrace(pod);
@@ -190,6 +192,7 @@ export class Departure {
       groupName: instance?.groupName,
       zone: node?.zone ?? instance?.zone,
       startedAtMs: reasons.startedAtMs,
+      fenceSeenAtMs: this.fenceSeenAtMs,
       deadlineAtMs: reasons.deadline?.atMs ?? Number.MAX_SAFE_INTEGER,
       mustStartAtMs: mustStartAtMs(workload ?? [], reasons.deadline),
       losesPower: losesPowerNow(reasons.interruption),

@@ -62,6 +62,10 @@ export class Neighbourhood {
 
   release(wake: () => void): void {
     this.#attachments.release(wake);
+    this.releaseSiblings(wake);
+  }
+
+  releaseSiblings(wake: () => void): void {
     for (const [uid, siblings] of this.#siblings) {
       siblings.release(wake);
       if (!siblings.isUsed) this.#siblings.delete(uid);

@@ -61,7 +61,7 @@ export class MessageQueue {
           if (signal.aborted) return;
           for (const message of received ?? []) listener.onDelivery(deliveryOf(message));
           if (received) listener.onPoll();
-          await this.#untilVisible(replica, received ? LONG_POLL_MS : SECOND);
+          if (!received?.length) await this.#untilVisible(replica, received ? LONG_POLL_MS : SECOND);
         }
       },
     };
