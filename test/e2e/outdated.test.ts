@@ -19,8 +19,6 @@ import {
 const LAUNCH_ONLY = { MinHealthyPercentage: 100, MaxHealthyPercentage: 200, InstanceWarmup: 600 };
 /** Replaces one machine, and no other within the test's time. */
 const FIRST_ONLY = { InstanceWarmup: 600 };
-/** A controller that starts during a refresh tells old from new by a Node's creation time, which is in whole seconds. */
-const AGE_OF_AN_OLD_NODE_MS = 1100;
 
 const effectsOn = (lab: Lab, machines: Machine[]) => machines.map((machine) => outdatedEffect(lab.node(machine)));
 const annotationsOn = (lab: Lab, machine: Machine) => lab.node(machine).metadata.annotations ?? {};
@@ -45,7 +43,7 @@ test("a refresh known only from its first hook taints every old node before any 
   await lab.apps.deployment("web", { on: [...on, ...on, ...on] });
   await lab.startController();
 
-  startRefresh(lab, { InstanceWarmup: 2 });
+  await startRefresh(lab, { InstanceWarmup: 2 });
   const first = await until(async () => (await evictions(lab))[0]);
   routeRefreshEvents(lab);
   await lab.untilGone(...old);
@@ -72,8 +70,7 @@ test.for(["CancelInstanceRefresh", "RollbackInstanceRefresh"])(
     lab.machines.configure("blue", { readyMs: "never" });
     addTemplateVersion(lab);
     routeRefreshEvents(lab);
-    await sleep(AGE_OF_AN_OLD_NODE_MS);
-    startRefresh(lab, LAUNCH_ONLY, {
+    await startRefresh(lab, LAUNCH_ONLY, {
       DesiredConfiguration: { LaunchTemplate: { LaunchTemplateName: "blue", Version: "2" } },
     });
     const fresh = await newMachines(lab, old, 3);
@@ -111,7 +108,7 @@ test("a refresh that skips matching instances leaves them untainted", async ({ l
   routeRefreshEvents(lab);
   await lab.startController();
 
-  startRefresh(lab, { ...LAUNCH_ONLY, SkipMatching: true });
+  await startRefresh(lab, { ...LAUNCH_ONLY, SkipMatching: true });
 
   await expect.poll(() => effectsOn(lab, [...old, current])).toEqual([HARD, HARD, undefined]);
 });
@@ -122,7 +119,7 @@ test("the taint softens while the refresh waits at a checkpoint", async ({ lab }
   routeRefreshEvents(lab);
   await lab.startController();
 
-  startRefresh(lab, { InstanceWarmup: 0, CheckpointPercentages: [30, 100], CheckpointDelay: 600 });
+  await startRefresh(lab, { InstanceWarmup: 0, CheckpointPercentages: [30, 100], CheckpointDelay: 600 });
   const leaving = await until(() => old.find(lab.isWaiting));
   const staying = old.filter((each) => each !== leaving);
 
@@ -135,7 +132,7 @@ test("the taint softens while the refresh is suspended, and hardens when it resu
   const old = await lab.group("blue", { hooks: [lab.drainHook({ timeoutSeconds: 4 })] });
   const processes = { AutoScalingGroupName: "blue", ScalingProcesses: ["InstanceRefresh"] };
   await lab.startController();
-  startRefresh(lab, LAUNCH_ONLY);
+  await startRefresh(lab, LAUNCH_ONLY);
   await expect.poll(() => effectsOn(lab, old)).toEqual([HARD, HARD, HARD]);
 
   lab.cloud.apply("autoscaling", "SuspendProcesses", processes);
@@ -152,7 +149,7 @@ test("a pod that the new node cannot hold goes Pending for the autoscaler to see
   lab.machines.configure("blue", { cpu: "500m" });
   await lab.startController({ flags: ["--room-timeout", "8s"] });
 
-  startRefresh(lab, FIRST_ONLY);
+  await startRefresh(lab, FIRST_ONLY);
   const leaving = await until(() => old.find(lab.isWaiting));
   const staying = old.filter((each) => each !== leaving);
   await untilUnschedulable(lab, "web");
@@ -169,8 +166,7 @@ test("the zone of a stuck pod's disk is the one softened, and not while capacity
   const [slow] = await lab.group("slow", { desired: 1, nodes: { readyMs: "never", cpu: "500m" } });
   await lab.disks.create("data", { zone: lab.cloud.instance(old[1].id).zone });
   lab.machines.configure("blue", { cpu: "500m" });
-  await sleep(AGE_OF_AN_OLD_NODE_MS);
-  startRefresh(lab, LAUNCH_ONLY);
+  await startRefresh(lab, LAUNCH_ONLY);
   await lab.startController({ flags: ["--room-timeout", "8s"] });
   await expect.poll(() => effectsOn(lab, old)).toEqual([HARD, HARD]);
 

@@ -10,7 +10,10 @@ export const [SOFT, HARD] = ["PreferNoSchedule", "NoSchedule"];
 export const outdatedEffect = (node: KubeObject): string | undefined =>
   node.spec.taints?.find(({ key }: KubeObject) => key === OUTDATED_TAINT)?.effect;
 
-export function startRefresh(lab: Lab, Preferences: object, rest: object = {}) {
+/** The controller tells old Nodes from new by their creation times, which are in whole seconds. */
+export async function startRefresh(lab: Lab, Preferences: object, rest: object = {}) {
+  const newestMs = Math.max(...lab.cluster.nodes.all().map(({ metadata }) => Date.parse(metadata.creationTimestamp)));
+  await until(() => Date.now() >= newestMs + 1000);
   lab.cloud.apply("autoscaling", "StartInstanceRefresh", { AutoScalingGroupName: "blue", Preferences, ...rest });
 }
 
