@@ -1,6 +1,7 @@
+import { isConsistentPodList } from "../lab/kube/audit.ts";
 import type { Machine } from "../lab/machines.ts";
 import { sleep } from "../lab/support/until.ts";
-import type { Contender, Running } from "./contenders/contender.ts";
+import type { Contender, Probes, Running } from "./contenders/contender.ts";
 import type { Stage } from "./stage/stage.ts";
 import { familyCpuSeconds, peakRssMiB } from "./stage/usage.ts";
 
@@ -12,6 +13,18 @@ export type Sample = { figures: Figures; isCapped: boolean; calls: Figures };
 export function tally(names: string[]): Figures {
   const groups = Map.groupBy(names.toSorted(), (name) => name);
   return Object.fromEntries([...groups].map(([name, all]) => [name, all.length]));
+}
+
+type Span = { fromMs: number; toMs: number };
+
+/** For how long at least one of the spans was open. */
+function coveredMs(spans: Span[]) {
+  let [totalMs, reachedMs] = [0, 0];
+  for (const { fromMs, toMs } of spans.toSorted((a, b) => a.fromMs - b.fromMs)) {
+    totalMs += Math.max(0, toMs - Math.max(fromMs, reachedMs));
+    reachedMs = Math.max(reachedMs, toMs);
+  }
+  return totalMs;
 }
 
 /** One contender's run of one workload: the tools with which a workload starts it, times it and takes its measure. */
@@ -37,10 +50,10 @@ export class Trial {
 
   sized = (count: number, least = 1) => Math.max(least, Math.round(count * this.#scale));
 
-  async startContender({ probesEventLoop = false, waitsForQuiet = true } = {}) {
+  async startContender({ waitsForQuiet = true, ...probes }: Probes & { waitsForQuiet?: boolean } = {}) {
     if (waitsForQuiet) await this.stage.untilQuiet();
     const onSqsCall = (action: string) => this.#sqsCalls.push(action);
-    this.running = await this.#contender(this.lab, { onSqsCall, probesEventLoop });
+    this.running = await this.#contender(this.lab, { onSqsCall, ...probes });
     if (waitsForQuiet) await this.stage.untilQuiet();
   }
 
@@ -100,7 +113,13 @@ export class Trial {
     };
     await this.running.stop();
     const audited = this.lab.plane.audit.stream({ user: this.running.kubeUser });
-    const kube = await Array.fromAsync(audited, ({ verb, resource }) => `${verb} ${resource || "discovery"}`);
+    const kube: string[] = [];
+    const lists: Span[] = [];
+    for await (const call of audited) {
+      kube.push(`${call.verb} ${call.resource || "discovery"}`);
+      if (isConsistentPodList(call)) lists.push({ fromMs: call.atMs, toMs: call.endedAtMs });
+    }
+    figures.listingSeconds = coveredMs(lists) / 1000;
     const { cpuSeconds, planeCpuSeconds, standInCpuSeconds } = figures;
     figures.kubeCalls = kube.length;
     figures.cpuSharePercent = (100 * cpuSeconds) / (cpuSeconds + planeCpuSeconds + standInCpuSeconds);
@@ -125,6 +144,7 @@ export class Trial {
     return {
       cpuSeconds: familyCpuSeconds(this.running.child.process.pid),
       planeCpuSeconds: this.stage.controlPlaneCpuSeconds(),
+      storeCpuSeconds: this.stage.controlPlaneCpuSeconds(/etcd|apiserver/),
       standInCpuSeconds: this.stage.standInCpuSeconds(),
     };
   }

@@ -1,5 +1,5 @@
 import { tally } from "../bench/trial.ts";
-import { CONTROLLER_USER } from "../lab/kube/audit.ts";
+import { CONTROLLER_USER, isConsistentPodList } from "../lab/kube/audit.ts";
 import { expect, test } from "./support/fixture.ts";
 
 const NODES = 10;
@@ -35,9 +35,7 @@ test("a drain makes one eviction a pod, one consistent list a node, and few othe
       .map(({ action }) => action),
   );
   const awsTotal = Object.values(aws).reduce((sum, count) => sum + count);
-  const consistentLists = calls.filter(
-    ({ verb, resource, uri }) => verb === "list" && resource === "pods" && !uri.includes("resourceVersion="),
-  );
+  const consistentLists = calls.filter(isConsistentPodList);
 
   expect(kube["create pods/eviction"]).toBe(PODS);
   expect(consistentLists).toHaveLength(NODES);

@@ -7,7 +7,9 @@ export const TUNED_CONCURRENCY = 100;
 export const CONTENDER_NAMES = ["lastcall", "kubectl", "nth", "lastcall-tuned", "kubectl-tuned", "nth-tuned"] as const;
 export type ContenderName = (typeof CONTENDER_NAMES)[number];
 
-export type StartOptions = { onSqsCall(action: string): void; probesEventLoop?: boolean };
+/** What only lastcall can be asked for. */
+export type Probes = { probesEventLoop?: boolean; listsFromCache?: boolean };
+export type StartOptions = Probes & { onSqsCall(action: string): void };
 
 export type Running = {
   child: Child;

@@ -19,6 +19,8 @@ const LABELS: Record<string, string> = {
   cpuMsPerNode: "CPU a node, ms",
   cpuSeconds: "Drainer's CPU, s",
   planeCpuSeconds: "Control plane's CPU, s",
+  storeCpuSeconds: "Of that, etcd and the API server, s",
+  listingSeconds: "Time with a consistent pod list under way, s",
   standInCpuSeconds: "Stand-ins' CPU, s",
   cpuSharePercent: "Drainer's share of CPU, %",
   peakRssMiB: "Peak RSS, MiB",

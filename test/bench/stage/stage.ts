@@ -55,8 +55,10 @@ export class Stage {
     return { name, machines, nodes: machines.map(({ node }) => node) };
   }
 
-  controlPlaneCpuSeconds() {
-    return this.lab.plane.children.reduce((sum, child) => sum + ownCpuSeconds(child.process.pid), 0);
+  controlPlaneCpuSeconds(programs = /./) {
+    return this.lab.plane.children
+      .filter(({ name }) => programs.test(name))
+      .reduce((sum, child) => sum + ownCpuSeconds(child.process.pid), 0);
   }
 
   /** The stand-in kubelet, the simulator and moto. */

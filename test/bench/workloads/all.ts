@@ -1,5 +1,5 @@
 import { budget, mass, oneNode, refresh, spot } from "./drains.ts";
-import { commands, fleet, idle, waiting } from "./large.ts";
+import { cached, commands, fleet, idle, waiting } from "./large.ts";
 
 /** In the order in which they run: the backdrop only ever grows. */
 export const WORKLOADS = [
@@ -9,8 +9,10 @@ export const WORKLOADS = [
   spot,
   refresh,
   fleet(500, ["lastcall"]),
+  cached(500),
   idle(500),
   fleet(5000),
+  cached(5000),
   idle(5000),
   commands,
   waiting,

@@ -1,5 +1,6 @@
 import type { KubeObject } from "../../lab/kube/api.ts";
 import type { AppOptions } from "../../lab/kube/workloads.ts";
+import type { Probes } from "../contenders/contender.ts";
 import type { Trial } from "../trial.ts";
 import { CPU, SAFETY, times, type Workload } from "./workload.ts";
 
@@ -56,12 +57,12 @@ export const budget: Workload = {
 };
 
 /** A group of 100 goes to zero. Each app has 20 replicas and no budget, and there is room for them elsewhere. */
-export async function leaveAtOnce(trial: Trial, { probesEventLoop = false } = {}) {
+export async function leaveAtOnce(trial: Trial, probes: Probes = {}) {
   const { lab, stage } = trial;
   if (stage.backdrop.nodeCount === 0) await stage.group(trial.sized(20, 2));
   const { name, machines, nodes } = await stage.group(trial.sized(100, 2));
   const work = await deal(trial, nodes, PODS_PER_LEAVING_NODE, Math.min(20, nodes.length), BRISK);
-  await trial.startContender({ probesEventLoop });
+  await trial.startContender(probes);
   const timing = await trial.timeRelease(machines, () => lab.cloud.setDesired(name, 0));
   return trial.finish({ ...timing, floorSeconds: BRISK.stopMs / 1000 }, work);
 }

@@ -11,12 +11,20 @@ export const fleet = (backdropNodes: number, contenders?: Workload["contenders"]
   title: `100 nodes leave, among ${count(backdropNodes)} nodes with ${count(12 * backdropNodes)} pods`,
   backdropNodes,
   contenders,
-  capSeconds: 360,
+  capSeconds: 300,
   columns: [
     ...["seconds", "floorSeconds", "released", ...SAFETY, "peakRssMiB", "readySeconds", "loopP99Ms"],
-    ...["kubeCallsPerNode", "awsCallsPerNode", "cpuMsPerNode", ...CPU],
+    ...["kubeCallsPerNode", "awsCallsPerNode", "cpuMsPerNode", "listingSeconds", ...CPU],
   ],
   run: (trial) => leaveAtOnce(trial, { probesEventLoop: true }),
+});
+
+/** A control: with the cost of etcd's scans taken away, what still grows with the cluster is lastcall's own. */
+export const cached = (backdropNodes: number): Workload => ({
+  ...fleet(backdropNodes, ["lastcall"]),
+  name: `cached-${backdropNodes}`,
+  title: `100 nodes leave among ${count(backdropNodes)}, with every list answered from the API server's cache`,
+  run: (trial) => leaveAtOnce(trial, { probesEventLoop: true, listsFromCache: true }),
 });
 
 export const idle = (backdropNodes: number): Workload => ({

@@ -18,7 +18,7 @@ export type Workload = {
 };
 
 export const SAFETY = ["cutOff", "lowestAvailabilityPercent", "movesPerPod"];
-export const CPU = ["cpuSeconds", "planeCpuSeconds", "standInCpuSeconds", "cpuSharePercent"];
+export const CPU = ["cpuSeconds", "planeCpuSeconds", "storeCpuSeconds", "standInCpuSeconds", "cpuSharePercent"];
 
 export const times = <T>(count: number, make: (index: number) => T) =>
   Array.from({ length: count }, (_, index) => make(index));

@@ -30,9 +30,13 @@ export type Call = {
   /** False if RBAC refused it. Admission answers 403 too. */
   isAuthorized: boolean;
   atMs: number;
+  endedAtMs: number;
   request: KubeObject;
   response: KubeObject;
 };
+
+export const isConsistentPodList = ({ verb, resource, uri }: Call) =>
+  verb === "list" && resource === "pods" && !uri.includes("resourceVersion=");
 
 export class AuditLog {
   readonly path: string;
@@ -80,6 +84,7 @@ function toCall(entry: KubeObject): Call {
     status: entry.responseStatus?.code,
     isAuthorized: entry.annotations?.["authorization.k8s.io/decision"] !== "forbid",
     atMs: Date.parse(entry.requestReceivedTimestamp),
+    endedAtMs: Date.parse(entry.stageTimestamp),
     request: entry.requestObject,
     response: entry.responseObject,
   };
