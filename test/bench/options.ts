@@ -8,7 +8,7 @@ import { WORKLOADS } from "./workloads/all.ts";
 export type Options = {
   only?: string[];
   contender?: ContenderName[];
-  runs?: number;
+  runs: number;
   cap?: number;
   scale: number;
   nth?: string;
@@ -50,7 +50,7 @@ export function parseOptions(): Options {
     .option("--only <workloads>", workloads.join(", "), someOf(workloads))
     .option("--contender <names>", CONTENDER_NAMES.join(", "), someOf(CONTENDER_NAMES))
     .option("--nth <path>", "the aws-node-termination-handler binary; without it NTH is left out", program)
-    .option("--runs <n>", "runs of each contender (default: 3, and 1 of waiting)", positive)
+    .option("--runs <n>", "runs of each contender", positive, 3)
     .option("--cap <seconds>", "stop a run after this long (default: set by each workload)", positive)
     .option("--scale <factor>", "shrink every workload, to try the harness", positive, 1)
     .option("--etcd <path>", "another etcd than the lab's", program)

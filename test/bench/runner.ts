@@ -29,15 +29,16 @@ export class Runner {
   }
 
   async measure(workload: Workload): Promise<WorkloadResults> {
-    const { contender: chosen, nth, results: folder, runs = workload.spendsBackdrop ? 1 : 3 } = this.#options;
+    const { contender: chosen, nth, results: folder, runs } = this.#options;
     const contenders = roster(nth);
     const names = (workload.contenders ?? CONTENDER_NAMES).filter((name) => chosen?.includes(name) ?? true);
     const results: WorkloadResults = {};
     for (let round = 1; round <= runs; round++) {
       for (const name of names) {
         const [contender, samples] = [contenders[name], results[name]?.samples ?? []];
-        // A peer that ran into the cap would spend as long again to say the same.
-        if (!contender || (samples[0]?.isCapped && !name.startsWith("lastcall"))) continue;
+        // The large cluster's cap is minutes long, and a peer that ran into it would spend as long again to say the same.
+        const isSettled = workload.backdropNodes && samples[0]?.isCapped && !name.startsWith("lastcall");
+        if (!contender || isSettled) continue;
         const sample = await this.#runOnce(workload, contender, `${workload.name}.${name}.${round}`);
         if (!sample) continue;
         results[name] = { setting: this.#setting, samples: [...samples, sample] };

@@ -70,7 +70,7 @@ export async function leaveAtOnce(trial: Trial, probes: Probes = {}) {
 export const mass: Workload = {
   name: "mass",
   title: "100 nodes with 500 pods leave at once",
-  capSeconds: 120,
+  capSeconds: 75,
   columns: [...TIMED, "released", ...CPU],
   run: leaveAtOnce,
 };
@@ -109,7 +109,7 @@ export const spot: Workload = {
 export const refresh: Workload = {
   name: "refresh",
   title: "Refresh of 50 nodes with budgets",
-  capSeconds: 90,
+  capSeconds: 75,
   columns: [...TIMED, "released"],
   async run(trial) {
     const { lab, stage } = trial;

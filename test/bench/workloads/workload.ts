@@ -12,7 +12,7 @@ export type Workload = {
   contenders?: ContenderName[];
   /** Nodes that stand around it. */
   backdropNodes?: number;
-  /** A run leaves the large cluster unusable, so by default there is only one. */
+  /** A run leaves the large cluster unusable, so the next one gets a new lab. */
   spendsBackdrop?: boolean;
   run(trial: Trial): Promise<Sample>;
 };
