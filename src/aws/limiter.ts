@@ -14,6 +14,8 @@ export class Limiter {
   readonly #all = new PQueue({ concurrency: 8 });
   /** Narrower than the whole, so that thousands of heartbeats cannot starve the reads that find new hooks. */
   readonly #hooks = new PQueue({ concurrency: 6 });
+  /** Narrower again. Only completions make the hooks fewer, so an endless round of heartbeats must leave them a lane. */
+  readonly #heartbeats = new PQueue({ concurrency: 5 });
   #nextAtMs = -Infinity;
 
   run<Reply>(call: () => Promise<Reply>, priority = 0): Promise<Reply> {
@@ -22,7 +24,8 @@ export class Limiter {
 
   /** Heartbeats go even before completions: a late completion costs time, and a late heartbeat a node's pods. */
   runFirst<Reply>(call: () => Promise<Reply>, isHeartbeat = false): Promise<Reply> {
-    return this.#hooks.add(() => this.run(call, 1), { priority: Number(isHeartbeat) });
+    const send = (): Promise<Reply> => this.#hooks.add(() => this.run(call, 1), { priority: Number(isHeartbeat) });
+    return isHeartbeat ? this.#heartbeats.add(send) : send();
   }
 
   /** Paces evenly once the burst is spent. p-queue's own windows would stop everything until the next one began. */

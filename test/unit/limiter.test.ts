@@ -21,3 +21,17 @@ test("a heartbeat goes ahead of the reads that are already waiting", async () =>
   await Promise.all([...reads, limiter.runFirst(call("beat"))]);
   expect(order.indexOf("beat")).toBeLessThan(10);
 });
+
+test("heartbeats go ahead of completions, but never shut them out", async () => {
+  const limiter = new Limiter();
+  const order: string[] = [];
+  const call = (name: string) => async () => {
+    order.push(name);
+    await new Promise(setImmediate);
+  };
+  const beats = Array.from({ length: 80 }, () => limiter.runFirst(call("beat"), true));
+  const completions = Array.from({ length: 80 }, () => limiter.runFirst(call("completion")));
+  await Promise.all([...beats, ...completions]);
+  expect(order.indexOf("completion")).toBeLessThan(10);
+  expect(order.lastIndexOf("beat")).toBeLessThan(110);
+});
