@@ -10,6 +10,7 @@ import type { World } from "./world.ts";
 /** One page. A run of failures is at the newest end. */
 const MOST_ACTIVITIES = 100;
 const LONGEST_REREAD_MS = 15 * SECOND_MS;
+const LONGEST_FIRST_LOOK_MS = 60 * SECOND_MS;
 
 interface Watch {
   refreshId: string;
@@ -19,6 +20,7 @@ interface Watch {
   seenOverdue: Set<string>;
   /** A node that has once been Ready has joined, whatever happens to it later. */
   seenReady: Set<string>;
+  isDecided: boolean;
   hasAlerted: boolean;
 }
 
@@ -56,6 +58,14 @@ export class JoinWatch {
     return this.#failing.has(groupName);
   }
 
+  /** A new leader needs a few calls before `isFailing` means anything. Undefined once it does. */
+  undecidedUntilMs(groupName: string): number | undefined {
+    const isWatched = isRefreshAdvancing(this.#world.inventory.group(groupName)?.refresh);
+    return isWatched && !this.#watches.get(groupName)?.isDecided
+      ? this.#startedAtMs + LONGEST_FIRST_LOOK_MS
+      : undefined;
+  }
+
   #pass(groupName: string): void {
     const { inventory, nodes, clock, policy } = this.#world;
     const nowMs = clock.now();
@@ -76,6 +86,10 @@ export class JoinWatch {
     const { strikes, doubtful, wakeAtMs } = joinRecordOf(launches, policy.joinTimeoutMs, nowMs);
     this.#passes.wake(groupName, wakeAtMs);
     if (nodes.known) this.#setFailing(groupName, doubtful);
+    if (nodes.known && watch.readAtMs > -Infinity && !watch.isDecided) {
+      watch.isDecided = true;
+      this.changed.emit();
+    }
 
     const reachableSinceMs = nodes.reachableSinceMs(this.#startedAtMs);
     const mayJudge = nowMs >= joinVerdictNotBeforeMs(reachableSinceMs, policy.joinTimeoutMs);
@@ -91,6 +105,7 @@ export class JoinWatch {
       readAtMs: -Infinity,
       seenOverdue: new Set<string>(),
       seenReady: new Set<string>(),
+      isDecided: false,
       hasAlerted: false,
     };
     this.#watches.set(groupName, watch);

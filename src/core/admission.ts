@@ -26,6 +26,8 @@ export interface Candidate {
 
 export interface GroupOutlook extends Capacity {
   failingToJoin: boolean;
+  /** Set while it is too early to tell whether they fail. */
+  undecidedUntilMs: number | undefined;
 }
 
 export interface AdmissionFacts {
@@ -86,7 +88,7 @@ const roomFirst: Rule = (candidate, { groups, tally, policy, nowMs }) => {
     const text = `replacements in ${groupName} fail to join, so this node keeps its pods until there is room or its deadline comes`;
     return { blocker: { kind: "failed-join", text } };
   }
-  const untilMs = candidate.startedAtMs + policy.roomTimeoutMs;
+  const untilMs = Math.max(candidate.startedAtMs + policy.roomTimeoutMs, group.undecidedUntilMs ?? 0);
   if (nowMs >= untilMs) return undefined;
   return { blocker: { kind: "room", text: `its replacement in ${groupName} is not Ready yet` }, untilMs };
 };

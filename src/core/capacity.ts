@@ -22,6 +22,18 @@ export function isServing({ instance, node, leaving }: Member): boolean {
   return isStaying(instance) && !leaving && node?.ready === true;
 }
 
+/** Nodes with these taints outlast a scale to zero, and are no home for an evicted pod. */
+const RESERVED_TAINT_KEYS = [
+  "node-role.kubernetes.io/control-plane",
+  "node-role.kubernetes.io/master",
+  "eks.amazonaws.com/compute-type",
+];
+
+export function takesPods({ ready, cordoned, taints }: NodeView): boolean {
+  const isReserved = taints.some(({ key, effect }) => effect === "NoSchedule" && RESERVED_TAINT_KEYS.includes(key));
+  return ready && !cordoned && !isReserved;
+}
+
 export function unitsOf(members: readonly Member[]): number {
   return members.reduce((sum, { instance }) => sum + instance.weight, 0);
 }

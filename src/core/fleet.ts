@@ -174,3 +174,8 @@ export function isRefreshAdvancing(
 ): refresh is Refresh & { status: (typeof ADVANCING)[number] } {
   return ADVANCING.some((status) => status === refresh?.status);
 }
+
+/** Kept running, with its pods, after its terminate hook was abandoned. */
+export function isRetained(instance: Instance | undefined): boolean {
+  return instance?.state === "Terminating:Retained";
+}

@@ -1,7 +1,7 @@
 import { capacityOf, type Member } from "./capacity.ts";
 import type { NodeView } from "./cluster.ts";
 import { recordOf } from "./drain/record.ts";
-import { type Hook, isRefreshActive, transitionsAwaited } from "./fleet.ts";
+import { type Hook, isRefreshActive, isRetained, transitionsAwaited } from "./fleet.ts";
 import type { GroupSurvey } from "./rollout/scene.ts";
 import { earliest, formatDuration, formatTime, latest, SECOND_MS } from "./time.ts";
 
@@ -134,12 +134,11 @@ export function leavingStatuses(
   const inGroups = groups.flatMap((survey) =>
     survey.members.flatMap((member) => {
       const { instance, node } = member;
-      const isRetained = instance.state === "Terminating:Retained";
-      if (!isRetained && !isLeaving(member)) return [];
+      if (!isRetained(instance) && !isLeaving(member)) return [];
       return {
         ...nodeStatus(node, ourOpenHooks(member, survey), controller, nowMs),
         ...{ instanceId: instance.id, group: instance.groupName },
-        ...(isRetained && { phase: "retained", blockers: [], deadline: null, secondsLeft: null }),
+        ...(isRetained(instance) && { phase: "retained", blockers: [], deadline: null, secondsLeft: null }),
       };
     }),
   );

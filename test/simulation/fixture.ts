@@ -1,3 +1,4 @@
+import type { Ports } from "../../src/core/ports.ts";
 import type { EventName } from "../../src/core/reports.ts";
 import type { GroupOptions, HookOptions } from "../lab/aws/cloud.ts";
 import { OUR_TAGS } from "./scenario.ts";
@@ -64,3 +65,12 @@ export function between(least: number, most: number) {
 
 export const continued = (least: number, most: number) => ({ outcome: "completed CONTINUE", at: between(least, most) });
 export const abandoned = (least: number, most: number) => ({ outcome: "completed ABANDON", at: between(least, most) });
+
+/** Replaces one method of a port. The replacement gets the real one. */
+export function around(port: "fleet" | "cluster", method: string, replacement) {
+  return (ports: Ports) => {
+    const real = ports[port][method].bind(ports[port]);
+    ports[port][method] = (...args) => replacement(real, ...args);
+    return ports;
+  };
+}

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { isFenced } from "./checker/facts.ts";
-import { abandoned, between, continued, DRAIN, fixture, LAUNCH_FIRST, READY, WEB } from "./fixture.ts";
+import { abandoned, around, between, continued, DRAIN, fixture, LAUNCH_FIRST, READY, WEB } from "./fixture.ts";
 import { HOUR, MINUTE, SECOND } from "./world/clock.ts";
 
 const GATED = { hooks: [DRAIN, READY] };
@@ -157,4 +157,30 @@ test("the marks of a stop come off an instance that is back in service, even if 
   expect(cloud.instance(ids[2]).state).toBe("InService");
   expect(world.api.nodeOf(ids[2])).toMatchObject({ ready: false, cordoned: false });
   expect(said("MarksLifted")).toHaveLength(1);
+});
+
+test("an instance that its group will not take is drained in place before its maintenance", async () => {
+  const tamper = around("fleet", "terminate", () => Promise.reject(new Error("AccessDenied")));
+  const { cloud, ids, pass, podsOn, said } = await fixture({ tamper });
+  cloud.scheduleHealthEvent(ids[0], { startsInMs: HOUR });
+  await pass(50 * MINUTE);
+  expect(said("Fenced")).toMatchObject([{ at: expect.closeTo(45 * 60, -1) }]);
+  expect(podsOn(ids[0])).toEqual([]);
+});
+
+test("a leader that starts after the wait for room has run out looks for a bad image before it drains", async () => {
+  const slowly = around("fleet", "activities", async function* (activities, ...args) {
+    await new Promise<void>((resolve) => world.clock.after(5 * SECOND, resolve));
+    yield* activities(...args);
+  });
+  const setup = { apps: [{ ...WEB, replicas: 3 }], tamper: slowly };
+  const { world, pass, calls, startRefresh } = await fixture(setup, { hooks: [{ ...DRAIN, timeoutSeconds: 1800 }] });
+  world.kubelets.imageIsBad = true;
+  startRefresh({ MinHealthyPercentage: 60, InstanceWarmup: 3600 });
+  await pass(8 * MINUTE);
+
+  world.faults.stopApiServer(4 * MINUTE);
+  await pass(10 * MINUTE);
+
+  expect(calls("evict pods")).toEqual([]);
 });

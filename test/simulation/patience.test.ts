@@ -153,3 +153,28 @@ test("no pod is deleted while only another tool's hook holds the instance, even 
   expect(said("Draining")).toHaveLength(1);
   expect(calls("delete pods")).toEqual([]);
 });
+
+test("a Spot warning for a retained instance still gives its pods their grace period", async () => {
+  const setup = { apps: [BLOCKED], policy: { drainDeadlineMs: 20 * MINUTE } };
+  const { cloud, ids, pass, podsOn, said } = await fixture(setup, { retain: true });
+  cloud.scaleIn(ids[0]);
+  await pass(25 * MINUTE);
+
+  cloud.interruptSpot(ids[0]);
+  await pass(119 * SECOND);
+
+  expect(said("ForcedDeletion")).toMatchObject([{ at: between(1575, 1590) }]);
+  expect(podsOn(ids[0])).toEqual([]);
+});
+
+test("a surged pod on a retained instance goes back to its ReplicaSet, whichever process abandoned the hook", async () => {
+  const apps = [{ name: "solo", startMs: 8 * MINUTE, annotations: { "lastcall/surge": "true" } }];
+  const { world, cloud, ids, pass } = await fixture({ apps, policy: { drainDeadlineMs: MINUTE } }, { retain: true });
+  await pass(10 * MINUTE);
+  cloud.on("hookClosed", () => world.leader()?.kill());
+
+  cloud.scaleIn(ids[0]);
+  await pass(5 * MINUTE);
+
+  expect(world.workloads.podsOf("solo")).toMatchObject([{ ready: true, owner: { name: "solo" } }]);
+});

@@ -1,17 +1,7 @@
 import { expect, test } from "vitest";
-import type { Ports } from "../../src/core/ports.ts";
-import { continued, fixture, WEB } from "./fixture.ts";
+import { around, continued, fixture, WEB } from "./fixture.ts";
 import { OUR_TAGS } from "./scenario.ts";
 import { MINUTE, SECOND } from "./world/clock.ts";
-
-/** Replaces one method of a port. The replacement gets the real one. */
-function around(port: "fleet" | "cluster", method: string, replacement) {
-  return (ports: Ports) => {
-    const real = ports[port][method].bind(ports[port]);
-    ports[port][method] = (...args) => replacement(real, ...args);
-    return ports;
-  };
-}
 
 test("on a large scale-in, no pod is evicted until every leaving node is fenced", async () => {
   const { cloud, pass, said } = await fixture({ apps: [{ ...WEB, replicas: 100 }] }, { desired: 100, max: 100 });

@@ -54,3 +54,32 @@ test("a node outlives its balancer's deregistration delay, whichever process beg
   await pass(3 * MINUTE);
   expect(endings(ids[0])).toEqual([continued(120, 125)]);
 });
+
+test("the last Ready replica gets its whole wait, though another hold came first", async () => {
+  const { world, cloud, ids, pass, said } = await fixture({ apps: [{ ...HELD, startMs: 3 * MINUTE }] });
+  await pass(5 * MINUTE);
+  cloud.scaleIn(ids[0]);
+  cloud.scaleIn(ids[1]);
+
+  const isDown = () => !world.workloads.podsOf("web").some(({ ready, stopping }) => ready && !stopping);
+  expect(await pass(2 * HOUR, isDown)).toBe(false);
+  expect(said("Released")).toHaveLength(2);
+});
+
+test("a control-plane node is no reason to wait for a replica that could never be scheduled", async () => {
+  const { world, cloud, ids, pass, said } = await fixture();
+  const taints = [{ key: "node-role.kubernetes.io/control-plane", effect: "NoSchedule" }];
+  world.api.nodes.update(world.api.nodeOf(ids[2]).uid, { taints });
+  cloud.scaleIn(ids[0]);
+  cloud.scaleIn(ids[1]);
+  await pass(MINUTE);
+  expect(said("Released")).toHaveLength(2);
+});
+
+test("the volume of an evicted pod is waited for, though its containers have exited", async () => {
+  const { cloud, ids, pass, said } = await fixture({ apps: [{ ...WEB, volume: true, finalizer: true }] });
+  cloud.scaleIn(ids[0]);
+  await pass(MINUTE);
+  expect(said("Waiting").map(({ blocker }) => blocker)).toContain("volume");
+  expect(said("Released")).toEqual([]);
+});

@@ -1,4 +1,5 @@
 import { admit, type GroupOutlook, replacementTurns } from "../../core/admission.ts";
+import { takesPods } from "../../core/capacity.ts";
 import type { PodView } from "../../core/cluster.ts";
 import { type Displaced, displacedAmong } from "../../core/displacement.ts";
 import { isFenced } from "../../core/drain/marks.ts";
@@ -72,9 +73,14 @@ export class Admissions {
       return;
     }
     const { nodes, hooks, policy, clock } = this.#world;
+    const { joins } = this.#advisers;
     const groups = new Map<string, GroupOutlook>();
     for (const [name, capacity] of capacities(this.#world)) {
-      groups.set(name, { ...capacity, failingToJoin: this.#advisers.joins.isFailing(name) });
+      groups.set(name, {
+        ...capacity,
+        failingToJoin: joins.isFailing(name),
+        undecidedUntilMs: joins.undecidedUntilMs(name),
+      });
     }
     this.#survey([...groups.values()]);
 
@@ -104,10 +110,7 @@ export class Admissions {
     const { nodes } = this.#world;
     const capacityComing = groups.some(({ shortfall, joining }) => shortfall + joining > 0);
     const somewhereToGo =
-      capacityComing ||
-      nodes
-        .all()
-        .some(({ ready, cordoned, instanceId = "" }) => ready && !cordoned && !this.#departures.has(instanceId));
+      capacityComing || nodes.all().some((node) => takesPods(node) && !this.#departures.has(node.instanceId ?? ""));
     const hasChanged = somewhereToGo !== this.outlook.somewhereToGo;
     this.#outlook = { somewhereToGo, capacityComing };
     if (hasChanged) for (const departure of this.#departures.values()) departure.wake();

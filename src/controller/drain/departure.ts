@@ -127,6 +127,7 @@ export class Departure {
     const blockers = [...plan.blockers, ...this.#errors(plan)];
     if (plan.phase !== this.plan.phase) this.wake();
     this.plan = { ...plan, blockers };
+    this.pods?.noteBlockers(blockers, nowMs);
     for (const action of plan.actions) this.#effects.start(keyOf(action), () => perform(action, this));
     world.budgets.standInLine(this.candidate, plan.wants);
 
@@ -224,6 +225,7 @@ export class Departure {
       surgeFailures: this.pods?.surgeFailures ?? new Map(),
       attempts: this.pods?.attempts ?? new Map(),
       returns: this.pods?.returns ?? new Map(),
+      lastReplicaSinceMs: this.pods?.lastReplicaSinceMs ?? new Map(),
       budgetsOf: (pod) => world.budgets.turnsOf(pod, candidate),
       ownPod: world.identity.pod,
       othersWaiting: candidate.hostsController && world.othersWaiting(instanceId),

@@ -1,3 +1,4 @@
+import type { Blocker } from "../../core/blockers.ts";
 import type { PodView } from "../../core/cluster.ts";
 import type { EvictionAttempt } from "../../core/drain/view.ts";
 import { MINUTE_MS, SECOND_MS } from "../../core/time.ts";
@@ -19,6 +20,7 @@ export class NodePods {
   readonly attempts = new Map<string, EvictionAttempt>();
   readonly returns = new Map<string, number>();
   readonly surgeFailures = new Map<string, string>();
+  readonly lastReplicaSinceMs = new Map<string, number>();
   readonly stop: () => void;
   readonly #evictedLineages = new Map<string, { atMs: number; returns: number }>();
 
@@ -49,6 +51,12 @@ export class NodePods {
     const previous = this.#evictedLineages.get(lineageOf(pod));
     const returns = Math.max(previous?.returns ?? 0, this.returns.get(pod.uid) ?? 0);
     this.#evictedLineages.set(lineageOf(pod), { atMs: previous?.atMs ?? nowMs, returns });
+  }
+
+  noteBlockers(blockers: readonly Blocker[], nowMs: number): void {
+    for (const { kind, pod = "" } of blockers) {
+      if (kind === "last-replica" && !this.lastReplicaSinceMs.has(pod)) this.lastReplicaSinceMs.set(pod, nowMs);
+    }
   }
 
   #noteArrival(pod: PodView): void {

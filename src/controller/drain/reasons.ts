@@ -3,7 +3,7 @@ import { type Deadline, deadlineOf, losesPowerNow } from "../../core/drain/deadl
 import { isOver, mostUrgent } from "../../core/drain/interruptions.ts";
 import { recordOf } from "../../core/drain/record.ts";
 import type { DepartureView } from "../../core/drain/view.ts";
-import { isStaying } from "../../core/fleet.ts";
+import { isRetained, isStaying } from "../../core/fleet.ts";
 import type { Interruption } from "../../core/notices.ts";
 import { isDrainRequested } from "../../core/rollout/state.ts";
 import { earliest } from "../../core/time.ts";
@@ -35,7 +35,9 @@ export function reasonsOf(instanceId: string, told: Interruption | undefined, wo
   );
 
   // Once our hook has been answered, or with no Node to drain, a notice has nothing left to ask of us.
-  const isAnswered = record?.cause === "hook" && instance?.state !== "InService";
+  // A retained instance still has its pods, which a power cut would take.
+  const isAtRisk = isRetained(instance) && losesPowerNow(interruption);
+  const isAnswered = record?.cause === "hook" && instance?.state !== "InService" && !isAtRisk;
   const isMoot = isAnswered || (world.nodes.known && node === undefined);
   const isRequested =
     !!instance && isStaying(instance) && isDrainRequested(node, known?.group) && !losesPowerNow(interruption);
@@ -45,8 +47,9 @@ export function reasonsOf(instanceId: string, told: Interruption | undefined, wo
 
   const openedAtMs = hooks.length > 0 ? world.hooks.openedAtMs(hooks, record?.hookOpenedAt) : undefined;
   const startedAtMs = openedAtMs ?? record?.fencedAt ?? nowMs;
-  // A replacement that is only scheduled has no drain to limit yet.
-  const drainDeadlineMs = (openedAtMs ?? record?.fencedAt) === undefined ? undefined : world.policy.drainDeadlineMs;
+  // A replacement that is only scheduled has no drain to limit yet, and a retained instance has had its limit.
+  const isLimited = (openedAtMs ?? record?.fencedAt) !== undefined && !isAtRisk;
+  const drainDeadlineMs = isLimited ? world.policy.drainDeadlineMs : undefined;
   const capMs = earliest(hooks.map(({ hook }) => hook.capMs));
   const hook = openedAtMs === undefined ? undefined : { openedAtMs, capMs, retains: !!known?.group.retainsOnAbandon };
   const hasDrainHook = known?.ourHooks.some(({ transition }) => transition === "terminate");

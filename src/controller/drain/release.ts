@@ -7,7 +7,6 @@ import { EXCEPTION_REASONS, type Verdict, verdictFor } from "../../core/drain/ve
 import { messageOf } from "../../core/errors.ts";
 import { formatDuration } from "../../core/time.ts";
 import type { Departure } from "./departure.ts";
-import { unsurgePodsOn } from "./undo.ts";
 
 type Verdicts = { pod: PodView; verdict: Verdict }[];
 
@@ -109,5 +108,4 @@ export async function abandon(departure: Departure): Promise<void> {
   const text =
     "the deadline has come; the group retains the instance, with its pods, until someone terminates it again";
   departure.report({ event: "Retained", text });
-  if (departure.node !== undefined) await unsurgePodsOn(departure.node, world.cluster);
 }

@@ -1,17 +1,21 @@
 import type { NodeView } from "../../core/cluster.ts";
 import { hasDepartureMarks, unmarkPatch } from "../../core/drain/marks.ts";
 import { recordOf } from "../../core/drain/record.ts";
-import { isStaying } from "../../core/fleet.ts";
+import { isRetained, isStaying } from "../../core/fleet.ts";
 import { Effects } from "../../runtime/effects.ts";
 import { reportFailure } from "../context.ts";
 import type { DrainWorld } from "./departure.ts";
-import { undoDrain } from "./undo.ts";
+import { undoDrain, unsurgePodsOn } from "./undo.ts";
 
-/** Takes our marks off a node that turns out to be staying: back from a warm pool, say, or with a new root volume. */
+/**
+ * Takes our marks off a node that turns out to be staying: back from a warm pool, say, or with a new root volume.
+ * A retained instance keeps its marks, but its surged pods go back to their ReplicaSets.
+ */
 export class Tidier {
   readonly #world: DrainWorld;
   readonly #isLeaving: (instanceId: string) => boolean;
   readonly #effects = new Map<string, Effects>();
+  readonly #unsurged = new Set<string>();
 
   constructor(world: DrainWorld, isLeaving: (instanceId: string) => boolean) {
     this.#world = world;
@@ -20,7 +24,8 @@ export class Tidier {
 
   tidy(instanceId: string): void {
     const world = this.#world;
-    if (this.#untidyNode(instanceId) === undefined) {
+    const chore = this.#choreFor(instanceId);
+    if (chore === undefined) {
       this.#effects.delete(instanceId);
       return;
     }
@@ -32,7 +37,18 @@ export class Tidier {
         onError: (_, error, failures) => reportFailure(world, error, failures, { instanceId }),
       });
     this.#effects.set(instanceId, effects);
-    effects.start("lift", () => this.#lift(instanceId));
+    effects.start("tidy", chore);
+  }
+
+  #choreFor(instanceId: string): (() => Promise<void>) | undefined {
+    const { nodes, inventory, cluster } = this.#world;
+    const node = nodes.of(instanceId);
+    if (!isRetained(inventory.instance(instanceId))) {
+      this.#unsurged.delete(instanceId);
+      return this.#untidyNode(instanceId) && (() => this.#lift(instanceId));
+    }
+    if (node === undefined || !hasDepartureMarks(node) || this.#unsurged.has(instanceId)) return undefined;
+    return () => unsurgePodsOn(node, cluster).then(() => void this.#unsurged.add(instanceId));
   }
 
   #untidyNode(instanceId: string): NodeView | undefined {

@@ -2,7 +2,7 @@ import { isRoutine } from "../blockers.ts";
 import type { Member } from "../capacity.ts";
 import type { NodeView } from "../cluster.ts";
 import { recordOf } from "../drain/record.ts";
-import { type Hook, isStaying, type Transition } from "../fleet.ts";
+import { type Hook, isRetained, isStaying, type Transition } from "../fleet.ts";
 import type { GroupSurvey } from "../rollout/scene.ts";
 import { givesUpAtMs, isHeldForTermination, isLeaving, ourOpenHooks } from "../status.ts";
 import { listOf, shellWord } from "../text.ts";
@@ -129,7 +129,7 @@ function stayingCause(member: Member, survey: GroupSurvey, casebook: Casebook): 
 
 export function instanceCauses(member: Member, survey: GroupSurvey, casebook: Casebook): TimedCause[] {
   const { instance } = member;
-  if (instance.state === "Terminating:Retained") {
+  if (isRetained(instance)) {
     const chain = ["the instance is retained, and billed", "its hook was abandoned before its drain finished"];
     const next = `aws autoscaling terminate-instance-in-auto-scaling-group --no-should-decrement-desired-capacity --instance-id ${instance.id}`;
     return [{ cause: "retained", chain, next }];

@@ -5,6 +5,8 @@ import { losesPowerNow } from "./deadline.ts";
 
 /** This close to a maintenance date, an instance no longer waits for its turn. */
 export const MAINTENANCE_LEAD_MS = DAY_MS;
+/** This close, one that its group has still not taken is drained where it stands. */
+export const DRAIN_IN_PLACE_LEAD_MS = 15 * MINUTE_MS;
 
 const LIFETIMES_MS: Readonly<Record<Interruption["kind"], number>> = {
   spot: 5 * MINUTE_MS,

@@ -1,4 +1,4 @@
-import type { Owner, PodView } from "../cluster.ts";
+import { nameOf, type Owner, type PodView } from "../cluster.ts";
 import { selectorFor } from "../selectors.ts";
 import { holdUntil, type PodRule, podBlocker } from "./pod-rules.ts";
 import { HASH_LABEL } from "./surge-record.ts";
@@ -37,5 +37,5 @@ export const lastReplica: PodRule = (pod, context) => {
   if (typeof workload !== "object" || workload.replicas < 2) return undefined;
 
   const blocker = podBlocker("last-replica", pod, `is the last Ready replica of ${owner.kind} ${owner.name}`);
-  return holdUntil((view.drainStartedAtMs ?? nowMs) + policy.roomTimeoutMs, blocker, context);
+  return holdUntil((view.lastReplicaSinceMs.get(nameOf(pod)) ?? nowMs) + policy.roomTimeoutMs, blocker, context);
 };

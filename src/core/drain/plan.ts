@@ -6,7 +6,7 @@ import type { Report, Reporter } from "../reports.ts";
 import { earliest, formatDuration, SECOND_MS } from "../time.ts";
 import { losesPowerNow } from "./deadline.ts";
 import { planEvictions } from "./evict.ts";
-import { MAINTENANCE_LEAD_MS } from "./interruptions.ts";
+import { DRAIN_IN_PLACE_LEAD_MS, MAINTENANCE_LEAD_MS } from "./interruptions.ts";
 import { isFenced, markPatch } from "./marks.ts";
 import { type DepartureRecord, type Phase, recordOf } from "./record.ts";
 import { connections, traffic, urgentDeregistration } from "./traffic.ts";
@@ -65,11 +65,14 @@ function schedule(view: DepartureView, nowMs: number): Plan | undefined {
   const { interruption } = view;
   if (view.cause === "hook" || view.cause === "request" || !interruption || losesPowerNow(interruption))
     return undefined;
-  const dueAtMs = interruption.kind === "maintenance" ? interruption.atMs - MAINTENANCE_LEAD_MS : Infinity;
+  const dateMs = interruption.kind === "maintenance" ? interruption.atMs : Infinity;
+  const dueAtMs = dateMs - MAINTENANCE_LEAD_MS;
   const isDue = view.hasReplacementTurn || nowMs >= dueAtMs;
   const hasBegun = view.node !== undefined && recordOf(view.node)?.fencedAt !== undefined;
   if (!isDue && !hasBegun) return planOf("scheduled", { wakeAtMs: dueAtMs });
-  return view.replaceable === "with-hook" ? planOf("scheduled", { actions: [{ kind: "replace" }] }) : undefined;
+  const wakeAtMs = dateMs - DRAIN_IN_PLACE_LEAD_MS;
+  if (view.replaceable !== "with-hook" || nowMs >= wakeAtMs) return undefined;
+  return planOf("scheduled", { actions: [{ kind: "replace" }], wakeAtMs });
 }
 
 function withoutNode({ unidentified, deadline }: DepartureView, nowMs: number): Plan {

@@ -69,6 +69,8 @@ export interface DepartureView {
   admittedAtMs: number | undefined;
   attempts: ReadonlyMap<string, EvictionAttempt>;
   returns: ReadonlyMap<string, number>;
+  /** By pod name, since when it has been held as a last replica. Other holds may have come first, and used up hours. */
+  lastReplicaSinceMs: ReadonlyMap<string, number>;
   budgetsOf(pod: PodView): readonly BudgetTurn[];
   around: Surroundings;
   /** Set once the node has left its balancers. Zero if it was in none. */

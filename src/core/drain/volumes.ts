@@ -3,6 +3,7 @@ import type { Policy } from "../policy.ts";
 import type { Reporter } from "../reports.ts";
 import { listOf } from "../text.ts";
 import { losesPowerNow } from "./deadline.ts";
+import { isWorkload } from "./verdict.ts";
 import { type DrainView, type Plan, planOf } from "./view.ts";
 
 /**
@@ -19,7 +20,7 @@ export function volumes(view: DrainView, { detachTimeoutMs }: Policy, nowMs: num
   if (attached === "unavailable" || attached.length === 0) return undefined;
 
   const kept = pods
-    .filter(({ phase }) => phase !== "finished")
+    .filter((pod) => pod.phase !== "finished" && !(pod.stopping && isWorkload(pod)))
     .flatMap(({ namespace, claimNames }) => claimNames.map((name) => around.claim(namespace, name)));
   if (kept.includes("pending")) return unknown;
   const awaited = attached.filter(
