@@ -6,7 +6,8 @@ import { isLeaseLive } from "../core/election.ts";
 import { messageOf } from "../core/errors.ts";
 import { blocker, type Finding, hasBlocker, tidy, warning } from "../core/findings.ts";
 import { parseQueueRef, type QueueRef } from "../core/queue-ref.ts";
-import { countOf, listOf } from "../core/text.ts";
+import { countOf, listOf, shellWord } from "../core/text.ts";
+import type { FoundLease } from "../kube/lease.ts";
 import { missingPermissions, serviceAccountOf } from "../kube/permissions.ts";
 import { fixFor } from "./cli/advice.ts";
 import { EXIT, type ExitCode } from "./cli/exit-codes.ts";
@@ -76,10 +77,21 @@ async function checkRbac({ controllerUser }: DoctorFlags, { connection, lease }:
   };
 }
 
-function checkController({ lease, kubernetesError, clock }: Site): Result {
+/** The controller's IAM role cannot be tried from here, but its pod turns unready while any call is denied. */
+async function checkLeader({ holder = "", namespace }: FoundLease, { cluster }: Site): Promise<Result> {
+  const pod = await cluster.pod(namespace, holder);
+  const text = `${holder} leads but is not Ready, which it reports when AWS or Kubernetes denies it a call`;
+  const fix = `kubectl -n ${shellWord(namespace)} logs ${shellWord(holder)}`;
+  return {
+    summary: `${holder} leads, in namespace ${namespace}`,
+    findings: pod && !pod.ready ? [blocker("controller-unready", text, fix)] : [],
+  };
+}
+
+async function checkController(site: Site): Promise<Result> {
+  const { lease, kubernetesError, clock } = site;
   if (kubernetesError !== undefined) throw kubernetesError;
-  if (isLeaseLive(lease, clock.now()))
-    return { summary: `${lease?.holder} leads, in namespace ${lease?.namespace}`, findings: [] };
+  if (lease && isLeaseLive(lease, clock.now())) return checkLeader(lease, site);
   const fix = lease
     ? `kubectl -n ${lease.namespace} logs -l app.kubernetes.io/name=lastcall`
     : "install the chart, or start lastcall run";
@@ -134,7 +146,7 @@ function checksFor(flags: DoctorFlags, site: Site): Record<string, () => Promise
       };
     },
     rbac: () => checkRbac(flags, site),
-    controller: async () => checkController(site),
+    controller: () => checkController(site),
     rivals: async () => ({
       summary: "no other drainer was found",
       findings: rules.rivalFindings(await pods(), await nodes()),

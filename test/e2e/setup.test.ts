@@ -95,3 +95,25 @@ test("doctor reports every broken part in one run, and changes nothing", async (
   });
   expect(writesToAws(lab)).toEqual([]);
 });
+
+test("doctor fails while the leader's pod is not Ready", async ({ lab }) => {
+  const [a] = await lab.group("blue", { desired: 1 });
+  await lab.apps.pod("lastcall-0", { on: a.node, fault: "crash-loop" });
+  await (await lab.startController({ flags: ["--pod-name", "lastcall-0"] })).untilLogged("Leading");
+
+  const { found } = await examine(lab);
+
+  expect(found["controller-unready"]).toMatchObject({ severity: "blocker", fix: "kubectl -n default logs lastcall-0" });
+});
+
+test("a command refuses one cluster's name with another's kubeconfig, and changes nothing", async ({ lab }) => {
+  const tags = { "kubernetes.io/cluster/prod": "owned" };
+  for (const name of ["blue", "green"]) await lab.group(name, { desired: 1, tags, nodes: { joinMs: "never" } });
+  await (await lab.startController()).untilLogged("Leading");
+
+  const cutover = ["cutover", "--from", "blue", "--to", "green", "--yes"];
+  const outcome = await lab.lastcall(cutover, { LASTCALL_CLUSTER_NAME: "prod" }).exited;
+
+  expect(outcome).toMatchObject({ code: 2, stderr: expect.stringContaining("serves c1, not prod") });
+  expect(writesToAws(lab)).toEqual([]);
+});

@@ -87,6 +87,13 @@ export async function openSite(flags: SiteFlags, kubernetes: "required" | "optio
     kubernetesError = error;
     return undefined;
   });
+  const installedName = lease?.installation?.clusterName;
+  // Seen from the wrong cluster, every instance has no Node and so nothing to drain.
+  if (installedName !== undefined && installedName !== (flags.clusterName ?? installedName)) {
+    throw new UsageError(
+      `the controller in context ${contextName} serves ${installedName}, not ${flags.clusterName}; check --context, and --cluster-name or LASTCALL_CLUSTER_NAME`,
+    );
+  }
   return {
     ...(await openAwsSite(flags, lease?.installation, contextName)),
     ...{ connection, lease, kubernetesError, cluster: kubeCluster(connection) },
