@@ -1,6 +1,6 @@
 import { UsageError, UserError } from "../core/errors.ts";
 import { type Group, isRefreshActive } from "../core/fleet.ts";
-import { type RefreshOptions, refreshing } from "../core/rollout/refresh.ts";
+import { refreshing, type Undoing } from "../core/rollout/refresh.ts";
 import { whyNoRollback } from "../core/rollout/refresh-request.ts";
 import type { GroupSurvey } from "../core/rollout/scene.ts";
 import { rolloutOf } from "../core/rollout/state.ts";
@@ -24,17 +24,16 @@ function whyIrreversible({ group, refresh }: GroupSurvey): string | undefined {
     : "it was started with no desired configuration";
 }
 
-function undoIntent(groups: readonly GroupSurvey[], { rollback, abort }: RefreshFlags): RefreshOptions["intent"] {
-  const stuck = groups.find(
-    (group) => whyIrreversible(group) !== undefined && group.refresh?.status !== "RollbackSuccessful",
-  );
-  if (rollback && stuck) {
-    const forward = `lastcall refresh ${shellWord(stuck.group.name)} --version N`;
+function undoingOf(survey: GroupSurvey, { rollback, cancel }: RefreshFlags): Undoing {
+  const { group, refresh } = survey;
+  const obstacle = refresh?.status === "RollbackSuccessful" ? undefined : whyIrreversible(survey);
+  if (rollback && obstacle) {
+    const forward = `lastcall refresh ${shellWord(group.name)} --version N`;
     throw new UserError(
-      `AWS cannot roll back ${stuck.group.name}: ${whyIrreversible(stuck)}; stop any refresh with --cancel, then go forward to the old version with ${forward}`,
+      `AWS cannot roll back ${group.name}: ${obstacle}; stop any refresh with --cancel, then go forward to the old version with ${forward}`,
     );
   }
-  return rollback || (abort && !stuck) ? "roll-back" : "cancel";
+  return cancel || obstacle ? "cancel" : "roll-back";
 }
 
 type Outline = Pick<Proposal, "mode" | "summary">;
@@ -43,11 +42,13 @@ function isUnderWay({ group, refresh }: GroupSurvey): boolean {
   return isRefreshActive(refresh) || rolloutOf(group)?.kind === "refresh";
 }
 
-function outlineOfUndo(groups: readonly GroupSurvey[], intent: RefreshOptions["intent"]): Outline {
+function outlineOfUndo(groups: readonly GroupSurvey[], undoings: ReadonlyMap<string, Undoing>): Outline {
   if (!groups.some(isUnderWay)) return { mode: "nothing", summary: "No refresh is running." };
-  const names = listOf(groups.map(({ group }) => group.name));
-  const verb = intent === "cancel" ? "Cancel" : "Roll back";
-  return { mode: "undo", summary: `${verb} the refresh of ${names}. Instances that are already leaving still drain.` };
+  const names = groups.filter(isUnderWay).map(({ group }) => group.name);
+  const sentences = [...Map.groupBy(names, (name) => undoings.get(name))].map(
+    ([how, alike]) => `${how === "cancel" ? "Cancel" : "Roll back"} the refresh of ${listOf(alike)}.`,
+  );
+  return { mode: "undo", summary: `${sentences.join(" ")} Instances that are already leaving still drain.` };
 }
 
 function outlineOf(groups: readonly GroupSurvey[], plans: readonly GroupPlan[]): Outline {
@@ -73,10 +74,13 @@ export function refreshProposer(operands: readonly string[]): Proposer<RefreshFl
     const groups = await surveyGroups(await findGroups(operands.flatMap(parseGroupNames), site), nodes, site);
     refuseOtherRollouts(groups, "refresh", flags.abort);
 
-    const intent = flags.cancel || flags.rollback || flags.abort ? undoIntent(groups, flags) : "refresh";
+    const isUndo = flags.cancel || flags.rollback || flags.abort;
     const plans = new Map<string, GroupPlan>();
-    if (intent === "refresh")
-      for (const group of groups) plans.set(group.group.name, await planGroup(group, flags, site));
+    const undoings = new Map<string, Undoing>();
+    for (const survey of groups) {
+      if (isUndo) undoings.set(survey.group.name, undoingOf(survey, flags));
+      else plans.set(survey.group.name, await planGroup(survey, flags, site));
+    }
     const all = [...plans.values()];
     const leaving = all.flatMap((plan) => plan.leaving);
     const pods = await inspectPods({ groups, leaving, nodes, prospects: prospectsOf(groups) }, site);
@@ -84,11 +88,11 @@ export function refreshProposer(operands: readonly string[]): Proposer<RefreshFl
       command: "refresh",
       id: "refresh",
       groupNames: groups.map(({ group }) => group.name),
-      ...(intent === "refresh" ? outlineOf(groups, all) : outlineOfUndo(groups, intent)),
+      ...(isUndo ? outlineOfUndo(groups, undoings) : outlineOf(groups, all)),
       leaving,
       podCounts: pods.podCounts,
       findings: [...all.flatMap(({ findings }) => findings), ...pods.findings],
-      rollout: refreshing({ plans, intent, waits: !flags.noWait, ...patienceOf(flags) }),
+      rollout: refreshing({ plans, undoings, waits: !flags.noWait, ...patienceOf(flags) }),
       epilogue: (after) => epilogue(after, flags),
     };
   };

@@ -121,7 +121,7 @@ export type EvictionAnswer =
 export type PodQuery =
   | { on: "node"; nodeName: string }
   | { on: "no-node" }
-  | { on: "any-node" }
+  | { on: "any-node"; phase?: "Pending" }
   | { on: "labels"; namespace: string; selector: Selector };
 
 export interface LeaseView {

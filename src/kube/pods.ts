@@ -92,7 +92,8 @@ function scopeOf(query: PodQuery): Pick<Source<unknown, unknown>, "path" | "quer
       query: { labelSelector: selectorText(query.selector) },
     };
   }
-  if (query.on === "any-node") return { path: "/api/v1/pods" };
+  if (query.on === "any-node")
+    return { path: "/api/v1/pods", query: { fieldSelector: query.phase && `status.phase=${query.phase}` } };
   const fieldSelector = query.on === "node" ? `spec.nodeName=${query.nodeName}` : "spec.nodeName=,status.phase=Pending";
   return { path: "/api/v1/pods", query: { fieldSelector } };
 }

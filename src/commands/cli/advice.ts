@@ -10,6 +10,8 @@ function awsFix({ kind, code, action }: Failure, message: string): string | unde
   if (/Region/.test(message)) return "set --region or AWS_REGION";
   if (/QueueDoesNotExist|NonExistentQueue/.test(code))
     return "check --queue-url, and that the region and account are the queue's";
+  if (action.endsWith("StartInstanceRefresh") && /SSM|Systems Manager|instance ?requirements/i.test(message))
+    return "refresh such a group with --replace-all, and without --version";
   if (/AccessDenied|Unauthorized/.test(code)) return `allow ${action} in this identity's IAM policy`;
   if (kind === "denied") return "check the AWS credentials";
   return kind === "unreachable" ? "check the address, the network and the proxy settings" : undefined;

@@ -32,7 +32,7 @@ export class Lookout {
     };
     const [nodes, pending] = await Promise.all([
       watchAll(site.cluster.nodes, site, onNode),
-      watchAll(site.cluster.pods({ on: "no-node" }), site),
+      watchAll(site.cluster.pods({ on: "any-node", phase: "Pending" }), site),
     ]);
     return new Lookout(site, nodes, pending, drains);
   }

@@ -6,7 +6,7 @@ import { unitsOf } from "../capacity.ts";
 import type { NodeView } from "../cluster.ts";
 import { hasDepartureMarks } from "../drain/marks.ts";
 import { recordOf } from "../drain/record.ts";
-import { type Instance, isStaying } from "../fleet.ts";
+import { type Instance, isRetained, isStaying } from "../fleet.ts";
 import { countOf, listOf, plainText } from "../text.ts";
 import { SECOND_MS } from "../time.ts";
 import { hasRolloutMarks, NO_MARKS, rolloutPatch } from "./marks.ts";
@@ -42,8 +42,8 @@ export function withdrawDrains({ members, state }: GroupScene): Operation[] {
   return state ? request(draining, state.id, "outdated") : [];
 }
 
-export function isTerminating({ state }: Instance): boolean {
-  return state.startsWith("Terminating") && state !== "Terminating:Retained";
+export function isTerminating(instance: Instance): boolean {
+  return instance.state.startsWith("Terminating") && !isRetained(instance);
 }
 
 /** A second old, so that the scheduler has had its say on the last pod to leave. */
@@ -89,7 +89,9 @@ export function awaitDisplaced(
   { displaced: [first] }: Scene,
   { roomTimeoutMs }: Patience,
 ): Step | undefined {
-  return first && wait(stage, `pod ${first.pod}, displaced by this rollout, cannot be scheduled`, roomTimeoutMs);
+  if (first === undefined) return undefined;
+  const plight = first.isScheduled ? `has not started: ${plainText(first.message)}` : "cannot be scheduled";
+  return wait(stage, `pod ${first.pod}, displaced by this rollout, ${plight}`, roomTimeoutMs, first.pod);
 }
 
 /** What the controller says of the leaving nodes, worst first. */

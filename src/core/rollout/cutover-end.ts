@@ -1,17 +1,23 @@
+import type { Member } from "../capacity.ts";
 import { isStaying } from "../fleet.ts";
 import { listOf } from "../text.ts";
+import { SECOND_MS } from "../time.ts";
 import { awaitDisplaced, drainWait, isTerminating, liftMarks, record, restoreAndForget } from "./common-steps.ts";
 import { advance, type Sides } from "./cutover-sides.ts";
 import { act, type GroupScene, type Operation, type Step, wait } from "./scene.ts";
 import { sizeBeforeGrowth } from "./state.ts";
 
-function shrinkToNothing({ group, members }: GroupScene): Operation[] {
-  const groupName = group.name;
+function unprotect(groupName: string, members: readonly Member[]): Operation[] {
   const instanceIds = members
     .filter(({ instance }) => instance.protectedFromScaleIn && instance.state === "InService")
     .map(({ instance }) => instance.id);
+  return instanceIds.length > 0 ? [{ kind: "unprotect", groupName, instanceIds }] : [];
+}
+
+function shrinkToNothing({ group, members }: GroupScene): Operation[] {
+  const groupName = group.name;
   return [
-    ...(instanceIds.length > 0 ? [{ kind: "unprotect", groupName, instanceIds } as const] : []),
+    ...unprotect(groupName, members),
     ...(group.max > 0 ? [{ kind: "resize", groupName, sizes: { min: 0, max: 0, desired: 0 } } as const] : []),
   ];
 }
@@ -50,11 +56,13 @@ export function retire(sides: Sides): Step {
 }
 
 function shrinkBack(green: GroupScene): Operation[] {
-  const { group, state } = green;
+  const { group, members, state } = green;
   const was = sizeBeforeGrowth(state?.desired, group.desired);
   if (was === undefined || group.desired <= group.min) return restoreAndForget(green);
   const desired = Math.max(was, group.min);
+  const added = members.filter(({ node }) => (node?.createdAtMs ?? Infinity) >= (state?.at ?? 0) * SECOND_MS);
   return [
+    ...unprotect(group.name, added),
     { kind: "resize", groupName: group.name, sizes: { desired } },
     ...restoreAndForget({ ...green, group: { ...group, desired } }),
   ];

@@ -2,12 +2,22 @@ import type { NodeView } from "../cluster.ts";
 import { isStaying } from "../fleet.ts";
 import { listOf } from "../text.ts";
 import { formatTime, SECOND_MS } from "../time.ts";
-import { awaitDisplaced, drainWait, isDrained, record, request, withdrawDrains } from "./common-steps.ts";
+import { awaitDisplaced, awaitWhole, drainWait, isDrained, record, request, withdrawDrains } from "./common-steps.ts";
 import { abort, retire } from "./cutover-end.ts";
 import { grow } from "./cutover-grow.ts";
 
 import { advance, type CutoverOptions, cutoverStage, type Sides, stayingIn } from "./cutover-sides.ts";
-import { act, type GroupScene, nodesOf, type Operation, type Rollout, type Scene, type Step, wait } from "./scene.ts";
+import {
+  act,
+  type GroupScene,
+  nodesOf,
+  type Operation,
+  type Rollout,
+  type Scene,
+  type Step,
+  together,
+  wait,
+} from "./scene.ts";
 import { changeTo } from "./state.ts";
 
 /** With ELB health checks, AWS would replace each blue instance as it left its balancers. */
@@ -44,13 +54,15 @@ function drain({ blues, scene, options }: Sides): Step | undefined {
 }
 
 function soak(sides: Sides): Step {
-  const { blues, scene, options } = sides;
+  const { blues, greens, scene, options } = sides;
   const starts = advance(sides, { stage: "soak", soakAt: Math.ceil(scene.nowMs / SECOND_MS) });
   if (starts.length > 0) return act("soaking", ...starts);
   const endsAtMs = Math.max(...blues.map(({ state }) => state?.soakAt ?? 0)) * SECOND_MS + options.soakMs;
   const from = listOf(options.from);
   if (options.soakMs > 0 && scene.nowMs < endsAtMs)
     return wait("soaking", `${from} is empty but alive until ${formatTime(endsAtMs)}`);
+  const unwhole = together(greens.flatMap((green) => awaitWhole("soaking", green, scene, options) ?? []));
+  if (unwhole.kind !== "done") return unwhole;
   const question = `${from} is empty. Take it to 0/0/0? --abort cannot undo this.`;
   return { kind: "confirm", stage: "retiring", question, operations: advance(sides, { stage: "retire" }) };
 }

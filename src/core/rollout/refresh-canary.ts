@@ -1,10 +1,10 @@
-import type { Member } from "../capacity.ts";
+import { type Member, unitsOf } from "../capacity.ts";
 import { isWorkload } from "../drain/verdict.ts";
 import { isRefreshAdvancing, isStaying, type LaunchSpec, type Refresh, type RefreshRequest } from "../fleet.ts";
 import { joinBlocker } from "../joining.ts";
 import { awaitDisplaced, awaitWhole, drainWait, isTerminating, record, restoreAndForget } from "./common-steps.ts";
 import { act, type GroupScene, nodesOf, type Operation, type Patience, type Scene, type Step, wait } from "./scene.ts";
-import { rolloutOf } from "./state.ts";
+import { type RolloutState, rolloutOf } from "./state.ts";
 
 const PAUSE_PROCESS = "InstanceRefresh";
 
@@ -47,6 +47,16 @@ function canaryDoubt(group: GroupScene, plan: RefreshPlan, scene: Scene, options
   );
 }
 
+/** AWS may count the canary before it ends the first old instance. Until then, no pod has had reason to try it. */
+function awaitHandover(scene: GroupScene, { suspended, ...state }: RolloutState, plan: RefreshPlan): Step | undefined {
+  const { group, members } = scene;
+  const fresh = newcomers(scene, plan);
+  const isExtra = unitsOf(members.filter(({ instance }) => isStaying(instance))) - unitsOf(fresh) >= group.desired;
+  if (fresh.length !== 1 || !isExtra) return undefined;
+  if (suspended === undefined) return wait("canary", "AWS has yet to end the first old instance");
+  return act("canary", { kind: "resume", groupName: group.name, process: suspended }, record(scene, state));
+}
+
 /** A checkpoint ends by itself, so the refresh is suspended for as long as the canary is in doubt. */
 export function gateOnCanary(
   group: GroupScene,
@@ -64,7 +74,7 @@ export function gateOnCanary(
   // cluster-autoscaler removes an instance that does not join, and lowers the size, which leaves the group whole.
   if (newcomers(group, plan).length === 0 && awaitWhole("canary", group, scene, options, () => false) === undefined)
     return { kind: "halt", reason: `the canary of ${group.group.name} was removed before it had proved itself` };
-  if (doubt === undefined) return forget("canary", group);
+  if (doubt === undefined) return awaitHandover(group, state, plan) ?? forget("canary", group);
   if (group.group.suspended.includes(PAUSE_PROCESS)) return doubt;
   const suspend: Operation = { kind: "suspend", groupName: group.group.name, process: PAUSE_PROCESS };
   return act("canary", record(group, { ...state, suspended: PAUSE_PROCESS }), suspend);

@@ -1,4 +1,5 @@
-import { isRefreshActive, isRefreshAdvancing, type Refresh } from "../fleet.ts";
+import type { Member } from "../capacity.ts";
+import { isRefreshActive, isRefreshAdvancing, isStaying, type Refresh } from "../fleet.ts";
 import {
   awaitDisplaced,
   awaitWhole,
@@ -31,9 +32,12 @@ const STAGES: Readonly<Record<string, string>> = {
   RollbackInProgress: "rolling back",
 };
 
+export type Undoing = "cancel" | "roll-back";
+
 export interface RefreshOptions extends Patience {
   plans: ReadonlyMap<string, RefreshPlan>;
-  intent: "refresh" | "cancel" | "roll-back";
+  /** By group name, how its refresh is to be stopped. A group has either this or a plan. */
+  undoings: ReadonlyMap<string, Undoing>;
   waits: boolean;
 }
 
@@ -69,19 +73,24 @@ function conclude(
   }
   const terminating = group.members.filter(({ instance }) => isTerminating(instance));
   const fresh = newcomers(group, plan);
-  const unfinished =
+  return (
     awaitDisplaced("finishing", scene, options) ??
     awaitWhole("finishing", group, scene, options, (member) => fresh.includes(member)) ??
-    (terminating.length > 0 ? drainWait("finishing", terminating, scene) : undefined);
-  if (unfinished) return unfinished;
-  const left = outdatedAmong(group.members, plan.target);
-  return left.length > 0
-    ? { kind: "halt", reason: `the refresh is over, but ${theyAre(left)} still outdated` }
-    : { kind: "done" };
+    (terminating.length > 0 ? drainWait("finishing", terminating, scene) : { kind: "done" })
+  );
+}
+
+/** The instances that a finished refresh should have replaced. A new root volume leaves the instance in place. */
+function leftBehind({ members, refresh }: GroupScene, plan: RefreshPlan | undefined): Member[] {
+  if (plan === undefined) return [];
+  const outdated = outdatedAmong(members, plan.target);
+  const wasSkipped = ({ instance }: Member): boolean =>
+    plan.old.has(instance.id) && !refresh?.replacesRootVolumes && (isStaying(instance) || instance.state === "Standby");
+  return members.filter((member) => outdated.includes(member) || wasSkipped(member));
 }
 
 /** A cancellation would wait for the nodes that the controller holds, and bar the refresh that gives them room. */
-function stop({ group, members }: GroupScene, how: "cancel" | "roll-back"): Operation {
+function stop({ group, members }: GroupScene, how: Undoing): Operation {
   if (how === "roll-back") return { kind: "roll-back-refresh", groupName: group.name };
   const atOnce = members.some(({ instance, node }) => instance.state === "Terminating:Wait" && node?.ready);
   return { kind: "cancel-refresh", groupName: group.name, atOnce };
@@ -92,7 +101,7 @@ function canRollBack({ group, refresh }: GroupScene): boolean {
   return whyNoRollback(group, template && Number(template.version)) === undefined;
 }
 
-function undo(group: GroupScene, intent: "cancel" | "roll-back", waits: boolean): Step {
+function undo(group: GroupScene, intent: Undoing, waits: boolean): Step {
   const { refresh } = group;
   const groupName = group.group.name;
   const stage = intent === "cancel" ? "cancelling" : "rolling back";
@@ -110,7 +119,8 @@ function undo(group: GroupScene, intent: "cancel" | "roll-back", waits: boolean)
 function stepOf(group: GroupScene, scene: Scene, options: RefreshOptions): Step {
   const groupName = group.group.name;
   const plan = options.plans.get(groupName);
-  if (options.intent !== "refresh") return undo(group, options.intent, options.waits);
+  const undoing = options.undoings.get(groupName);
+  if (undoing !== undefined) return undo(group, undoing, options.waits);
   if (plan === undefined) return { kind: "done" };
   const refresh = group.refresh?.id === plan.earlierRefreshId ? undefined : group.refresh;
   if (refresh === undefined && plan.request !== undefined) {
@@ -120,7 +130,8 @@ function stepOf(group: GroupScene, scene: Scene, options: RefreshOptions): Step 
     // The tag comes first: without it, a rerun would take the refresh for someone else's and skip the gate.
     return act("starting", ...tag, { kind: "start-refresh", groupName, request: plan.request });
   }
-  if (!options.waits) return { kind: "done" };
+  // With nobody to watch the canary, nobody would lift the suspension.
+  if (!options.waits) return group.state?.suspended ? act("starting", ...restoreAndForget(group)) : { kind: "done" };
   return isRefreshActive(refresh)
     ? follow(group, refresh, plan, scene, options)
     : conclude(group, refresh, plan, scene, options);
@@ -130,7 +141,13 @@ function stepOf(group: GroupScene, scene: Scene, options: RefreshOptions): Step 
 export function refreshing(options: RefreshOptions): Rollout {
   const planOf = ({ group }: GroupScene): RefreshPlan | undefined => options.plans.get(group.name);
   return {
-    step: (scene) => together(scene.groups.map((group) => stepOf(group, scene, options))),
+    step(scene: Scene): Step {
+      const step = together(scene.groups.map((group) => stepOf(group, scene, options)));
+      if (step.kind !== "done" || !options.waits) return step;
+      // Only now, because a halt stops every refresh that is still running.
+      const left = scene.groups.map((group) => leftBehind(group, planOf(group))).find(({ length }) => length > 0);
+      return left ? { kind: "halt", reason: `the refresh is over, but ${theyAre(left)} still outdated` } : step;
+    },
     remaining: ({ groups }) =>
       groups.flatMap((group) => group.members.filter(({ instance }) => planOf(group)?.old.has(instance.id))).length,
     onHalt: ({ groups }) =>

@@ -149,8 +149,7 @@ function giveBack(scene: GroupScene, state: RolloutState): Operation[] {
   const rank = ({ node }: Member): number => (node?.ready ? node.createdAtMs : Number.MAX_SAFE_INTEGER);
   const [spare] = staying.toSorted((a, b) => rank(b) - rank(a));
   if (desired <= min) return [record(scene, { ...state, extra: 0 })];
-  if (spare !== undefined && staying.length >= desired && spare.instance.state === "InService")
-    return terminate(scene, state, spare, 0);
+  if (spare !== undefined && staying.length >= desired) return terminate(scene, state, spare, 0);
   return journalled(
     scene,
     state,
