@@ -54,3 +54,13 @@ test("nodes that wait for a healthy target keep their drain slots", async () => 
   expect(said("Blocked")).toMatchObject([{ blocker: "last-target", instanceId: ids[0] }]);
   expect(said("Draining")).toEqual([]);
 });
+
+test("the Deployments on one node share one list of their pods", async () => {
+  const apps = ["web", "api", "cart", "search"].map((name) => ({ name, replicas: 3 }));
+  const { cloud, ids, pass, calls, said } = await fixture({ apps });
+  cloud.scaleIn(ids[0]);
+  await pass(MINUTE);
+  expect(said("Evicted")).toHaveLength(4);
+  // The others are of the node's pods, before and after, and of the Pending pods.
+  expect(calls("list pods")).toHaveLength(4);
+});

@@ -13,6 +13,7 @@ import { MINUTE_MS, SECOND_MS } from "../../core/time.ts";
 import { Lookups } from "../lookups.ts";
 import { OnDemand } from "../on-demand.ts";
 import type { World } from "../world.ts";
+import { SiblingLists } from "./sibling-lists.ts";
 
 const FRESH_FOR_MS = 15 * SECOND_MS;
 /** By then the watch has shown the pod as stopping, or the eviction never arrived. */
@@ -28,6 +29,7 @@ export class Neighbourhood {
   readonly #claims: Lookups<ClaimView | undefined>;
   readonly #services: Lookups<ServiceView[]>;
   readonly #attachments: OnDemand<AttachmentView>;
+  readonly #siblingLists: SiblingLists;
   /** By owner uid. */
   readonly #siblings = new Map<string, OnDemand<PodView>>();
   readonly #takenAtMs = new Map<string, number>();
@@ -40,6 +42,7 @@ export class Neighbourhood {
     this.#deployments = new Lookups(world, options);
     this.#claims = new Lookups(world, options);
     this.#services = new Lookups(world, options);
+    this.#siblingLists = new SiblingLists(world.cluster);
     this.#attachments = new OnDemand(world.cluster.attachments, world);
   }
 
@@ -97,8 +100,7 @@ export class Neighbourhood {
 
   #servingPods(namespace: string, owner: Owner, selector: Selector, wake: () => void): Looked<PodView[]> {
     const world = this.#world;
-    const siblings =
-      this.#siblings.get(owner.uid) ?? new OnDemand(world.cluster.pods({ on: "labels", namespace, selector }), world);
+    const siblings = this.#siblings.get(owner.uid) ?? new OnDemand(this.#siblingLists.of(namespace, selector), world);
     this.#siblings.set(owner.uid, siblings);
     const pods = siblings.look(wake);
     if (typeof pods === "string") return pods;
