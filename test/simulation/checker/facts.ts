@@ -38,7 +38,7 @@ export class Facts {
   /** By instance id: the last time that one of our terminate hooks held it. */
   readonly lastDrainHook = new Map<string, OpenHook>();
   readonly #leavingSinceMs = new Map<string, number>();
-  readonly #freshReads = new Map<Replica, Map<string, number>>();
+  readonly #freshReads = new Map<Replica, Map<string, number[]>>();
   readonly #world: World;
 
   constructor(world: World) {
@@ -72,9 +72,14 @@ export class Facts {
     return settings.InstanceLifecyclePolicy?.RetentionTriggers?.TerminateHookAbandon === "retain";
   }
 
-  /** When this replica last had a consistent list of `nodes`, or of the pods of the named node. */
-  freshReadAtMs(replica: Replica, what: string) {
-    return this.#freshReads.get(replica)?.get(what) ?? -Infinity;
+  /** When this replica was last served a consistent list of `nodes`, or of the pods of the named node. */
+  freshReadAtMs(replica: Replica, what: string, notAfterMs = Infinity) {
+    return (
+      this.#freshReads
+        .get(replica)
+        ?.get(what)
+        ?.findLast((atMs) => atMs <= notAfterMs) ?? -Infinity
+    );
   }
 
   /** The soonest that lastcall may treat as the instance's deadline. Messages round their times down. */
@@ -135,6 +140,7 @@ export class Facts {
   #onCall({ replica, action, input, atMs }: Call) {
     if (input.freshness !== "consistent") return;
     const reads = this.#freshReads.get(replica) ?? new Map();
-    this.#freshReads.set(replica, reads.set(input.nodeName ?? action.replace("list ", ""), atMs));
+    const what = input.nodeName ?? action.replace("list ", "");
+    this.#freshReads.set(replica, reads.set(what, [...(reads.get(what) ?? []), atMs]));
   }
 }

@@ -26,8 +26,9 @@ export const answers: Rule = (watching) => {
 
   function judgeRelease(hook: OpenHook, replica: Replica) {
     const node = world.api.nodeOf(hook.instanceId);
-    const nodesReadAtMs = facts.freshReadAtMs(replica, "nodes");
-    // A Node that registers after the fresh look cannot be known of.
+    // A Node that registers after the fresh look cannot be known of, even by a list whose reply this call has crossed.
+    const crossedFromMs = world.clock.now() - 2 * (world.setup.latencyMs ?? 0);
+    const nodesReadAtMs = facts.freshReadAtMs(replica, "nodes", Math.max(crossedFromMs, node?.createdAtMs ?? Infinity));
     if (nodesReadAtMs >= hook.activityAtMs && (node?.createdAtMs ?? Infinity) >= nodesReadAtMs) return;
     if (node === undefined) {
       const wasFenced = world.api.nodes.history.some(
