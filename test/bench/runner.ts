@@ -70,7 +70,7 @@ export class Runner {
         mkdirSync(logs, { recursive: true });
         writeFileSync(join(logs, `${label}.log`), trial.running.child.stdout + trial.running.child.stderr);
       }
-      await (workload.spendsBackdrop ? this.close() : stage.clear());
+      await (workload.spendsBackdrop || !stage.lab.plane.isUp ? this.close() : stage.clear());
     }
   }
 

@@ -150,6 +150,7 @@ export class Trial {
   }
 
   #requireAlive() {
+    if (!this.lab.plane.isUp) throw new Error("the API server exited, perhaps for want of memory");
     const { isRunning, stdout, stderr } = this.running.child;
     if (!isRunning) throw new Error(`the contender exited:\n${`${stdout}${stderr}`.slice(-2000)}`);
   }

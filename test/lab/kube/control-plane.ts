@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
+import { totalmem } from "node:os";
 import { join } from "node:path";
 import PQueue from "p-queue";
 import { Child } from "../support/child.ts";
@@ -18,7 +19,8 @@ const CONTROLLERS = [
   "garbage-collector-controller",
   "persistentvolume-binder-controller",
 ];
-const GO_ENV = { GOGC: "300" };
+// Collecting seldom saves CPU. The limit keeps a client that lists 60,000 pods unpaged from exhausting the machine.
+const GO_ENV = { GOGC: "300", GOMEMLIMIT: String(Math.floor(totalmem() / 2)) };
 
 function rangeOf(collection: string) {
   const encode = (text: string) => Buffer.from(`/registry/${text}`).toString("base64");
