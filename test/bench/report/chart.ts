@@ -6,8 +6,8 @@ import { formatMedian } from "./format.ts";
 const PANEL = { width: 440, height: 176, labelWidth: 112, barWidth: 210, rowHeight: 21 };
 const HEADER_HEIGHT = 40;
 
-function panel(title: string, results: WorkloadResults) {
-  const bars = CONTENDER_NAMES.map((name) => ({ name, time: summarize(results[name], "seconds") }));
+function panel({ title, contenders }: Workload, results: WorkloadResults) {
+  const bars = (contenders ?? CONTENDER_NAMES).map((name) => ({ name, time: summarize(results[name], "seconds") }));
   const longest = Math.max(...bars.map(({ time }) => time?.max ?? 0));
   const x = (seconds: number) => Math.round(PANEL.labelWidth + (PANEL.barWidth * seconds) / longest);
   const rows = bars.map(({ name, time }, row) => {
@@ -30,10 +30,10 @@ function panel(title: string, results: WorkloadResults) {
 
 /** One panel for each measured workload in which peers race. */
 export function drawChart(workloads: Workload[], results: Results) {
-  const races = workloads.filter(({ name, contenders }) => !contenders && Object.keys(results[name]).length > 0);
-  const panels = races.map(({ name, title }, index) => {
+  const races = workloads.filter(({ name }) => Object.keys(results[name]).length > 1);
+  const panels = races.map((workload, index) => {
     const [x, y] = [16 + (index % 2) * PANEL.width, HEADER_HEIGHT + 16 + Math.floor(index / 2) * PANEL.height];
-    return `<g transform="translate(${x} ${y})">\n${panel(title, results[name])}\n</g>`;
+    return `<g transform="translate(${x} ${y})">\n${panel(workload, results[workload.name])}\n</g>`;
   });
   const size = `${2 * PANEL.width + 32} ${HEADER_HEIGHT + Math.ceil(races.length / 2) * PANEL.height}`;
   return `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${size}" font-family="sans-serif" font-size="13" fill="#111827">

@@ -8,10 +8,11 @@ export const WORKLOADS = [
   mass,
   spot,
   refresh,
-  fleet(500, ["lastcall"]),
+  fleet(500, ["lastcall", "kubectl", "nth"]),
   cached(500),
   idle(500),
-  fleet(5000),
+  // NTH lists pods without paging. At this size, the lab's API server runs out of memory answering ten such lists.
+  fleet(5000, ["lastcall", "kubectl"]),
   cached(5000),
   idle(5000),
   commands,

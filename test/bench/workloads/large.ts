@@ -6,7 +6,7 @@ import { CPU, SAFETY, type Workload } from "./workload.ts";
 
 const count = (nodes: number) => nodes.toLocaleString("en");
 
-export const fleet = (backdropNodes: number, contenders?: Workload["contenders"]): Workload => ({
+export const fleet = (backdropNodes: number, contenders: Workload["contenders"]): Workload => ({
   name: `fleet-${backdropNodes}`,
   title: `100 nodes leave, among ${count(backdropNodes)} nodes with ${count(12 * backdropNodes)} pods`,
   backdropNodes,
