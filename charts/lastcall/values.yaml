@@ -73,7 +73,7 @@ port: 9092
 resources:
   requests:
     cpu: 100m
-    memory: 288Mi
+    memory: 256Mi
 
 nodeSelector:
   kubernetes.io/os: linux
