@@ -43,7 +43,10 @@ test("fifty Spot notices at once fence fifty nodes, and each hook that follows i
 
   expect(lab.observer.closedHooks).toMatchObject(Array(50).fill(CONTINUED));
   expect(controller.logged("Fenced")).toHaveLength(50);
-  expect(controller.logged("ForcedDeletion")).toMatchObject([{ pod: "default/db-0" }]);
+  // The replacement can land on a node whose notice is still on its way, and is then deleted in its turn.
+  const forced = controller.logged("ForcedDeletion").map(({ pod }) => pod);
+  expect(forced[0]).toBe("default/db-0");
+  expect(forced.filter((pod) => !pod.startsWith("default/db-"))).toEqual([]);
   expect(lab.observer.cutOff).toEqual([]);
 });
 
