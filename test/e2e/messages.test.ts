@@ -1,12 +1,16 @@
+import type { Call } from "../lab/aws/model/types.ts";
 import { viaEventBridge, viaSns } from "../lab/envelopes.ts";
 import { nodePath } from "../lab/kube/api.ts";
 import type { Lab } from "../lab/lab.ts";
 import { isFenced } from "../lab/observer/node-history.ts";
 import { blueWithWeb, expect, test, until } from "./support/fixture.ts";
 
-/** The first sweep would find a waiting instance without any message, so these tests let it pass. */
-const untilSwept = (lab: Lab) =>
-  until(() => lab.awsCalls("DescribeAutoScalingGroups").some(({ input }) => "Filters" in input));
+/** A sweep finds a waiting instance without any message, and a start may bring two. So all but the first fail. */
+async function endSweeps(lab: Lab) {
+  const isSweep = ({ input }: Call) => "Filters" in input;
+  await until(() => lab.awsCalls("DescribeAutoScalingGroups").some(isSweep));
+  lab.cloud.faults.fail("DescribeAutoScalingGroups", { when: isSweep });
+}
 
 const ENVELOPES = {
   "sent direct": (body: string) => body,
@@ -18,7 +22,7 @@ const ENVELOPES = {
 test.for(Object.entries(ENVELOPES))("a hook's message %s drains and releases the node", async ([, wrap], { lab }) => {
   const { a } = await blueWithWeb(lab);
   const controller = await lab.startController();
-  await untilSwept(lab);
+  await endSweeps(lab);
   lab.post.hookRoute = (body) => [wrap(body)];
 
   lab.cloud.scaleIn(a.id);
@@ -32,7 +36,7 @@ test.for(Object.entries(ENVELOPES))("a hook's message %s drains and releases the
 test("a test notification is deleted, and junk is counted, left in the queue and delays nothing", async ({ lab }) => {
   const { a } = await blueWithWeb(lab);
   const controller = await lab.startController();
-  await untilSwept(lab);
+  await endSweeps(lab);
   await lab.queue.send('{"Event":"autoscaling:TEST_NOTIFICATION","AutoScalingGroupName":"blue"}');
   await lab.queue.send("not json");
   await lab.queue.send("null");

@@ -6,6 +6,8 @@ export interface FaultScope {
   times?: number;
   /** Without it every caller is affected. */
   accessKeyId?: string;
+  /** Without it every call of the action is affected. */
+  when?: (call: Call) => boolean;
 }
 
 interface Fault extends FaultScope {
@@ -71,8 +73,8 @@ export class Faults {
     const fault = this.#faults
       .values()
       .find(
-        ({ action, accessKeyId }) =>
-          [call.action, "*"].includes(action) && (!accessKeyId || accessKeyId === call.accessKeyId),
+        ({ action, accessKeyId = call.accessKeyId, when = () => true }) =>
+          [call.action, "*"].includes(action) && accessKeyId === call.accessKeyId && when(call),
       );
     if (fault?.times !== undefined && --fault.times <= 0) this.#faults.delete(fault);
     return fault;
