@@ -6,10 +6,11 @@ import { CONTINUED, replace, untilLaunched, untilQueueIsEmpty } from "./support/
 /** A restarted container keeps its pod's name, and so takes its own Lease back at once. */
 const SAME_POD = ["--pod-name", "lastcall-0"];
 
-async function killAndRestart(lab: Lab, whileDown = () => {}, flags: string[] = []) {
+/** The settle time lets the new process learn from AWS when the hook opened, before it releases a node that is empty. */
+async function killAndRestart(lab: Lab, whileDown = () => {}) {
   await lab.controllers[0].kill();
   whileDown();
-  return lab.startController({ flags: [...SAME_POD, ...flags] });
+  return lab.startController({ flags: SAME_POD, settleMs: 1500 });
 }
 
 /** The drain's clock, which its deadline is counted on, must have run from the hook's opening. */
