@@ -67,7 +67,7 @@ export const continued = (least: number, most: number) => ({ outcome: "completed
 export const abandoned = (least: number, most: number) => ({ outcome: "completed ABANDON", at: between(least, most) });
 
 /** Replaces one method of a port. The replacement gets the real one. */
-export function around(port: "fleet" | "cluster", method: string, replacement) {
+export function around(port: "fleet" | "cluster" | "balancers", method: string, replacement) {
   return (ports: Ports) => {
     const real = ports[port][method].bind(ports[port]);
     ports[port][method] = (...args) => replacement(real, ...args);

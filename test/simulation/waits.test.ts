@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { continued, fixture, WEB } from "./fixture.ts";
+import { around, continued, fixture, WEB } from "./fixture.ts";
 import { HOUR, MINUTE, SECOND } from "./world/clock.ts";
 
 const HELD = { ...WEB, annotations: { "karpenter.sh/do-not-disrupt": "true" } };
@@ -53,6 +53,42 @@ test("a node outlives its balancer's deregistration delay, whichever process beg
   world.leader()?.kill();
   await pass(3 * MINUTE);
   expect(endings(ids[0])).toEqual([continued(120, 125)]);
+});
+
+test("a target that has left does not count as healthy, though its Node is gone and the last reading is old", async () => {
+  const tamper = around("balancers", "targets", () => Promise.reject(new Error("Rate exceeded")));
+  const { world, cloud, ids, pass, said } = await fixture({ tamper, apps: [] });
+  const balancer = cloud.createTargetGroup({ name: "web", healthyAfterMs: 0, deregistrationDelaySeconds: 0 });
+  const register = (Id) => cloud.apply("elbv2", "RegisterTargets", { TargetGroupArn: balancer.arn, Targets: [{ Id }] });
+  for (const id of ids.slice(0, 2)) register(id);
+  balancer.healthyAfterMs = HOUR;
+  register(ids[2]);
+
+  cloud.scaleIn(ids[0]);
+  await pass(5 * SECOND, () => said("Released").length > 0);
+  world.api.nodes.remove(world.api.nodeOf(ids[0]).uid);
+  cloud.scaleIn(ids[1]);
+  await pass(45 * SECOND);
+
+  expect(cloud.healthyTargets("web")).toEqual([ids[1]]);
+  expect(said("Blocked")).toMatchObject([{ blocker: "last-target" }]);
+});
+
+test("a release is made and reported once, though the Node goes before AWS has replied", async () => {
+  const tamper = around("fleet", "complete", async (complete, ...args) => {
+    const answer = await complete(...args);
+    const node = world.api.nodeOf(ids[0]);
+    if (node) world.api.nodes.remove(node.uid);
+    await new Promise<void>((resolve) => world.clock.after(SECOND, resolve));
+    return answer;
+  });
+  const { world, cloud, ids, pass, said, calls } = await fixture({ tamper });
+
+  cloud.scaleIn(ids[0]);
+  await pass(MINUTE);
+
+  expect(said("Released")).toMatchObject([{ text: expect.stringContaining("the node is empty") }]);
+  expect(calls("CompleteLifecycleAction")).toHaveLength(1);
 });
 
 test("the last Ready replica gets its whole wait, though another hold came first", async () => {

@@ -34,6 +34,8 @@ export interface DrainWorld extends World {
 }
 
 function keyOf(action: Action): string {
+  // The Node can go before AWS has replied to the release, which must not start a second.
+  if (action.kind === "verify-and-release" || action.kind === "release-if-no-node") return "release";
   return "pod" in action ? `${action.kind} ${action.pod.uid}` : action.kind;
 }
 

@@ -19,6 +19,8 @@ export class Traffic {
   readonly #readings: Lookups<Balancer[]>;
   readonly #isLeaving: (instanceId: string) => boolean;
   readonly #delaysMs = new Map<string, Promise<number>>();
+  /** Instances that have left since the last scan began. A kept reading can outlast their Nodes, and show them healthy. */
+  readonly #leftSinceScan = new Set<string>();
   #lastScan: Balancer[] | undefined;
   #hasWarned = false;
 
@@ -27,7 +29,10 @@ export class Traffic {
     this.#world = world;
     this.#scans = new Lookups(world, { freshForMs: SCAN_FRESH_FOR_MS, patienceMs: PATIENCE_MS, onGiveUp });
     this.#readings = new Lookups(world, { freshForMs: TARGETS_FRESH_FOR_MS, patienceMs: PATIENCE_MS, onGiveUp });
-    this.#isLeaving = (id) => hasBegunToLeave(id) || BALANCER_EXCLUSION_LABEL in (world.nodes.of(id)?.labels ?? {});
+    this.#isLeaving = (id) =>
+      this.#leftSinceScan.has(id) ||
+      hasBegunToLeave(id) ||
+      BALANCER_EXCLUSION_LABEL in (world.nodes.of(id)?.labels ?? {});
   }
 
   clusterBalancers(wake: () => void): Looked<Balancer[]> {
@@ -64,6 +69,7 @@ export class Traffic {
       return { ...membership, delayMs };
     });
     const left = await unlessDenied(leavings, (error) => this.#warnOnce(error));
+    if (memberships.length > 0) this.#leftSinceScan.add(instanceId);
     return { left, connectionsEndAtMs: left.length > 0 ? clock.now() + latest(left.map(({ delayMs }) => delayMs)) : 0 };
   }
 
@@ -78,7 +84,9 @@ export class Traffic {
 
   async #scan(): Promise<Balancer[]> {
     const { balancers, nodes } = this.#world;
+    const leftBefore = [...this.#leftSinceScan];
     const all = await balancers.scan((error) => this.#warnOnce(error));
+    for (const instanceId of leftBefore) this.#leftSinceScan.delete(instanceId);
     const ours = all.filter(({ targets }) => targets.some(({ instanceId }) => nodes.of(instanceId)));
     this.#delaysMs.clear();
     this.#readings.seed("targets", ours);
