@@ -30,7 +30,7 @@ test("cutover --abort during the soak puts blue back in service, and both sizes 
   await lab.group("green", { desired: 0 });
   await lab.apps.deployment("web", { on: blue.map(({ node }) => node), budget: { maxUnavailable: 1 } });
   const balancer = await lab.balancer("ingress");
-  await lab.startController();
+  const controller = await lab.startController();
   const soaking = start(lab, `${CUTOVER} --soak 1h`);
   await soaking.until(() => soaking.stdout.includes("blue is empty but alive"));
   await soaking.kill();
@@ -44,6 +44,7 @@ test("cutover --abort during the soak puts blue back in service, and both sizes 
   await lab.untilGone(...lab.machinesOf("green"));
   expect(lab.machinesOf("blue")).toEqual(blue);
   expect(blue.map((machine) => balancer.stateOf(machine))).toEqual(["healthy", "healthy"]);
+  expect(controller.logged("Blocked", { blocker: "last-target" }), "blue counts as healthy again").toEqual([]);
   expect(lab.observer.app("web").lowestReady).toBe(1);
   await expect.poll(() => marksIn(lab)).toEqual([]);
 });

@@ -29,10 +29,10 @@ export class Traffic {
     this.#world = world;
     this.#scans = new Lookups(world, { freshForMs: SCAN_FRESH_FOR_MS, patienceMs: PATIENCE_MS, onGiveUp });
     this.#readings = new Lookups(world, { freshForMs: TARGETS_FRESH_FOR_MS, patienceMs: PATIENCE_MS, onGiveUp });
-    this.#isLeaving = (id) =>
-      this.#leftSinceScan.has(id) ||
-      hasBegunToLeave(id) ||
-      BALANCER_EXCLUSION_LABEL in (world.nodes.of(id)?.labels ?? {});
+    this.#isLeaving = (id) => {
+      const node = world.nodes.of(id);
+      return hasBegunToLeave(id) || (node ? BALANCER_EXCLUSION_LABEL in node.labels : this.#leftSinceScan.has(id));
+    };
   }
 
   clusterBalancers(wake: () => void): Looked<Balancer[]> {
