@@ -12,10 +12,14 @@ export async function build() {
   if (code !== 0) throw new Error(`the build failed:\n${stdout}${stderr}`);
 }
 
+// Tests start lastcall hundreds of times, and a young heap that starts large takes a third off the CPU of each start.
+// The benchmark goes without, because it measures memory.
+const NODE_FLAGS = process.env.VITEST ? ["--min-semi-space-size=32"] : [];
+
 /** The built `lastcall` binary, running any command. */
 export class Lastcall extends Child {
   constructor(args: string[], env: Env) {
-    super(process.execPath, [`${PROJECT_ROOT}dist/main.js`, ...args], env);
+    super(process.execPath, [...NODE_FLAGS, `${PROJECT_ROOT}dist/main.js`, ...args], env);
   }
 }
 
