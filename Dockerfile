@@ -1,5 +1,5 @@
-# Any image with Node 22.19 or later, npm and a shell will do.
-ARG BASE_IMAGE=node:24-slim
+# Any image with Node 22.19 or later, npm and a shell will do. The version is exact, so that a rebuild runs the same Node.
+ARG BASE_IMAGE=node:24.16.0-slim
 
 # What comes out of this stage is plain JavaScript, so an image for another architecture needs no emulation.
 FROM --platform=$BUILDPLATFORM ${BASE_IMAGE} AS build

@@ -1,35 +1,66 @@
 import { defineConfig } from "vitest/config";
 
+/** Each worker keeps one control plane for all of its files. Tests mostly wait, so three fit on two cores. */
+const IN_THE_LAB = {
+  globalSetup: "test/e2e/support/global-setup.ts",
+  isolate: false,
+  maxWorkers: 3,
+  sequence: { groupOrder: 1 },
+  testTimeout: 120_000,
+  hookTimeout: 120_000,
+  expect: { poll: { timeout: 30_000 } },
+};
+
 export default defineConfig({
   test: {
     // Vitest would leave one core idle, and CI has only two.
     maxWorkers: "100%",
+    tags: [{ name: "slow", description: "A full-size run, which `npm run test:fast` leaves to `npm test`" }],
     projects: [
-      { test: { name: "unit", include: ["test/unit/**/*.test.ts"], testTimeout: 30_000 } },
-      { test: { name: "simulation", include: ["test/simulation/**/*.test.ts"], testTimeout: 300_000 } },
+      // Without isolation a worker loads src once, and not once for each file.
+      {
+        extends: true,
+        test: {
+          name: "unit",
+          include: ["test/unit/**/*.test.ts"],
+          isolate: false,
+          testTimeout: 30_000,
+        },
+      },
+      {
+        extends: true,
+        test: {
+          name: "simulation",
+          include: ["test/simulation/**/*.test.ts"],
+          setupFiles: "test/simulation/no-credentials.ts",
+          isolate: false,
+          testTimeout: 300_000,
+        },
+      },
+      { test: { name: "e2e", include: ["test/e2e/**/*.test.ts"], ...IN_THE_LAB } },
+      { test: { name: "image", include: ["test/distribution/image.test.ts"], ...IN_THE_LAB } },
+      { test: { name: "package", include: ["test/distribution/{package,release,argo-cd}.test.ts"], ...IN_THE_LAB } },
       {
         test: {
-          name: "infra",
-          include: ["test/infra/**/*.test.ts"],
-          // Beside the end-to-end tests, because most of its time is the AWS provider sleeping.
-          maxWorkers: 3,
-          sequence: { groupOrder: 1 },
-          testTimeout: 300_000,
-          hookTimeout: 300_000,
+          name: "real",
+          include: ["test/real/**/*.test.ts"],
+          ...IN_THE_LAB,
+          globalSetup: "test/real/support/global-setup.ts",
+          // Machines take their addresses from one counter.
+          maxWorkers: 1,
+          testTimeout: 420_000,
+          hookTimeout: 420_000,
         },
       },
       {
         test: {
-          name: "e2e",
-          include: ["test/e2e/**/*.test.ts"],
-          globalSetup: "test/e2e/support/global-setup.ts",
-          // Each worker keeps one control plane for all of its files. Tests mostly wait, so three fit on two cores.
-          isolate: false,
+          name: "infra",
+          include: ["test/infra/**/*.test.ts"],
+          // Most of its time is the AWS provider sleeping.
           maxWorkers: 3,
           sequence: { groupOrder: 1 },
-          testTimeout: 120_000,
-          hookTimeout: 120_000,
-          expect: { poll: { timeout: 30_000 } },
+          testTimeout: 300_000,
+          hookTimeout: 300_000,
         },
       },
     ],

@@ -2,7 +2,7 @@
 // Installs whatever COMMAND needs that is missing, then runs it. Must itself run on Node 20 with no dependencies.
 import { spawn, spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -57,12 +57,42 @@ function useToolset(name) {
   addToPath(join(prefix, "bin"));
 }
 
+/** Unpacked with a package index of its own, so that nothing is installed on the host and no service starts. */
+function useDebianPackages(name) {
+  const prefix = join(root, ".tools", name);
+  const listPath = join(root, "scripts", "tools", `${name}.txt`);
+  installOnce(prefix, listPath, () => {
+    const packages = readFileSync(listPath, "utf8").trim().split(/\s+/);
+    if (spawnSync("apt-get", ["--version"]).status !== 0)
+      fail(`this needs Debian or Ubuntu, because only apt-get can fetch ${packages.join(", ")}`);
+    say(`unpacking ${packages.join(", ")} from Debian into .tools/${name} (first run only)`);
+    rmSync(prefix, { recursive: true, force: true });
+    const [lists, archives] = ["lists", "archives"].map((folder) => join(prefix, "apt", folder));
+    for (const folder of [lists, archives]) mkdirSync(join(folder, "partial"), { recursive: true });
+    const settings = [`Dir::State::lists=${lists}`, `Dir::Cache=${join(prefix, "apt")}`, "Debug::NoLocking=1"];
+    const apt = [...settings, "APT::Sandbox::User=root"].map((setting) => `-o${setting}`);
+    run("apt-get", ["update", "-qq", ...apt]);
+    run("apt-get", [
+      "install",
+      "-qq",
+      "--download-only",
+      "--reinstall",
+      "--no-install-recommends",
+      ...apt,
+      ...packages,
+    ]);
+    for (const file of readdirSync(archives).filter((each) => each.endsWith(".deb")))
+      run("dpkg-deb", ["--extract", join(archives, file), prefix]);
+    rmSync(join(prefix, "apt"), { recursive: true });
+  });
+}
+
 const words = process.argv.slice(2);
 const divider = words.indexOf("--");
 const [program, ...args] = words.slice(divider + 1);
 
 if (Number.parseInt(process.versions.node, 10) < DEVELOPMENT_NODE_MAJOR) useToolset("node");
-for (const name of words.slice(0, divider)) useToolset(name);
+for (const name of words.slice(0, divider)) (name.endsWith(".debian") ? useDebianPackages : useToolset)(name);
 installOnce(join(root, "node_modules"), join(root, "package-lock.json"), () => {
   say("installing the npm dependencies (first run only)");
   run("npm", ["ci", "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"]);

@@ -6,9 +6,8 @@ if (major < 22 || (major === 22 && minor < 19)) {
   process.exit(1);
 }
 
-const { runProgram } = await import("./commands/cli/program.ts");
-const exitCode = await runProgram(process.argv.slice(2), process.env);
-// Open connections would keep the process alive, but output to a pipe has to get out first.
-process.stdout.write("", () => process.exit(exitCode));
+const { runProcess } = await import("./commands/cli/program.ts");
+// Open connections would keep the process alive.
+process.exit(await runProcess(process.argv.slice(2), process.env));
 
 export {};

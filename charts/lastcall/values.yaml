@@ -1,22 +1,23 @@
-# Required. Groups with the tag kubernetes.io/cluster/<clusterName> are this cluster's.
+# Required. lastcall manages the Auto Scaling groups (ASGs) tagged kubernetes.io/cluster/<clusterName>.
 clusterName: ""
 # Required. The SQS queue's URL, ARN or name.
 queueUrl: ""
 
 image:
-  # Required. No image is published: build the Dockerfile and push it to a registry of yours.
+  # A release's chart names the release's image here. With the chart of a clone, name the image that you built.
   repository: ""
   # Empty means the chart's appVersion.
   tag: ""
-  # As in sha256:...; it wins over the tag.
+  # For example sha256:... If set, it overrides the tag.
   digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# Each of these is the `lastcall run` flag of the same name (see `lastcall run --help`). Empty leaves its default.
+# Each of these is the `lastcall run` flag of the same name (see `lastcall run --help`). Leave it empty for the default.
 region: ""
 groupTag: ""
 sharedQueue: false
+spotForEveryNode: false
 dryRun: false
 settle: ""
 releaseDelay: ""
@@ -30,29 +31,49 @@ detachTimeout: ""
 ownerless: ""
 onRebalance: ""
 onBadImage: ""
+trialPeriod: ""
 logLevel: ""
 logFormat: ""
-# --hook-name. A list replaces the default, which is lastcall-drain and lastcall-ready.
+# The lifecycle hooks to handle (--hook-name). A list replaces the default, which is lastcall-drain and lastcall-ready.
 hookNames: []
-# off, annotated or all. With off, the controller may not patch pods.
-surge: annotated
+# Which pods get a Ready replacement before they are evicted: auto, annotated, all or off.
+# With off, the chart does not grant the controller permission to patch pods.
+surge: auto
+# How many replicas a workload with no PDB keeps: rolling-update (as in its own rollouts) or keep-one.
+withoutPdb: ""
+# With auto, DaemonSet pods that are behind a Service are evicted just before their node loses power. With off, none is.
+daemonsetEviction: auto
+
+# Replacement by policy. Nothing is replaced until one of the first three is set, or an ASG is tagged for it.
+maxNodeAge: ""
+repairAfter: ""
+allowReplaceRequests: false
+maxReplacing: ""
+# When replacements may start (--window), such as "Mon-Thu 22:00-04:00 Europe/Berlin".
+windows: []
+# Days on which none starts (--freeze), such as 2026-12-20..2027-01-04.
+freezes: []
+# The wait between batches. The other two are passed to the instance refreshes that the controller starts.
+soak: ""
+instanceWarmup: ""
+alarms: []
 
 webhook:
-  # A Secret in the release's namespace that holds the URL. The URL is a credential, so no value takes it.
+  # A Secret in the release's namespace that holds the URL. The URL is a credential, so it cannot be set as a value.
   secretName: ""
   secretKey: url
   # auto, json or slack.
   format: auto
 
-# For calls to AWS and the webhook. Calls to Kubernetes and to the node's credential agents never use it.
+# For calls to AWS and the webhook. Calls to Kubernetes and to the node's credential agents bypass the proxy.
 proxy:
   httpsProxy: ""
-  # Hosts and domains to reach directly, with commas between or as a list.
+  # Hosts and domains to reach directly, as a comma-separated string or a list.
   noProxy: ""
 
 serviceAccount:
   create: true
-  # The IAM role's trust policy or Pod Identity association names this account.
+  # The IAM role's trust policy or Pod Identity association must name this service account.
   name: lastcall
   # The controller's IAM role, for IRSA. Leave it empty for Pod Identity.
   roleArn: ""
@@ -64,12 +85,13 @@ replicas: 2
 podDisruptionBudget:
   enabled: true
 priorityClassName: system-cluster-critical
-# Default asks the node's resolver, so draining CoreDNS does not cut the controller off from AWS.
+# Default uses the node's DNS resolver, so draining CoreDNS does not cut the controller off from AWS.
 # A proxy or webhook with an in-cluster name needs ClusterFirst.
 dnsPolicy: Default
 # Serves /metrics, /healthz and /readyz.
 port: 9092
-# Enough for 100 nodes leaving a cluster of 5,000. If thousands may leave at once, see docs/performance.md.
+# Sized for an ordinary refresh. If hundreds of nodes may leave at once, see "Sizing" in docs/performance.md.
+# A memory limit should be 256Mi or more. The chart and `lastcall doctor` warn of a lower one.
 resources:
   requests:
     cpu: 100m
@@ -78,7 +100,7 @@ resources:
 nodeSelector:
   kubernetes.io/os: linux
 affinity: {}
-# Added to the toleration of lastcall's outdated taint.
+# Added to the built-in toleration of the taint that lastcall puts on outdated nodes during a rollout.
 tolerations: []
 # Replaces the default, which prefers different nodes and zones.
 topologySpreadConstraints: []
@@ -88,7 +110,7 @@ extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
 
-# These two need the Prometheus Operator. `labels` are those by which your Prometheus selects them.
+# These two need the Prometheus Operator. Set `labels` to match your Prometheus's selectors.
 serviceMonitor:
   enabled: false
   interval: 30s
@@ -96,8 +118,12 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
-  # How near its deadline a blocked node must be to raise LastcallNodeWillMissDeadline.
+  # LastcallNodeWillMissDeadline fires when a drain is blocked and a deadline is less than this many seconds away.
   deadlineWarningSeconds: 3600
+  # LastcallPauseForgotten fires when a pause has lasted this many seconds.
+  pauseWarningSeconds: 14400
+  # Each alert links to its section of this page. A release's chart names the release's copy of docs/runbook.md.
+  runbookUrl: ""
 # A ConfigMap for Grafana's dashboard sidecar.
 grafanaDashboard:
   enabled: false

@@ -67,6 +67,18 @@ Parameters:
     Default: ""
     AllowedPattern: '^(arn:[a-z-]+:elasticloadbalancing:[\w:/*-]+)?$'
     ConstraintDescription: must be elasticloadbalancing ARNs
+  NodeRoleArns:
+    Type: CommaDelimitedList
+    Description: The IAM roles of the nodes; wildcards work. With any, the operator policy allows lastcall refresh --version.
+    Default: ""
+    AllowedPattern: '^(arn:[a-z-]+:iam::\d{12}:role/[\w+=.@/*-]+)?$'
+    ConstraintDescription: must be the ARNs of IAM roles and not of instance profiles
+  ImageParameterArns:
+    Type: CommaDelimitedList
+    Description: Your own Systems Manager parameters that launch templates take an AMI from; wildcards work. AWS's public ones are always allowed.
+    Default: ""
+    AllowedPattern: '^(arn:[a-z-]+:ssm:[a-z0-9*-]+:\d{12}:parameter/[\w./*-]+)?$'
+    ConstraintDescription: must be ARNs and not names; aws ssm get-parameter prints them
   EnrollableGroupPattern:
     Type: String
     Description: The names of the groups that the operator policy may tag as this cluster's; * is a wildcard.
@@ -88,6 +100,8 @@ Conditions:
   UsesPodIdentity: !Equals [!Ref CreatePodIdentityAssociation, "true"]
   UsesIrsa: !Not [!Equals [!Ref OidcProviderArn, ""]]
   HasLoadBalancerArns: !Not [!Equals [!Join [",", !Ref LoadBalancerArns], ""]]
+  HasNodeRoles: !Not [!Equals [!Join [",", !Ref NodeRoleArns], ""]]
+  HasImageParameters: !Not [!Equals [!Join [",", !Ref ImageParameterArns], ""]]
   HasBoundary: !Not [!Equals [!Ref PermissionsBoundaryArn, ""]]
 
 Resources:
@@ -341,6 +355,7 @@ Resources:
                   "autoscaling:DescribeScalingActivities",
                   "autoscaling:DescribeWarmPool",
                   "ec2:DescribeInstances",
+                  "ec2:DescribeLaunchTemplateVersions",
                   "ec2:DescribeLaunchTemplates",
                   "elasticloadbalancing:DescribeInstanceHealth",
                   "elasticloadbalancing:DescribeLoadBalancerAttributes",
@@ -350,6 +365,12 @@ Resources:
                   "elasticloadbalancing:DescribeTargetHealth"
                 ],
                 "Resource": "*"
+              },
+              {
+                "Sid": "ImageParameters",
+                "Effect": "Allow",
+                "Action": ["ssm:GetParameters"],
+                "Resource": ["${PublicParameters}", "${OwnParameters}"]
               },
               {
                 "Sid": "Balancers",
@@ -369,6 +390,8 @@ Resources:
                   "autoscaling:CancelInstanceRefresh",
                   "autoscaling:CompleteLifecycleAction",
                   "autoscaling:RecordLifecycleActionHeartbeat",
+                  "autoscaling:ResumeProcesses",
+                  "autoscaling:SuspendProcesses",
                   "autoscaling:TerminateInstanceInAutoScalingGroup"
                 ],
                 "Resource": "${Groups}/*",
@@ -383,6 +406,8 @@ Resources:
                   "autoscaling:CancelInstanceRefresh",
                   "autoscaling:CompleteLifecycleAction",
                   "autoscaling:RecordLifecycleActionHeartbeat",
+                  "autoscaling:ResumeProcesses",
+                  "autoscaling:SuspendProcesses",
                   "autoscaling:TerminateInstanceInAutoScalingGroup"
                 ],
                 "Resource": "${Groups}/*",
@@ -421,6 +446,11 @@ Resources:
         - Groups: !Sub arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName
           TagKey: !If [HasGroupTag, !Select [0, !Split ["=", !Ref GroupTag]], !Sub "kubernetes.io/cluster/${ClusterName}"]
           TagValue: !Select [1, !Split ["=", !Sub "${GroupTag}=*"]]
+          PublicParameters: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}::parameter/aws/service/*
+          OwnParameters: !If
+            - HasImageParameters
+            - !Join ['","', !Ref ImageParameterArns]
+            - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}::parameter/aws/service/*
           Balancers: !If
             - HasLoadBalancerArns
             - !Join ['","', !Ref LoadBalancerArns]
@@ -452,6 +482,8 @@ Resources:
                   "autoscaling:DescribeInstanceRefreshes",
                   "autoscaling:DescribeLifecycleHooks",
                   "autoscaling:DescribeScalingActivities",
+                  "ec2:DescribeInstances",
+                  "ec2:DescribeLaunchTemplateVersions",
                   "ec2:DescribeLaunchTemplates",
                   "elasticloadbalancing:DescribeInstanceHealth",
                   "elasticloadbalancing:DescribeLoadBalancers",
@@ -459,6 +491,12 @@ Resources:
                   "elasticloadbalancing:DescribeTargetHealth"
                 ],
                 "Resource": "*"
+              },
+              {
+                "Sid": "ImageParameters",
+                "Effect": "Allow",
+                "Action": ["ssm:GetParameters"],
+                "Resource": ["${PublicParameters}", "${OwnParameters}"]
               },
               {
                 "Sid": "Balancers",
@@ -480,6 +518,7 @@ Resources:
                   }
                 }
               },
+              ${LaunchStatements}
               {
                 "Sid": "PassHookRole",
                 "Effect": "Allow",
@@ -509,7 +548,7 @@ Resources:
                 "Resource": "${Groups}/*",
                 "Condition": {
                   "StringLike": { "autoscaling:ResourceTag/kubernetes.io/cluster/${ClusterName}": "*" },
-                  "ForAllValues:StringEquals": { "aws:TagKeys": ["lastcall/enrolled", "lastcall/rollout"] }
+                  "ForAllValues:StringEquals": { "aws:TagKeys": ["lastcall/enrolled", "lastcall/rollout", "lastcall/auto-refresh-tried"] }
                 }
               },
               {
@@ -532,7 +571,7 @@ Resources:
                 "Resource": "${Groups}/*",
                 "Condition": {
                   "StringLike": { "autoscaling:ResourceTag/${TagKey}": "${TagValue}" },
-                  "ForAllValues:StringEquals": { "aws:TagKeys": ["lastcall/enrolled", "lastcall/rollout"] }
+                  "ForAllValues:StringEquals": { "aws:TagKeys": ["lastcall/enrolled", "lastcall/rollout", "lastcall/auto-refresh-tried"] }
                 }
               }
             ]
@@ -540,10 +579,49 @@ Resources:
         - Groups: !Sub arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName
           TagKey: !If [HasGroupTag, !Select [0, !Split ["=", !Ref GroupTag]], !Sub "kubernetes.io/cluster/${ClusterName}"]
           TagValue: !Select [1, !Split ["=", !Sub "${GroupTag}=*"]]
+          PublicParameters: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}::parameter/aws/service/*
+          OwnParameters: !If
+            - HasImageParameters
+            - !Join ['","', !Ref ImageParameterArns]
+            - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}::parameter/aws/service/*
           Balancers: !If
             - HasLoadBalancerArns
             - !Join ['","', !Ref LoadBalancerArns]
             - !Sub arn:${AWS::Partition}:elasticloadbalancing:${AWS::Region}:${AWS::AccountId}:*
+          # Auto Scaling checks these when a refresh names a launch template version. lastcall never calls them itself.
+          LaunchStatements: !If
+            - HasNodeRoles
+            - !Sub
+              - |
+                {
+                  "Sid": "LaunchFromTemplates",
+                  "Effect": "Allow",
+                  "Action": ["ec2:RunInstances"],
+                  "Resource": "*",
+                  "Condition": {
+                    "ArnLike": {
+                      "ec2:LaunchTemplate": "arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:launch-template/*"
+                    }
+                  }
+                },
+                {
+                  "Sid": "TagAtLaunch",
+                  "Effect": "Allow",
+                  "Action": ["ec2:CreateTags"],
+                  "Resource": "arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:*/*",
+                  "Condition": { "StringEquals": { "ec2:CreateAction": "RunInstances" } }
+                },
+                {
+                  "Sid": "PassNodeRoles",
+                  "Effect": "Allow",
+                  "Action": ["iam:PassRole"],
+                  "Resource": ["${NodeRoles}"],
+                  "Condition": {
+                    "StringEquals": { "iam:PassedToService": ["ec2.amazonaws.com", "ec2.amazonaws.com.cn"] }
+                  }
+                },
+              - NodeRoles: !Join ['","', !Ref NodeRoleArns]
+            - ""
 
   PodIdentityAssociation:
     Type: AWS::EKS::PodIdentityAssociation

@@ -71,6 +71,7 @@ resource "aws_iam_policy" "controller" {
             "autoscaling:DescribeScalingActivities",
             "autoscaling:DescribeWarmPool",
             "ec2:DescribeInstances",
+            "ec2:DescribeLaunchTemplateVersions",
             "ec2:DescribeLaunchTemplates",
             "elasticloadbalancing:DescribeInstanceHealth",
             "elasticloadbalancing:DescribeLoadBalancerAttributes",
@@ -80,6 +81,12 @@ resource "aws_iam_policy" "controller" {
             "elasticloadbalancing:DescribeTargetHealth",
           ]
           Resource = "*"
+        },
+        {
+          Sid      = "ImageParameters"
+          Effect   = "Allow"
+          Action   = "ssm:GetParameters"
+          Resource = local.image_parameter_arns
         },
         {
           Sid    = "Balancers"
@@ -100,6 +107,8 @@ resource "aws_iam_policy" "controller" {
           "autoscaling:CancelInstanceRefresh",
           "autoscaling:CompleteLifecycleAction",
           "autoscaling:RecordLifecycleActionHeartbeat",
+          "autoscaling:ResumeProcesses",
+          "autoscaling:SuspendProcesses",
           "autoscaling:TerminateInstanceInAutoScalingGroup",
         ]
         Resource  = "${local.group_arn_start}/*"

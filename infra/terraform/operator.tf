@@ -1,3 +1,30 @@
+locals {
+  # Auto Scaling checks these when a refresh names a launch template version. lastcall never calls them itself.
+  launch_statements = [
+    {
+      Sid       = "LaunchFromTemplates"
+      Effect    = "Allow"
+      Action    = "ec2:RunInstances"
+      Resource  = "*"
+      Condition = { ArnLike = { "ec2:LaunchTemplate" = "${local.arn_start}:ec2:${local.place}:launch-template/*" } }
+    },
+    {
+      Sid       = "TagAtLaunch"
+      Effect    = "Allow"
+      Action    = "ec2:CreateTags"
+      Resource  = "${local.arn_start}:ec2:${local.place}:*/*"
+      Condition = { StringEquals = { "ec2:CreateAction" = "RunInstances" } }
+    },
+    {
+      Sid       = "PassNodeRoles"
+      Effect    = "Allow"
+      Action    = "iam:PassRole"
+      Resource  = var.node_role_arns
+      Condition = { StringEquals = { "iam:PassedToService" = ["ec2.amazonaws.com", "ec2.amazonaws.com.cn"] } }
+    },
+  ]
+}
+
 # Attached to nobody here: it is for the people and pipelines that run the commands.
 resource "aws_iam_policy" "operator" {
   name        = "${local.name}-operator"
@@ -23,6 +50,8 @@ resource "aws_iam_policy" "operator" {
             "autoscaling:DescribeInstanceRefreshes",
             "autoscaling:DescribeLifecycleHooks",
             "autoscaling:DescribeScalingActivities",
+            "ec2:DescribeInstances",
+            "ec2:DescribeLaunchTemplateVersions",
             "ec2:DescribeLaunchTemplates",
             "elasticloadbalancing:DescribeInstanceHealth",
             "elasticloadbalancing:DescribeLoadBalancers",
@@ -30,6 +59,12 @@ resource "aws_iam_policy" "operator" {
             "elasticloadbalancing:DescribeTargetHealth",
           ]
           Resource = "*"
+        },
+        {
+          Sid      = "ImageParameters"
+          Effect   = "Allow"
+          Action   = "ssm:GetParameters"
+          Resource = local.image_parameter_arns
         },
         {
           Sid      = "Balancers"
@@ -56,6 +91,7 @@ resource "aws_iam_policy" "operator" {
           Condition = { StringEquals = { "iam:PassedToService" = "autoscaling.amazonaws.com" } }
         },
       ],
+      [for statement in local.launch_statements : statement if length(var.node_role_arns) > 0],
       [for source, has_tag in local.has_our_tag : {
         Sid    = "GroupsBy${source}"
         Effect = "Allow"
@@ -76,7 +112,7 @@ resource "aws_iam_policy" "operator" {
         Resource = "${local.group_arn_start}/*"
         Condition = {
           StringLike                  = has_tag
-          "ForAllValues:StringEquals" = { "aws:TagKeys" = ["lastcall/enrolled", "lastcall/rollout"] }
+          "ForAllValues:StringEquals" = { "aws:TagKeys" = ["lastcall/enrolled", "lastcall/rollout", "lastcall/auto-refresh-tried"] }
         }
       }],
     )

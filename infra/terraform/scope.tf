@@ -9,5 +9,11 @@ locals {
   }
   has_our_tag = { for source, tag in local.our_tags : source => { "autoscaling:ResourceTag/${tag.key}" = tag.value } }
 
+  # AWS's public parameters belong to no account.
+  image_parameter_arns = concat(
+    ["${local.arn_start}:ssm:${data.aws_region.current.region}::parameter/aws/service/*"],
+    var.image_parameter_arns,
+  )
+
   load_balancer_arns = coalesce(var.load_balancer_arns, ["${local.arn_start}:elasticloadbalancing:${local.place}:*"])
 }

@@ -105,6 +105,30 @@ variable "load_balancer_arns" {
   }
 }
 
+variable "node_role_arns" {
+  description = "The IAM roles of the nodes; wildcards work. With any, the operator policy allows lastcall refresh --version."
+  type        = list(string)
+  default     = []
+  nullable    = false
+
+  validation {
+    condition     = alltrue([for arn in var.node_role_arns : can(regex("^arn:[a-z-]+:iam::\\d{12}:role/[\\w+=.@/*-]+$", arn))])
+    error_message = "Give node_role_arns as the ARNs of IAM roles, not of instance profiles."
+  }
+}
+
+variable "image_parameter_arns" {
+  description = "Your own Systems Manager parameters that launch templates take an AMI from; wildcards work. AWS's public ones are always allowed."
+  type        = list(string)
+  default     = []
+  nullable    = false
+
+  validation {
+    condition     = alltrue([for arn in var.image_parameter_arns : can(regex("^arn:[a-z-]+:ssm:[a-z0-9*-]+:\\d{12}:parameter/[\\w./*-]+$", arn))])
+    error_message = "Give image_parameter_arns as ARNs, not names: aws ssm get-parameter prints them."
+  }
+}
+
 variable "enrollable_group_pattern" {
   description = "The names of the groups that the operator policy may tag as this cluster's; * is a wildcard."
   type        = string

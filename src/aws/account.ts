@@ -1,6 +1,6 @@
 import { ProxyAgent } from "proxy-agent";
-import { ApiError, type CallObserver, type FailureKind, messageOf } from "../core/errors.ts";
-import { SECOND_MS } from "../core/time.ts";
+import { ApiError, type CallObserver, type FailureKind, messageOf } from "../core/model/errors.ts";
+import { SECOND_MS } from "../core/model/time.ts";
 
 export interface AwsOptions {
   region?: string | undefined;

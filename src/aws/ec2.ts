@@ -1,15 +1,18 @@
 import type { EC2 } from "@aws-sdk/client-ec2";
-import type { Machine, TemplateRef, TemplateVersions } from "../core/fleet.ts";
+import type { Machine, TemplateRef, TemplateVersions } from "../core/model/fleet.ts";
 import { type Account, lazily } from "./account.ts";
 import { tagsOf } from "./shapes.ts";
+
+/** Each is several kilobytes, and the controller holds a whole page in memory. */
+const INSTANCES_PER_PAGE = 200;
 
 export class Ec2 {
   readonly #account: Account;
   readonly #client: () => Promise<EC2>;
 
-  constructor(account: Account) {
+  constructor(account: Account, client?: EC2) {
     this.#account = account;
-    this.#client = lazily(async () => new (await import("@aws-sdk/client-ec2")).EC2(account.clientConfig()));
+    this.#client = lazily(async () => client ?? new (await import("@aws-sdk/client-ec2")).EC2(account.clientConfig()));
   }
 
   async templateVersions({ id, name = "" }: TemplateRef): Promise<TemplateVersions> {
@@ -20,6 +23,32 @@ export class Ec2 {
     const [template] = reply.LaunchTemplates ?? [];
     if (template === undefined) throw new Error(`launch template ${id ?? name} was not found`);
     return { latest: template.LatestVersionNumber ?? 1, default: template.DefaultVersionNumber ?? 1 };
+  }
+
+  async templateImage({ id, name, version }: TemplateRef, how?: "resolved"): Promise<string | undefined> {
+    const client = await this.#client();
+    const template = id ? { LaunchTemplateId: id } : { LaunchTemplateName: name };
+    const reply = await this.#account.call("ec2:DescribeLaunchTemplateVersions", () =>
+      client.describeLaunchTemplateVersions({ ...template, Versions: [version], ResolveAlias: how === "resolved" }),
+    );
+    return reply.LaunchTemplateVersions?.[0]?.LaunchTemplateData?.ImageId;
+  }
+
+  async instanceImages(groupName: string): Promise<Record<string, string>> {
+    const client = await this.#client();
+    // A filter's value takes wildcards, which a group's name may contain.
+    const Filters = [{ Name: "tag:aws:autoscaling:groupName", Values: [groupName.replace(/[\\*?]/g, "\\$&")] }];
+    const images: Record<string, string> = {};
+    let NextToken: string | undefined;
+    do {
+      const page = await this.#account.call("ec2:DescribeInstances", () =>
+        client.describeInstances({ Filters, MaxResults: INSTANCES_PER_PAGE, NextToken }),
+      );
+      for (const { InstanceId, ImageId } of (page.Reservations ?? []).flatMap(({ Instances = [] }) => Instances))
+        if (InstanceId && ImageId) images[InstanceId] = ImageId;
+      NextToken = page.NextToken || undefined;
+    } while (NextToken !== undefined);
+    return images;
   }
 
   async machine(instanceId: string): Promise<Machine | undefined> {

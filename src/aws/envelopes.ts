@@ -1,6 +1,6 @@
 import { z } from "zod";
-import type { Decoded, Interruption, Notice } from "../core/notices.ts";
-import { MINUTE_MS } from "../core/time.ts";
+import type { Decoded, Interruption, Notice } from "../core/model/notices.ts";
+import { LAST_TIME_MS, MINUTE_MS } from "../core/model/time.ts";
 
 const TEST_MARKER = "autoscaling:TEST_NOTIFICATION";
 const SPOT_WARNING_MS = 2 * MINUTE_MS;
@@ -13,7 +13,7 @@ const name = z
   .min(1)
   .max(255)
   .regex(/^\P{Cc}*$/u, "not a name");
-const timeMs = z.string().max(64).transform(Date.parse).pipe(z.number("not a time"));
+const timeMs = z.string().max(64).transform(Date.parse).pipe(z.number("not a time").min(0).max(LAST_TIME_MS));
 const optionalTimeMs = timeMs.optional().catch(undefined);
 
 const hookFields = z.object({

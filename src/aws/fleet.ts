@@ -12,9 +12,9 @@ import type {
   RefreshRequest,
   TemplateRef,
   TemplateVersions,
-} from "../core/fleet.ts";
-import { clusterTag, hasTag, type TagFilter } from "../core/ownership.ts";
-import type { Fleet } from "../core/ports.ts";
+} from "../core/model/fleet.ts";
+import { clusterTag, hasTag, type TagFilter } from "../core/model/ownership.ts";
+import type { Fleet } from "../core/model/ports.ts";
 import { chunksOf } from "../runtime/batcher.ts";
 import type { AutoScalingApi } from "./auto-scaling.ts";
 import type { Ec2 } from "./ec2.ts";
@@ -127,6 +127,14 @@ export class AwsFleet implements Fleet {
     return this.#ec2.templateVersions(template);
   }
 
+  templateImage(template: TemplateRef, how?: "resolved"): Promise<string | undefined> {
+    return this.#ec2.templateImage(template, how);
+  }
+
+  instanceImages(groupName: string): Promise<Record<string, string>> {
+    return this.#ec2.instanceImages(groupName);
+  }
+
   heartbeat(action: HookAction): Promise<"accepted" | "no-action"> {
     return this.#api.callFirst("autoscaling:RecordLifecycleActionHeartbeat", (client) =>
       answerOf(client.recordLifecycleActionHeartbeat(addressOf(action))),
@@ -163,6 +171,18 @@ export class AwsFleet implements Fleet {
       version === undefined || group === undefined ? undefined : configurationAt(version, group);
     await this.#api.call("autoscaling:StartInstanceRefresh", (client) =>
       client.startInstanceRefresh({ AutoScalingGroupName, DesiredConfiguration, Preferences: preferencesOf(request) }),
+    );
+  }
+
+  async suspend(AutoScalingGroupName: string, process: string): Promise<void> {
+    await this.#api.call("autoscaling:SuspendProcesses", (client) =>
+      client.suspendProcesses({ AutoScalingGroupName, ScalingProcesses: [process] }),
+    );
+  }
+
+  async resume(AutoScalingGroupName: string, process: string): Promise<void> {
+    await this.#api.call("autoscaling:ResumeProcesses", (client) =>
+      client.resumeProcesses({ AutoScalingGroupName, ScalingProcesses: [process] }),
     );
   }
 

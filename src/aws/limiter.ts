@@ -1,10 +1,9 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import PQueue from "p-queue";
-import { SECOND_MS } from "../core/time.ts";
+import type { Clock } from "../runtime/clock.ts";
+import { systemClock } from "../runtime/clock.ts";
+import { type Rate, TokenBucket } from "../runtime/token-bucket.ts";
 
-const CALLS_PER_SECOND = 20;
-const BURST_CALLS = 200;
-const CALL_SPACING_MS = SECOND_MS / CALLS_PER_SECOND;
+const CALLS: Rate = { perSecond: 20, burst: 200 };
 
 /**
  * One limit for all Auto Scaling calls, because the account's quota is shared with cluster-autoscaler. A throttled
@@ -16,22 +15,19 @@ export class Limiter {
   readonly #hooks = new PQueue({ concurrency: 6 });
   /** Narrower again. Only completions make the hooks fewer, so an endless round of heartbeats must leave them a lane. */
   readonly #heartbeats = new PQueue({ concurrency: 5 });
-  #nextAtMs = -Infinity;
+  readonly #tokens: TokenBucket;
+
+  constructor(clock: Clock = systemClock) {
+    this.#tokens = new TokenBucket(CALLS, clock);
+  }
 
   run<Reply>(call: () => Promise<Reply>, priority = 0): Promise<Reply> {
-    return this.#all.add(() => this.#turn().then(call), { priority });
+    return this.#all.add(() => this.#tokens.take().then(call), { priority });
   }
 
   /** Heartbeats go even before completions: a late completion costs time, and a late heartbeat a node's pods. */
   runFirst<Reply>(call: () => Promise<Reply>, isHeartbeat = false): Promise<Reply> {
     const send = (): Promise<Reply> => this.#hooks.add(() => this.run(call, 1), { priority: Number(isHeartbeat) });
     return isHeartbeat ? this.#heartbeats.add(send) : send();
-  }
-
-  /** Paces evenly once the burst is spent. p-queue's own windows would stop everything until the next one began. */
-  async #turn(): Promise<void> {
-    const nowMs = performance.now();
-    this.#nextAtMs = Math.max(this.#nextAtMs, nowMs - BURST_CALLS * CALL_SPACING_MS) + CALL_SPACING_MS;
-    if (this.#nextAtMs > nowMs) await sleep(this.#nextAtMs - nowMs);
   }
 }

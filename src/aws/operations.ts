@@ -1,6 +1,6 @@
-import type { GroupListing, Hook } from "../core/fleet.ts";
-import type { Operations, Sizes } from "../core/operator-ports.ts";
-import { SECOND_MS } from "../core/time.ts";
+import type { GroupListing, Hook } from "../core/model/fleet.ts";
+import type { Operations, Sizes } from "../core/model/operator-ports.ts";
+import { SECOND_MS } from "../core/model/time.ts";
 import { chunksOf } from "../runtime/batcher.ts";
 import type { AutoScalingApi } from "./auto-scaling.ts";
 import { describeGroups, IDS_PER_CALL, listingOf } from "./fleet.ts";
@@ -44,18 +44,6 @@ export class AwsOperations implements Operations {
   async untag(ResourceId: string, Key: string): Promise<void> {
     await this.#api.call("autoscaling:DeleteTags", (client) =>
       client.deleteTags({ Tags: [{ ResourceId, ResourceType: "auto-scaling-group", Key }] }),
-    );
-  }
-
-  async suspend(AutoScalingGroupName: string, process: string): Promise<void> {
-    await this.#api.call("autoscaling:SuspendProcesses", (client) =>
-      client.suspendProcesses({ AutoScalingGroupName, ScalingProcesses: [process] }),
-    );
-  }
-
-  async resume(AutoScalingGroupName: string, process: string): Promise<void> {
-    await this.#api.call("autoscaling:ResumeProcesses", (client) =>
-      client.resumeProcesses({ AutoScalingGroupName, ScalingProcesses: [process] }),
     );
   }
 

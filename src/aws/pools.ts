@@ -1,9 +1,9 @@
-import type { NodeView } from "../core/cluster.ts";
-import { failureOf, UserError } from "../core/errors.ts";
-import { type GroupListing, isStaying } from "../core/fleet.ts";
 import type { Pool, PoolReading, Pools } from "../core/growth/pools.ts";
-import type { Operations } from "../core/operator-ports.ts";
-import type { Fleet } from "../core/ports.ts";
+import type { NodeView } from "../core/model/cluster.ts";
+import { failureOf, UserError } from "../core/model/errors.ts";
+import { type GroupListing, isStaying } from "../core/model/fleet.ts";
+import type { Operations } from "../core/model/operator-ports.ts";
+import type { Fleet } from "../core/model/ports.ts";
 
 /** One page. An older instance is timed from when it was first seen. */
 const MOST_ACTIVITIES = 100;
@@ -37,7 +37,7 @@ export class GroupPools implements Pools {
     const pools: Pool[] = [];
     for (const name of this.#names) {
       const listing = listings.find(({ group }) => group.name === name);
-      if (listing === undefined) throw new UserError(`the group ${name} no longer exists`);
+      if (listing === undefined) throw new UserError(`the ASG ${name} no longer exists`);
       pools.push(await this.#poolOf(listing));
     }
     for (const pool of pools) this.#last.set(pool.name, pool);

@@ -1,8 +1,8 @@
 import { type Message, SQS } from "@aws-sdk/client-sqs";
 import { Consumer } from "sqs-consumer";
-import type { Delivery, Queue, QueueListener } from "../core/ports.ts";
-import { arnOfQueueUrl, type QueueRef } from "../core/queue-ref.ts";
-import { SECOND_MS } from "../core/time.ts";
+import type { Delivery, Queue, QueueListener } from "../core/model/ports.ts";
+import { arnOfQueueUrl, type QueueRef } from "../core/model/queue-ref.ts";
+import { SECOND_MS } from "../core/model/time.ts";
 import { Batcher, chunksOf } from "../runtime/batcher.ts";
 import { backoffMs } from "../runtime/clock.ts";
 import type { Account } from "./account.ts";

@@ -1,7 +1,8 @@
 import type * as Sdk from "@aws-sdk/client-auto-scaling";
-import type { Activity, Group, Hook, Instance, LaunchSpec, Refresh, TemplateRef } from "../core/fleet.ts";
-import { plainText } from "../core/text.ts";
-import { HOUR_MS, SECOND_MS } from "../core/time.ts";
+import type { Activity, Group, Hook, Instance, LaunchSpec, Refresh, TemplateRef } from "../core/model/fleet.ts";
+import { plainText } from "../core/model/text.ts";
+import { HOUR_MS, SECOND_MS } from "../core/model/time.ts";
+import { lifecycleOf } from "./lifecycle.ts";
 
 function slimTemplate(template: Sdk.LaunchTemplateSpecification | undefined): TemplateRef | undefined {
   return (
@@ -22,6 +23,7 @@ function slimLaunchSpec(spec: Sdk.DesiredConfiguration & { LaunchConfigurationNa
     overrides: (mixed?.Overrides ?? []).map((override) => ({
       instanceType: override.InstanceType,
       template: slimTemplate(override.LaunchTemplateSpecification),
+      imageId: override.ImageId || undefined,
     })),
   };
 }
@@ -51,7 +53,7 @@ export function slimInstance(instance: Sdk.Instance | Sdk.AutoScalingInstanceDet
     id: instance.InstanceId ?? "",
     groupName,
     zone: instance.AvailabilityZone ?? "",
-    state: instance.LifecycleState ?? "",
+    lifecycle: lifecycleOf(instance.LifecycleState ?? ""),
     // One call says "Healthy" and another "HEALTHY".
     healthy: instance.HealthStatus?.toLowerCase() === "healthy",
     protectedFromScaleIn: instance.ProtectedFromScaleIn ?? false,
@@ -59,6 +61,7 @@ export function slimInstance(instance: Sdk.Instance | Sdk.AutoScalingInstanceDet
     weight: Number(instance.WeightedCapacity) || 1,
     configurationName: instance.LaunchConfigurationName || undefined,
     template: slimTemplate(instance.LaunchTemplate),
+    imageId: instance.ImageId || undefined,
   };
 }
 
@@ -77,12 +80,14 @@ export function slimHook(hook: Sdk.LifecycleHook): Hook {
 
 export function slimRefresh(refresh: Sdk.InstanceRefresh): Refresh {
   const { Preferences: preferences, DesiredConfiguration: desired } = refresh;
+  const { MinHealthyPercentage: min, MaxHealthyPercentage: max } = preferences ?? {};
   return {
     id: refresh.InstanceRefreshId ?? "",
     status: refresh.Status ?? "",
     statusReason: refresh.StatusReason && plainText(refresh.StatusReason),
     startedAtMs: refresh.StartTime?.getTime(),
     percentComplete: refresh.PercentageComplete,
+    surgePercent: min === 100 && max !== undefined ? max - min : undefined,
     replacesRootVolumes: refresh.Strategy === "ReplaceRootVolume",
     skipsMatching: preferences?.SkipMatching ?? false,
     replacesProtected: preferences?.ScaleInProtectedInstances === "Refresh",

@@ -1,11 +1,11 @@
 import type { VirtualMachineScaleSet } from "@azure/arm-compute";
 import type { AgentPool } from "@azure/arm-containerservice";
-import type { NodeView } from "../core/cluster.ts";
-import { UserError } from "../core/errors.ts";
 import type { Pool, PoolReading, Pools } from "../core/growth/pools.ts";
-import { plainText } from "../core/text.ts";
+import type { NodeView } from "../core/model/cluster.ts";
+import { UserError } from "../core/model/errors.ts";
+import { plainText } from "../core/model/text.ts";
 import { AzureClients } from "./clients.ts";
-import { isParked, machineIdOfProvider, machinesOf } from "./machines.ts";
+import { isParked, machineId, machineIdOfProvider, machinesOf } from "./machines.ts";
 import { newPool, type PoolTemplate } from "./new-pool.ts";
 import { PoolOperations } from "./operations.ts";
 
@@ -22,8 +22,9 @@ export interface AksOptions {
 
 interface Known {
   agentPool: AgentPool;
-  set: VirtualMachineScaleSet | undefined;
-  parked: number;
+  size: number;
+  /** By machine id, the names that AKS knows them by. */
+  machineNames: ReadonlyMap<string, string>;
 }
 
 function unsettled(
@@ -42,11 +43,13 @@ function refuseUngrowable({ name, powerState, typePropertiesType: type = "Virtua
     throw new UserError(`${name} is of type ${plainText(type)}, and only scale set pools can be grown; name another`);
 }
 
-/** An AKS cluster's node pools. Sizes go through AKS; repair goes to the scale sets behind them. */
+/** An AKS cluster's node pools. Every change goes through AKS, which supports no other. Their scale sets are only read. */
 export class AksPools implements Pools {
   readonly shrinksOnRemoval = true;
   /** Known after the first reading. */
   nodeResourceGroup = "";
+  /** The names of all of the cluster's pools, likewise. */
+  existing: readonly string[] = [];
 
   readonly #options: AksOptions;
   readonly #clients: AzureClients;
@@ -61,10 +64,6 @@ export class AksPools implements Pools {
 
   machineIdOf(node: NodeView): string | undefined {
     return machineIdOfProvider(node.providerId);
-  }
-
-  exists(poolName: string): boolean {
-    return this.#known.has(poolName);
   }
 
   async read(): Promise<PoolReading> {
@@ -87,10 +86,11 @@ export class AksPools implements Pools {
       ),
     ]);
     const clusterBusy = unsettled("the cluster", cluster.provisioningState);
+    this.existing = agentPools.flatMap((pool) => pool.name ?? []);
     const pools: Pool[] = [];
-    for (const name of new Set([...poolNames, ...agentPools.flatMap((pool) => pool.name ?? [])])) {
+    for (const name of poolNames) {
       const agentPool = agentPools.find((pool) => pool.name === name);
-      if (agentPool && poolNames.includes(name)) refuseUngrowable(agentPool);
+      if (agentPool) refuseUngrowable(agentPool);
       const set = sets.find(({ tags }) => (tags?.["aks-managed-poolName"] ?? tags?.poolName) === name);
       const pool = await this.#poolOf(name, agentPool, set);
       pools.push({
@@ -104,11 +104,11 @@ export class AksPools implements Pools {
     return { pools, wasThrottled: clients.takeThrottled() };
   }
 
-  resize(name: string, count: number): Promise<void> {
+  resize(name: string, wantedSize: number): Promise<void> {
     const { resourceGroup, clusterName } = this.#options;
-    const { agentPool, set } = this.#known.get(name) ?? {};
-    // AKS still believes in machines that an interrupted repair removed, and would see nothing to do.
-    if (set !== undefined && (agentPool?.count ?? 0) >= count) return this.restore(name, count);
+    const { agentPool, size = 0 } = this.#known.get(name) ?? {};
+    // AKS would see nothing to do, so its count is first brought down to the truth. The planner then asks again.
+    const count = agentPool?.count === wantedSize ? size : wantedSize;
     const wanted = agentPool ? { ...agentPool, count } : newPool(this.#options.template, count);
     const guard = agentPool?.eTag ? { ifMatch: agentPool.eTag } : {};
     return this.#operations.begin(name, `resize node pool ${name}`, (options) =>
@@ -120,22 +120,14 @@ export class AksPools implements Pools {
   }
 
   restore(name: string, size: number): Promise<void> {
-    const { set, parked = 0 } = this.#known.get(name) ?? {};
-    const sku = { ...set?.sku, capacity: size + parked };
-    return this.#operations.begin(name, `restore the capacity of ${name}`, (options) =>
-      this.#clients.compute.virtualMachineScaleSets.update(this.nodeResourceGroup, set?.name ?? "", { sku }, options),
-    );
+    return this.resize(name, size);
   }
 
   remove(name: string, machineIds: readonly string[]): Promise<void> {
-    const instanceIds = machineIds.map((id) => id.slice(id.lastIndexOf("/") + 1));
+    const { resourceGroup, clusterName } = this.#options;
+    const machineNames = machineIds.flatMap((id) => this.#known.get(name)?.machineNames.get(id) ?? []);
     return this.#operations.begin(name, `delete machines of ${name}`, (options) =>
-      this.#clients.compute.virtualMachineScaleSets.deleteInstances(
-        this.nodeResourceGroup,
-        this.#known.get(name)?.set?.name ?? "",
-        { instanceIds },
-        options,
-      ),
+      this.#clients.containers.agentPools.deleteMachines(resourceGroup, clusterName, name, { machineNames }, options),
     );
   }
 
@@ -157,12 +149,19 @@ export class AksPools implements Pools {
               }),
             ),
           );
-    const parked = vms.filter(isParked).length;
+    const capacity = set?.sku?.capacity;
+    const size = capacity === undefined ? (agentPool?.count ?? 0) : capacity - vms.filter(isParked).length;
+    const machineNames = new Map(
+      vms.map(({ instanceId = "", osProfile }) => [
+        machineId(this.nodeResourceGroup, setName ?? "", instanceId),
+        osProfile?.computerName ?? "",
+      ]),
+    );
     if (agentPool === undefined) this.#known.delete(name);
-    else this.#known.set(name, { agentPool, set, parked });
+    else this.#known.set(name, { agentPool, size, machineNames });
     return {
       name,
-      size: set?.sku?.capacity === undefined ? (agentPool?.count ?? 0) : set.sku.capacity - parked,
+      size,
       recordedSize: set && agentPool?.count,
       max: LARGEST_AKS_POOL,
       autoscaled: agentPool?.enableAutoScaling ?? false,

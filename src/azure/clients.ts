@@ -1,8 +1,8 @@
 import { ComputeManagementClient } from "@azure/arm-compute";
 import { ContainerServiceClient } from "@azure/arm-containerservice";
 import { DefaultAzureCredential } from "@azure/identity";
-import { ApiError, type FailureKind, messageOf } from "../core/errors.ts";
-import { MINUTE_MS } from "../core/time.ts";
+import { ApiError, type FailureKind, messageOf } from "../core/model/errors.ts";
+import { MINUTE_MS } from "../core/model/time.ts";
 
 /** Room for the SDK to sit out a few Retry-After answers. */
 const CALL_TIMEOUT_MS = 5 * MINUTE_MS;

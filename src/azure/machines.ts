@@ -1,10 +1,9 @@
 import type { InstanceViewStatus, VirtualMachineScaleSetVM } from "@azure/arm-compute";
 import type { PoolMachine } from "../core/growth/pools.ts";
-import { plainText } from "../core/text.ts";
+import { plainText } from "../core/model/text.ts";
 
 const BOOTSTRAP_EXTENSION = "vmsscse";
 const AKS_PUBLISHER = "microsoft.aks";
-const SOUND_EXTENSION_STATES = ["succeeded", "creating", "deleting"];
 
 /** Azure does not keep letter case the same between a provider id and its own replies. */
 export function machineId(resourceGroup: string, setName: string, instanceId: string): string {
@@ -23,33 +22,39 @@ function failedStatus(statuses: readonly InstanceViewStatus[] = []): InstanceVie
   return statuses.find(({ code }) => code?.toLowerCase().startsWith("provisioningstate/failed"));
 }
 
+function isFailed(resource: { provisioningState?: string } | undefined): boolean {
+  return resource?.provisioningState?.toLowerCase() === "failed";
+}
+
 function told(what: string, status: InstanceViewStatus | undefined): string {
   const detail = status?.message ?? status?.code;
   return detail ? `${what}: ${plainText(detail, 300)}` : what;
 }
 
-function failureOf({ provisioningState, instanceView, resources = [] }: VirtualMachineScaleSetVM): string | undefined {
-  const bootstrapStatus = failedStatus(
-    instanceView?.extensions?.find(({ name }) => name?.toLowerCase() === BOOTSTRAP_EXTENSION)?.statuses,
-  );
-  const bootstrap = resources.find(({ name }) => name?.toLowerCase() === BOOTSTRAP_EXTENSION);
-  if (bootstrapStatus || bootstrap?.provisioningState?.toLowerCase() === "failed")
-    return told("the vmssCSE extension failed", bootstrapStatus);
-  if (provisioningState?.toLowerCase() === "failed")
-    return told("provisioning failed", failedStatus(instanceView?.statuses));
-  const unsound = resources.find(
-    ({ publisher, provisioningState: state }) =>
-      publisher?.toLowerCase() === AKS_PUBLISHER && state && !SOUND_EXTENSION_STATES.includes(state.toLowerCase()),
-  );
-  return unsound && `the Microsoft.AKS extension is ${plainText(unsound.provisioningState ?? "")}`;
+function hasPowerState({ instanceView }: VirtualMachineScaleSetVM, state: RegExp): boolean {
+  return !!instanceView?.statuses?.some(({ code = "" }) => /^PowerState\//i.test(code) && state.test(code));
+}
+
+function bootstrapFailureOf({ instanceView, resources = [] }: VirtualMachineScaleSetVM): string | undefined {
+  const isBootstrap = ({ name }: { name?: string }): boolean => name?.toLowerCase() === BOOTSTRAP_EXTENSION;
+  const status = failedStatus(instanceView?.extensions?.find(isBootstrap)?.statuses);
+  const hasFailed = status !== undefined || isFailed(resources.find(isBootstrap));
+  return hasFailed ? told("the vmssCSE extension failed", status) : undefined;
+}
+
+/** A machine is Failed after any update that fails, even while it runs. */
+function troubleOf(vm: VirtualMachineScaleSetVM): Pick<PoolMachine, "failure" | "complaint"> {
+  const provisioning = isFailed(vm) ? told("provisioning failed", failedStatus(vm.instanceView?.statuses)) : undefined;
+  const extension = vm.resources?.some((each) => each.publisher?.toLowerCase() === AKS_PUBLISHER && isFailed(each));
+  return {
+    failure: bootstrapFailureOf(vm) ?? (hasPowerState(vm, /running|starting/i) ? undefined : provisioning),
+    complaint: provisioning ?? (extension ? "the Microsoft.AKS extension is Failed" : undefined),
+  };
 }
 
 /** A pool that scales down by deallocating keeps such machines on purpose. They count in the set's capacity. */
 export function isParked(vm: VirtualMachineScaleSetVM): boolean {
-  return (
-    failureOf(vm) === undefined &&
-    !!vm.instanceView?.statuses?.some(({ code }) => /^PowerState\/deallocat/i.test(code ?? ""))
-  );
+  return troubleOf(vm).failure === undefined && hasPowerState(vm, /deallocat/i);
 }
 
 export function machinesOf(
@@ -62,6 +67,6 @@ export function machinesOf(
     .map((vm) => ({
       id: machineId(resourceGroup, setName, vm.instanceId ?? ""),
       createdAtMs: vm.timeCreated?.getTime(),
-      failure: failureOf(vm),
+      ...troubleOf(vm),
     }));
 }

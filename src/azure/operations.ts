@@ -1,5 +1,5 @@
-import { messageOf } from "../core/errors.ts";
-import { plainText } from "../core/text.ts";
+import { messageOf } from "../core/model/errors.ts";
+import { plainText } from "../core/model/text.ts";
 import type { AzureClients, CallOptions } from "./clients.ts";
 
 interface Poller {

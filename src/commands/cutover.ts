@@ -1,36 +1,46 @@
-import { UsageError, UserError } from "../core/errors.ts";
-import { type Group, isStaying } from "../core/fleet.ts";
+import { withAnswers } from "../cache/sources.ts";
+import { cutoverFindings, type Growth, growthOf } from "../core/checks/preflight-cutover.ts";
+import type { NodeView } from "../core/model/cluster.ts";
+import { UsageError, UserError } from "../core/model/errors.ts";
+import { type Group, isStaying, isTerminated } from "../core/model/fleet.ts";
+import { digestOf, listOf } from "../core/model/text.ts";
+import { formatDuration } from "../core/model/time.ts";
+import { hasLeftovers } from "../core/rollout/clean-up.ts";
 import { cuttingOver, isRetired } from "../core/rollout/cutover.ts";
 import { cutoverStage } from "../core/rollout/cutover-sides.ts";
-import { cutoverFindings, type Growth, growthOf } from "../core/rollout/preflight-cutover.ts";
-import { type GroupSurvey, nodesOf } from "../core/rollout/scene.ts";
-import { digestOf, listOf } from "../core/text.ts";
-import { formatDuration } from "../core/time.ts";
+import { type GroupSurvey, nodesOf } from "../core/rollout/snapshot.ts";
 import type { ExitCode } from "./cli/exit-codes.ts";
 import { paceOf } from "./cli/grow-flags.ts";
 import type { CutoverFlags } from "./cli/operator-flags.ts";
 import { paragraph, table } from "./render/terminal.ts";
-import { runRollout } from "./rollout/conduct.ts";
-import type { Lookout } from "./rollout/lookout.ts";
-import { type Proposal, patienceOf } from "./rollout/plan.ts";
-import { inspectPods, prospectsOf, refuseOtherRollouts } from "./rollout/preflight.ts";
-import { findGroups, surveyGroups } from "./site/groups.ts";
-import { podsOn } from "./site/pods.ts";
-import type { Site } from "./site/site.ts";
-import { itemsOf } from "./site/watch.ts";
+import type { RolloutObserver } from "./rollout/observer.ts";
+import { type Proposal, timeoutsOf } from "./rollout/plan.ts";
+import { inspectPods, templateNodesOf } from "./rollout/preflight.ts";
+import { runRolloutCommand } from "./rollout/run-rollout.ts";
+import { findGroups } from "./session/find-groups.ts";
+import { surveyGroups } from "./session/groups.ts";
+import { refuseOtherRollouts } from "./session/other-rollouts.ts";
+import { podsOn } from "./session/pods.ts";
+import type { Session } from "./session/session.ts";
+import { itemsOf } from "./session/watch.ts";
 
 function namesOf(groups: readonly GroupSurvey[]): string[] {
   return groups.map(({ group }) => group.name).sort();
 }
 
-async function planGrowth(
+async function planGreenSizes(
   blues: readonly GroupSurvey[],
   greens: readonly GroupSurvey[],
+  nodes: readonly NodeView[],
   flags: CutoverFlags,
-  site: Site,
+  session: Session,
 ): Promise<Growth> {
-  const nodes = [...blues, ...greens].flatMap(({ members }) => nodesOf(members));
-  return growthOf(blues, greens, await podsOn(nodes, site.cluster), { size: flags.size, raisesMax: flags.raiseMax });
+  const pods = await podsOn(
+    [...blues, ...greens].flatMap(({ members }) => nodesOf(members)),
+    session.cluster,
+  );
+  const options = { size: flags.size, raisesMax: flags.raiseMax };
+  return withAnswers(session.cluster, ({ ask }) => growthOf(blues, greens, { pods, nodes, ask }, options));
 }
 
 function finalSizes(groups: readonly Group[]): string[] {
@@ -42,14 +52,18 @@ function finalSizes(groups: readonly Group[]): string[] {
   ];
 }
 
-export async function proposeCutover(flags: CutoverFlags, site: Site, lookout: Lookout): Promise<Proposal> {
-  const nodes = itemsOf(lookout.nodes);
-  const blues = await surveyGroups(await findGroups(flags.from, site), nodes, site);
-  const greens = await surveyGroups(await findGroups(flags.to, site), nodes, site);
+export async function proposeCutover(
+  flags: CutoverFlags,
+  session: Session,
+  observer: RolloutObserver,
+): Promise<Proposal> {
+  const nodes = itemsOf(observer.nodes);
+  const blues = await surveyGroups(await findGroups(flags.from, session), nodes, session);
+  const greens = await surveyGroups(await findGroups(flags.to, session), nodes, session);
   const [from, to] = [namesOf(blues), namesOf(greens)];
   const both = from.find((name) => to.includes(name));
   if (both !== undefined)
-    throw new UsageError(`${both} is in both --from and --to; the pods need another group to go to`);
+    throw new UsageError(`${both} is in both --from and --to; the pods need another ASG to go to`);
   const id = digestOf(["cutover", from, to]);
   const groups = [...blues, ...greens];
   refuseOtherRollouts(groups, id, flags.abort);
@@ -57,21 +71,24 @@ export async function proposeCutover(flags: CutoverFlags, site: Site, lookout: L
   if (flags.abort && stage === "retire")
     throw new UserError(`${listOf(from)} is already being terminated; run again without --abort to finish`);
 
-  const isUnderWay = groups.some(({ state }) => state !== undefined);
-  const isIdle = !isUnderWay && (flags.abort || blues.every(isRetired));
+  const isAtZero = blues.every(isRetired);
+  const isUnderWay =
+    groups.some(({ state }) => state !== undefined) ||
+    (flags.abort ? groups.some(hasLeftovers) : isAtZero && blues.some(({ members }) => members.length > 0));
+  const isIdle = !isUnderWay && (flags.abort || isAtZero);
   const mode = isIdle ? "nothing" : flags.abort ? "undo" : isUnderWay ? "resume" : "start";
   const isMoving = mode === "start" || mode === "resume";
   const leaving = isMoving ? blues.flatMap(({ members }) => members.filter(({ instance }) => isStaying(instance))) : [];
   const [pods, growth] = await Promise.all([
-    inspectPods({ groups, leaving, nodes, prospects: prospectsOf(greens, nodesOf(leaving)) }, site),
-    mode === "start" ? planGrowth(blues, greens, flags, site) : undefined,
+    inspectPods({ groups, leaving, nodes, templateNodes: templateNodesOf(greens, nodesOf(leaving)) }, session),
+    isMoving ? planGreenSizes(blues, greens, nodes, flags, session) : undefined,
   ]);
 
   const soak = flags.soak > 0 ? `, soak for ${formatDuration(flags.soak)}` : "";
   const summaries: Record<Proposal["mode"], string> = {
     nothing: flags.abort ? "That cutover is not under way." : `${listOf(from)} is already at zero.`,
-    undo: `Take back the cutover: ${listOf(from)} serves again, and both sides get their sizes back.`,
-    resume: `Resume the cutover from ${listOf(from)} to ${listOf(to)}, at its ${stage ?? "grow"} stage.`,
+    undo: `Abort the cutover: ${listOf(from)} serves again, and both sides get their sizes back.`,
+    resume: `Resume the cutover from ${listOf(from)} to ${listOf(to)}, at its ${stage ?? (isAtZero ? "retire" : "grow")} stage.`,
     start: `Cut over: ${growth?.text}, drain ${listOf(from)}${soak}, then take ${listOf(from)} to 0/0/0.`,
   };
   return {
@@ -82,7 +99,9 @@ export async function proposeCutover(flags: CutoverFlags, site: Site, lookout: L
     summary: summaries[mode],
     podCounts: pods.podCounts,
     groupNames: [...from, ...to],
-    findings: isMoving ? [...cutoverFindings(blues, greens), ...(growth?.findings ?? []), ...pods.findings] : [],
+    findings: isMoving
+      ? [...cutoverFindings(blues, greens), ...((mode === "start" && growth?.findings) || []), ...pods.findings]
+      : [],
     rollout: cuttingOver({
       id,
       from,
@@ -92,17 +111,20 @@ export async function proposeCutover(flags: CutoverFlags, site: Site, lookout: L
       raisesMax: flags.raiseMax,
       forces: flags.force,
       aborts: flags.abort,
-      ...patienceOf(flags),
+      isOneByOne: growth?.isTight ?? false,
+      ...timeoutsOf(flags),
     }),
     epilogue: finalSizes,
     async objection(): Promise<string | undefined> {
-      const instances = (await site.operations.listings(from)).flatMap((listing) => listing.instances);
-      const left = instances.filter(({ state }) => state === "Standby").map(({ id }) => id);
-      return left.length > 0 ? `the cutover is over, but left ${listOf(left)} in standby` : undefined;
+      const instances = (await session.operations.listings(from)).flatMap((listing) => listing.instances);
+      const left = instances
+        .filter((instance) => !isTerminated(instance))
+        .map(({ id, lifecycle }) => `${id} in ${lifecycle.name}`);
+      return left.length > 0 ? `the cutover is over, but left ${listOf(left)}` : undefined;
     },
   };
 }
 
 export function cutover(flags: CutoverFlags): Promise<ExitCode> {
-  return runRollout(proposeCutover, flags);
+  return runRolloutCommand(proposeCutover, flags);
 }

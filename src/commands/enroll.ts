@@ -1,72 +1,74 @@
-import { type Change, type Enrollee, planEnrolment, planRemoval, type Terms } from "../core/enrolment.ts";
-import { messageOf, UsageError } from "../core/errors.ts";
-import { hasBlocker, tidy } from "../core/findings.ts";
-import { EXIT, type ExitCode } from "./cli/exit-codes.ts";
+import type { EnrolmentOptions } from "../core/checks/enrolment.ts";
+import { hasBlocker, uniqueBySeverity } from "../core/checks/findings.ts";
+import { marksUnchecked } from "../core/checks/leftovers.ts";
+import { messageOf, UsageError } from "../core/model/errors.ts";
+import type { ExitCode } from "./cli/exit-codes.ts";
 import type { EnrollFlags } from "./cli/setup-flags.ts";
 import { groupNames } from "./cli/values.ts";
+import { applyChanges, planChanges } from "./enrolment/changes.ts";
+import { planRemovalWithMarks } from "./enrolment/removal.ts";
+import { type CommandEnding, confirmAndApply, NOTHING_CHANGED } from "./render/confirm-and-apply.ts";
 import { findingLines, hanging, styled, Terminal } from "./render/terminal.ts";
-import { findGroups } from "./site/groups.ts";
-import { type AwsSite, openAwsSite, openSite } from "./site/site.ts";
+import { haltLines, type Outcome } from "./rollout/engine.ts";
+import { findGroups } from "./session/find-groups.ts";
+import { type AwsSession, openAwsSession, openSession, type Session } from "./session/session.ts";
 
 /** Groups are often enrolled before there is a controller, or even a kubeconfig. */
-async function open(flags: EnrollFlags): Promise<AwsSite> {
-  if (flags.clusterName !== undefined && flags.queueUrl !== undefined) return openAwsSite(flags);
-  return openSite(flags, "optional").catch((error: unknown) => {
-    if (error instanceof UsageError) throw error;
-    if (flags.clusterName !== undefined) return openAwsSite(flags);
+async function open(flags: EnrollFlags): Promise<AwsSession | Session> {
+  const isSpelledOut = flags.clusterName !== undefined && flags.queueUrl !== undefined;
+  if (isSpelledOut && !flags.remove) return openAwsSession(flags);
+  return openSession(flags, "optional").catch((error: unknown) => {
+    if (error instanceof UsageError && !isSpelledOut) throw error;
+    if (flags.clusterName !== undefined) return openAwsSession(flags);
     throw new UsageError(`give --cluster-name, since the controller cannot be asked for it (${messageOf(error)})`);
   });
 }
 
 /** With no `--role-arn`, the role is the one that another group's hook already uses for this queue. */
-async function deliveryFor({ roleArn }: EnrollFlags, site: AwsSite): Promise<Terms["delivery"]> {
-  const { queueArn: targetArn } = site.ownership;
+async function deliveryFor({ roleArn }: EnrollFlags, session: AwsSession): Promise<EnrolmentOptions["delivery"]> {
+  const { queueArn: targetArn } = session.ownership;
   if (targetArn === undefined) {
     if (roleArn !== undefined) throw new UsageError("--role-arn needs a queue to send to; give --queue-url");
     return undefined;
   }
   if (roleArn !== undefined) return { targetArn, roleArn };
-  for (const { group } of await site.fleet.groupsTagged(site.ownership.tag)) {
-    const model = (await site.fleet.hooks(group.name)).find((hook) => hook.targetArn === targetArn);
+  for (const { group } of await session.fleet.groupsTagged(session.ownership.tag)) {
+    const model = (await session.fleet.hooks(group.name)).find((hook) => hook.targetArn === targetArn);
     if (model?.roleArn !== undefined) return { targetArn, roleArn: model.roleArn };
   }
   return undefined;
 }
 
-function apply(change: Change, { fleet, operations }: AwsSite): Promise<void> {
-  const { groupName } = change;
-  switch (change.kind) {
-    case "tag":
-      return fleet.tag(groupName, change.key, change.value);
-    case "untag":
-      return operations.untag(groupName, change.key);
-    case "put-hook":
-      return operations.putHook(groupName, change.hook);
-    case "delete-hook":
-      return operations.deleteHook(groupName, change.hookName);
-    case "retention":
-      return operations.setRetention(groupName, change.retains);
-    default:
-      return change satisfies never;
-  }
+function endingOf(outcome: Outcome, { remove }: EnrollFlags): CommandEnding {
+  const done = remove ? "Done." : "Done. lastcall doctor checks the whole path.";
+  const lines = outcome.result === "done" ? [done] : haltLines(outcome, { isUndo: true });
+  return { result: outcome.result, lines, fields: outcome };
 }
 
-export async function enroll(flags: EnrollFlags, operands: readonly string[]): Promise<ExitCode> {
-  if (flags.remove && (flags.launchHook || flags.retain))
-    throw new UsageError("--remove undoes everything; leave out --launch-hook and --retain");
-  const terminal = new Terminal(flags.output);
-  const site = await open(flags);
-  const listings = await findGroups(operands.flatMap(groupNames), site);
-  const enrollees = await Promise.all(
-    listings.map(
-      async (listing): Promise<Enrollee> => ({ ...listing, hooks: await site.fleet.hooks(listing.group.name) }),
-    ),
-  );
-  const delivery = flags.remove ? undefined : await deliveryFor(flags, site);
-  const terms = { ...flags, delivery, ...site.ownership, clusterName: site.clusterName };
-  const plans = enrollees.map((enrollee) => (flags.remove ? planRemoval : planEnrolment)(enrollee, terms));
-  const changes = plans.flatMap((plan) => plan.changes);
-  const findings = tidy(plans.flatMap((plan) => plan.findings));
+export async function runEnrolment(
+  operands: readonly string[],
+  flags: EnrollFlags,
+  session: AwsSession | Session,
+  terminal: Terminal,
+): Promise<ExitCode> {
+  const listings = await findGroups(operands.flatMap(groupNames), session);
+  const enrolment = {
+    ...{ ...flags, ...session.ownership, clusterName: session.clusterName },
+    groupNames: listings.map(({ group }) => group.name),
+    delivery: flags.remove ? undefined : await deliveryFor(flags, session),
+  };
+  const plan = await planChanges(enrolment, session, listings);
+  const hasCluster = "cluster" in session && session.kubernetesError === undefined;
+  const looksForMarks = flags.remove && !hasBlocker(plan.findings);
+  // An identity that may change ASGs need not be one that may list Nodes.
+  const removal =
+    looksForMarks && hasCluster
+      ? await planRemovalWithMarks(listings, enrolment, session, terminal).catch(messageOf)
+      : "the cluster cannot be reached";
+  const marks = typeof removal === "object" ? removal : undefined;
+  const unchecked = looksForMarks && typeof removal === "string" ? [marksUnchecked(removal)] : [];
+  const changes = [...(marks?.changes ?? []), ...plan.changes];
+  const findings = uniqueBySeverity([...plan.findings, ...(marks?.findings ?? []), ...unchecked]);
 
   const planLines = [
     ...[...Map.groupBy(changes, ({ groupName }) => groupName)].flatMap(([name, own]) => [
@@ -75,18 +77,22 @@ export async function enroll(flags: EnrollFlags, operands: readonly string[]): P
     ]),
     ...findingLines(findings),
   ];
-  const finish = (result: string, lines: readonly string[], code: ExitCode = EXIT.ok): ExitCode => {
-    const listed = changes.map(({ groupName, kind, text }) => ({ group: groupName, kind, text }));
-    terminal.result({ command: "enroll", result, changes: listed, findings }, () => lines);
-    return code;
-  };
-  if (hasBlocker(findings)) return finish("blocked", [...planLines, "Nothing was changed."], EXIT.blocked);
-  if (changes.length === 0)
-    return finish(flags.dryRun ? "planned" : "done", [...planLines, "There is nothing to change."]);
-  if (flags.dryRun) return finish("planned", [...planLines, "Nothing was changed."]);
-  terminal.say(...planLines);
-  if (!(await terminal.confirm("Go ahead?", flags.yes)))
-    return finish("declined", ["Nothing was changed."], EXIT.usage);
-  for (const change of changes) await apply(change, site);
-  return finish("done", [flags.remove ? "Done." : "Done. lastcall doctor checks the whole path."]);
+  return confirmAndApply(
+    {
+      command: "enroll",
+      planLines,
+      planFields: { changes: changes.map(({ groupName, kind, text }) => ({ group: groupName, kind, text })), findings },
+      refusal: hasBlocker(findings) ? NOTHING_CHANGED : undefined,
+      nothingToDo: changes.length === 0 ? { lines: [...planLines, "There is nothing to change."] } : undefined,
+      apply: async () => endingOf(await (marks?.apply() ?? applyChanges(plan.changes, enrolment, session)), flags),
+    },
+    flags,
+    terminal,
+  );
+}
+
+export async function enroll(flags: EnrollFlags, operands: readonly string[]): Promise<ExitCode> {
+  if (flags.remove && (flags.launchHook || flags.retain))
+    throw new UsageError("--remove undoes everything; leave out --launch-hook and --retain");
+  return runEnrolment(operands, flags, await open(flags), new Terminal(flags.output));
 }

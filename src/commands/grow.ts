@@ -1,23 +1,29 @@
-import { UsageError } from "../core/errors.ts";
-import { type Finding, hasBlocker, tidy, warning } from "../core/findings.ts";
-import type { Pace, PoolProgress } from "../core/growth/standing.ts";
-import { formatDuration, SECOND_MS } from "../core/time.ts";
+import { type Finding, hasBlocker, uniqueBySeverity, waiving, warning } from "../core/checks/findings.ts";
+import type { Pace, PoolProgress } from "../core/growth/goal.ts";
+import { UsageError } from "../core/model/errors.ts";
+import { formatDuration, SECOND_MS } from "../core/model/time.ts";
 import { explain } from "./cli/advice.ts";
-import { EXIT_CODES, type ExitCode } from "./cli/exit-codes.ts";
+import type { ExitCode } from "./cli/exit-codes.ts";
 import { flagName } from "./cli/flags.ts";
 import { AKS_FLAGS, type GrowFlags, paceOf, parseTargets } from "./cli/grow-flags.ts";
-import type { Ground } from "./growth/ground.ts";
+import type { GrowTarget } from "./growth/grow-target.ts";
 import { type Growth, growPools } from "./growth/grower.ts";
-import { actionText, progressOf } from "./growth/narration.ts";
+import { actionText, progressOf } from "./growth/progress-text.ts";
+import {
+  type CommandEnding,
+  confirmAndApply,
+  NOTHING_CHANGED,
+  type PlannedChange,
+} from "./render/confirm-and-apply.ts";
 import { Progress } from "./render/progress.ts";
 import { findingLines, hanging, paragraph, Terminal, table } from "./render/terminal.ts";
 
-interface Plan {
+interface ResizePlan {
   pools: { name: string; size: number; target: number; steps: number }[];
   findings: Finding[];
 }
 
-async function openGround(flags: GrowFlags, operands: readonly string[]): Promise<Ground> {
+async function openGrowTarget(flags: GrowFlags, operands: readonly string[]): Promise<GrowTarget> {
   const targets = parseTargets(operands);
   if (flags.aks !== undefined) return (await import("./growth/on-aks.ts")).openAks(targets, flags);
   const stray = Object.keys(AKS_FLAGS).find((key) => flags[key as keyof typeof AKS_FLAGS]);
@@ -25,7 +31,7 @@ async function openGround(flags: GrowFlags, operands: readonly string[]): Promis
   return (await import("./growth/on-aws.ts")).openGroups(targets, flags);
 }
 
-function planOf({ current, targets, findings }: Ground, { step }: Pace): Plan {
+function resizePlanOf({ current, targets, findings }: GrowTarget, { step, allow }: GrowFlags): ResizePlan {
   const pools = current.flatMap(({ name, size, autoscaled }) => {
     const target = targets.get(name);
     return target === undefined
@@ -36,10 +42,10 @@ function planOf({ current, targets, findings }: Ground, { step }: Pace): Plan {
   const unshrunk = larger.map(({ name, size }) =>
     warning("larger", `${name} already has ${size}, and grow never shrinks a pool`, "lower its size yourself"),
   );
-  return { pools, findings: tidy([...findings, ...unshrunk]) };
+  return { pools, findings: waiving(uniqueBySeverity([...findings, ...unshrunk]), allow) };
 }
 
-function planLines({ pools, findings }: Plan, { step, intervalMs, joinTimeoutMs }: Pace): string[] {
+function resizePlanLines({ pools, findings }: ResizePlan, { step, intervalMs, joinTimeoutMs }: Pace): string[] {
   const pace = `Add up to ${step} machines to each pool every ${formatDuration(intervalMs)}`;
   return [
     paragraph(`${pace}, and replace those that fail or have no Ready Node after ${formatDuration(joinTimeoutMs)}.`),
@@ -61,30 +67,13 @@ function closingLines(growth: Growth, elapsedMs: number): string[] {
   ];
 }
 
-export async function grow(flags: GrowFlags, operands: readonly string[]): Promise<ExitCode> {
-  const terminal = new Terminal(flags.output);
-  const ground = await openGround(flags, operands);
-  const pace = paceOf(flags);
-  const plan = planOf(ground, pace);
-  const finish = (result: keyof typeof EXIT_CODES, lines: readonly string[], more: object = {}): ExitCode => {
-    terminal.result({ command: "grow", result, ...plan, ...more }, () => lines);
-    return EXIT_CODES[result];
-  };
-
-  // Forcing past the maximum would raise it, which only --raise-max may do.
-  const isBlocked =
-    plan.findings.some(({ code }) => code === "at-maximum") || (!flags.force && hasBlocker(plan.findings));
-  if (isBlocked || flags.dryRun)
-    return finish(isBlocked ? "blocked" : "planned", [...planLines(plan, pace), "Nothing was changed."]);
-  terminal.say(...planLines(plan, pace));
-  if (!(await terminal.confirm("Go ahead?", flags.yes))) return finish("declined", ["Nothing was changed."]);
-
+async function applyGrowth(growTarget: GrowTarget, flags: GrowFlags, terminal: Terminal): Promise<CommandEnding> {
   const progress = new Progress(terminal);
   let latest: PoolProgress[] = [];
   const replaced = new Set<string>();
   const growth = await growPools(
     {
-      ...{ ...ground, goal: { ...pace, targets: ground.targets }, watches: flags.watch },
+      ...{ ...growTarget, goal: { ...paceOf(flags), targets: growTarget.targets }, watches: flags.watch },
       onPlan(next) {
         latest = next.progress;
         progress.show(progressOf(next));
@@ -96,13 +85,30 @@ export async function grow(flags: GrowFlags, operands: readonly string[]): Promi
       onRetry: (error) =>
         progress.show({ stage: "retrying", remaining: "nothing is lost", waitingFor: explain(error) }),
     },
-    ground.loop,
+    growTarget.loop,
   ).finally(() => progress.pause());
   const elapsedSeconds = Math.round(progress.elapsedMs / SECOND_MS);
-  return finish(growth.result, closingLines(growth, progress.elapsedMs), {
-    ...growth,
-    progress: latest,
-    replaced: replaced.size,
-    elapsedSeconds,
-  });
+  return {
+    result: growth.result,
+    lines: closingLines(growth, progress.elapsedMs),
+    fields: { ...growth, progress: latest, replaced: replaced.size, elapsedSeconds },
+  };
+}
+
+export async function grow(flags: GrowFlags, operands: readonly string[]): Promise<ExitCode> {
+  const terminal = new Terminal(flags.output);
+  const growTarget = await openGrowTarget(flags, operands);
+  const pace = paceOf(flags);
+  const plan = resizePlanOf(growTarget, flags);
+  // Forcing past the maximum would raise it, which only --raise-max may do.
+  const isBlocked =
+    plan.findings.some(({ code }) => code === "at-maximum") || (!flags.force && hasBlocker(plan.findings));
+  const change: PlannedChange = {
+    command: "grow",
+    planLines: resizePlanLines(plan, pace),
+    planFields: plan,
+    refusal: isBlocked ? NOTHING_CHANGED : undefined,
+    apply: () => applyGrowth(growTarget, flags, terminal),
+  };
+  return confirmAndApply(change, flags, terminal);
 }

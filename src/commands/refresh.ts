@@ -1,20 +1,24 @@
-import { UsageError, UserError } from "../core/errors.ts";
-import { type Group, isRefreshActive } from "../core/fleet.ts";
+import { UsageError, UserError } from "../core/model/errors.ts";
+import { type Group, isInTerminateHook, isRefreshActive } from "../core/model/fleet.ts";
+import { listOf, shellWord } from "../core/model/text.ts";
+import { hasLeftovers } from "../core/rollout/clean-up.ts";
 import { refreshing, type Undoing } from "../core/rollout/refresh.ts";
 import { whyNoRollback } from "../core/rollout/refresh-request.ts";
-import type { GroupSurvey } from "../core/rollout/scene.ts";
+import type { GroupSurvey } from "../core/rollout/snapshot.ts";
 import { rolloutOf } from "../core/rollout/state.ts";
-import { listOf, shellWord } from "../core/text.ts";
 import type { ExitCode } from "./cli/exit-codes.ts";
 import type { RefreshFlags } from "./cli/operator-flags.ts";
 import { groupNames as parseGroupNames } from "./cli/values.ts";
 import { paragraph } from "./render/terminal.ts";
-import { type Proposer, runRollout } from "./rollout/conduct.ts";
-import { type Proposal, patienceOf } from "./rollout/plan.ts";
-import { inspectPods, prospectsOf, refuseOtherRollouts } from "./rollout/preflight.ts";
-import { type GroupPlan, planGroup } from "./rollout/refresh-plan.ts";
-import { findGroups, surveyGroups } from "./site/groups.ts";
-import { itemsOf } from "./site/watch.ts";
+import { type Proposal, timeoutsOf } from "./rollout/plan.ts";
+import { inspectPods, templateNodesOf } from "./rollout/preflight.ts";
+import { whyNotRefreshed } from "./rollout/refresh-outcome.ts";
+import { type ProposedRefresh, proposeGroupRefresh } from "./rollout/refresh-plan.ts";
+import { type Proposer, runRolloutCommand } from "./rollout/run-rollout.ts";
+import { findGroups } from "./session/find-groups.ts";
+import { surveyGroups } from "./session/groups.ts";
+import { refuseOtherRollouts } from "./session/other-rollouts.ts";
+import { itemsOf } from "./session/watch.ts";
 
 function whyIrreversible({ group, refresh }: GroupSurvey): string | undefined {
   if (!isRefreshActive(refresh)) return "no refresh is running";
@@ -43,7 +47,11 @@ function isUnderWay({ group, refresh }: GroupSurvey): boolean {
 }
 
 function outlineOfUndo(groups: readonly GroupSurvey[], undoings: ReadonlyMap<string, Undoing>): Outline {
-  if (!groups.some(isUnderWay)) return { mode: "nothing", summary: "No refresh is running." };
+  if (!groups.some(isUnderWay)) {
+    return groups.some(hasLeftovers)
+      ? { mode: "undo", summary: "No refresh is running. Remove the marks that an earlier rollout left." }
+      : { mode: "nothing", summary: "No refresh is running." };
+  }
   const names = groups.filter(isUnderWay).map(({ group }) => group.name);
   const sentences = [...Map.groupBy(names, (name) => undoings.get(name))].map(
     ([how, alike]) => `${how === "cancel" ? "Cancel" : "Roll back"} the refresh of ${listOf(alike)}.`,
@@ -51,48 +59,61 @@ function outlineOfUndo(groups: readonly GroupSurvey[], undoings: ReadonlyMap<str
   return { mode: "undo", summary: `${sentences.join(" ")} Instances that are already leaving still drain.` };
 }
 
-function outlineOf(groups: readonly GroupSurvey[], plans: readonly GroupPlan[]): Outline {
-  const summary = plans.map((plan) => plan.summary).join(" ");
-  if (plans.some(({ request }) => request)) return { mode: "start", summary };
-  const isDraining = groups.some(({ members }) =>
-    members.some(({ instance }) => instance.state === "Terminating:Wait"),
-  );
-  return { mode: isDraining || groups.some(isUnderWay) ? "resume" : "nothing", summary };
+function orderOf({ parallel, noWait }: RefreshFlags): string {
+  if (parallel) return "The ASGs go side by side.";
+  return noWait ? "With --no-wait, the ASGs all start at once." : "The ASGs go one after another, in that order.";
+}
+
+function outlineOf(groups: readonly GroupSurvey[], plans: readonly ProposedRefresh[], flags: RefreshFlags): Outline {
+  const starts = plans.filter(({ request }) => request).length;
+  const summary = [...plans.map((plan) => plan.summary), ...(starts > 1 ? [orderOf(flags)] : [])].join(" ");
+  if (starts > 0) return { mode: "start", summary };
+  const isDraining = groups.some(({ members }) => members.some(({ instance }) => isInTerminateHook(instance)));
+  // There is nothing to start for such an override, but the command must still end by saying that it is behind.
+  const isBehind = plans.some((plan) => plan.hasOverrideBehind);
+  return { mode: isDraining || isBehind || groups.some(isUnderWay) ? "resume" : "nothing", summary };
 }
 
 function epilogue(groups: readonly Group[], { noWait, version }: RefreshFlags): string[] {
   if (noWait) return ["AWS carries on from here; lastcall status --watch follows it."];
   if (version === undefined) return [];
   return groups.map(({ name, launch }) =>
-    paragraph(`${name} now names version ${launch.template?.version} of its launch template; make Terraform agree.`),
+    paragraph(`${name} now uses version ${launch.template?.version} of its launch template; make Terraform agree.`),
   );
 }
 
 export function refreshProposer(operands: readonly string[]): Proposer<RefreshFlags> {
-  return async (flags, site, lookout) => {
-    const nodes = itemsOf(lookout.nodes);
-    const groups = await surveyGroups(await findGroups(operands.flatMap(parseGroupNames), site), nodes, site);
+  return async (flags, session, observer) => {
+    const nodes = itemsOf(observer.nodes);
+    const groups = await surveyGroups(await findGroups(operands.flatMap(parseGroupNames), session), nodes, session);
     refuseOtherRollouts(groups, "refresh", flags.abort);
 
     const isUndo = flags.cancel || flags.rollback || flags.abort;
-    const plans = new Map<string, GroupPlan>();
+    const plans = new Map<string, ProposedRefresh>();
     const undoings = new Map<string, Undoing>();
     for (const survey of groups) {
       if (isUndo) undoings.set(survey.group.name, undoingOf(survey, flags));
-      else plans.set(survey.group.name, await planGroup(survey, flags, site));
+      else plans.set(survey.group.name, await proposeGroupRefresh(survey, flags, session));
     }
     const all = [...plans.values()];
     const leaving = all.flatMap((plan) => plan.leaving);
-    const pods = await inspectPods({ groups, leaving, nodes, prospects: prospectsOf(groups) }, site);
+    const pods = await inspectPods({ groups, leaving, nodes, templateNodes: templateNodesOf(groups) }, session);
     return {
       command: "refresh",
       id: "refresh",
       groupNames: groups.map(({ group }) => group.name),
-      ...(isUndo ? outlineOfUndo(groups, undoings) : outlineOf(groups, all)),
+      ...(isUndo ? outlineOfUndo(groups, undoings) : outlineOf(groups, all, flags)),
       leaving,
       podCounts: pods.podCounts,
       findings: [...all.flatMap(({ findings }) => findings), ...pods.findings],
-      rollout: refreshing({ plans, undoings, waits: !flags.noWait, ...patienceOf(flags) }),
+      rollout: refreshing({
+        plans,
+        undoings,
+        waits: !flags.noWait,
+        isParallel: flags.parallel || flags.noWait,
+        ...timeoutsOf(flags),
+      }),
+      objection: async () => (flags.noWait ? undefined : whyNotRefreshed(plans, flags, session)),
       epilogue: (after) => epilogue(after, flags),
     };
   };
@@ -101,5 +122,5 @@ export function refreshProposer(operands: readonly string[]): Proposer<RefreshFl
 export function refresh(flags: RefreshFlags, operands: readonly string[]): Promise<ExitCode> {
   if ([flags.cancel, flags.rollback, flags.abort].filter(Boolean).length > 1)
     throw new UsageError("give only one of --cancel, --rollback and --abort");
-  return runRollout(refreshProposer(operands), flags);
+  return runRolloutCommand(refreshProposer(operands), flags);
 }

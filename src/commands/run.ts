@@ -7,37 +7,41 @@ import { AwsFleet } from "../aws/fleet.ts";
 import { callerArn } from "../aws/identity.ts";
 import { SqsQueue } from "../aws/queue.ts";
 import { Controller } from "../controller/controller.ts";
-import { Rehearsal } from "../controller/rehearsal.ts";
+import { DryRun } from "../controller/drain/dry-run.ts";
 import { Denials } from "../controller/telemetry/denials.ts";
 import { logReport } from "../controller/telemetry/log-report.ts";
 import { Metrics } from "../controller/telemetry/metrics.ts";
 import { serveProbes } from "../controller/telemetry/server.ts";
 import { Webhook } from "../controller/telemetry/webhook.ts";
-import { type CallObserver, type FailureKind, failureOf } from "../core/errors.ts";
-import type { Identity } from "../core/policy.ts";
-import type { Ports } from "../core/ports.ts";
-import type { Reporter } from "../core/reports.ts";
-import { plainText } from "../core/text.ts";
-import { SECOND_MS } from "../core/time.ts";
+import { type CallObserver, type FailureKind, failureOf } from "../core/model/errors.ts";
+import type { Identity } from "../core/model/policy.ts";
+import type { Ports } from "../core/model/ports.ts";
+import type { EventName, Reporter } from "../core/model/reports.ts";
+import { plainText, terminalSafeJson } from "../core/model/text.ts";
+import { MINUTE_MS, SECOND_MS } from "../core/model/time.ts";
+import { storedDefaults } from "../core/replacement/rules.ts";
 import { kubeCluster } from "../kube/cluster.ts";
 import { type KubeTarget, loadKubeTarget } from "../kube/config.ts";
 import { Connection } from "../kube/connection.ts";
 import { NodeEvents } from "../kube/events.ts";
-import { systemClock as clock, sleep } from "../runtime/clock.ts";
+import { sleep, systemClock } from "../runtime/clock.ts";
 import { keepHeapSmall } from "../runtime/heap.ts";
 import { createLogger } from "../runtime/log.ts";
-import { Pulse } from "../runtime/pulse.ts";
-import { stopSignal } from "../runtime/signals.ts";
+import { terminationSignal } from "../runtime/signals.ts";
+import { Watchdog } from "../runtime/watchdog.ts";
 import { explain } from "./cli/advice.ts";
 import { ownershipOf } from "./cli/common-flags.ts";
 import { EXIT, type ExitCode } from "./cli/exit-codes.ts";
 import type { Translation } from "./cli/nth.ts";
 import { policyOf, type RunFlags } from "./cli/run-flags.ts";
 import { VERSION } from "./cli/version.ts";
-import { connectToAws } from "./connect.ts";
+import { connectToAws } from "./session/connect.ts";
 
 const CHECK_TIMEOUT_MS = 8 * SECOND_MS;
 const STOP_TIMEOUT_MS = 5 * SECOND_MS;
+const DRY_RUN_REMINDER_MS = 5 * MINUTE_MS;
+/** The log level may itself come from a stray variable. */
+const ALWAYS_LOGGED: readonly EventName[] = ["DoubtfulSetting", "NotDraining"];
 
 function identityOf({ podName }: RunFlags, { inCluster, namespace }: KubeTarget): Identity {
   const name = podName ?? (inCluster ? hostname() : undefined);
@@ -52,7 +56,7 @@ function within<Value>(
   work: Promise<Value>,
   signal = new AbortController().signal,
 ): Promise<Value | undefined> {
-  return Promise.race([work, sleep(clock, timeoutMs, signal).then(() => undefined)]);
+  return Promise.race([work, sleep(systemClock, timeoutMs, signal).then(() => undefined)]);
 }
 
 /** A mistake in the set-up stops the start. An outage does not: there may be hooks to keep alive. */
@@ -68,9 +72,19 @@ function check<Value>(
   return within(CHECK_TIMEOUT_MS, lenient, signal);
 }
 
+/** A forgotten dry run looks healthy in every other way, while nodes leave undrained. */
+async function remindOfDryRun(report: Reporter, signal: AbortSignal): Promise<void> {
+  const text =
+    "this is a dry run, so no node is drained and no lifecycle hook is answered; to end it, remove --dry-run, LASTCALL_DRY_RUN or DRY_RUN";
+  while (!signal.aborted) {
+    report({ event: "NotDraining", text });
+    await sleep(systemClock, DRY_RUN_REMINDER_MS, signal);
+  }
+}
+
 export async function run(flags: RunFlags, notes: Translation["notes"]): Promise<ExitCode> {
   keepHeapSmall();
-  const signal = stopSignal();
+  const signal = terminationSignal();
   const metrics = new Metrics();
   const denials = new Denials();
   const observe: CallObserver = (service, action, failure) => {
@@ -80,6 +94,7 @@ export async function run(flags: RunFlags, notes: Translation["notes"]): Promise
 
   const target = loadKubeTarget(flags);
   const connection = new Connection(target, observe);
+  const clock = connection.serverClock;
   const account = connectToAws(flags, observe);
   const queue = await SqsQueue.open(flags.queueUrl, account);
   const fleet = new AwsFleet(new AutoScalingApi(account), new Ec2(account));
@@ -91,16 +106,22 @@ export async function run(flags: RunFlags, notes: Translation["notes"]): Promise
     balancers.warmUp(),
   ]);
   const queueArn = queueFacts?.arn ?? (await queue.presumedArn());
-  const ownership = ownershipOf(flags, queueArn);
+  const ownership = { ...ownershipOf(flags, queueArn), claimsEveryNode: flags.spotForEveryNode };
   const { clusterName, groupTag, hookName: hookNames, surge, ownerless } = flags;
-  const cluster = kubeCluster(connection, { v: 1, clusterName, groupTag, hookNames, queueArn, surge, ownerless });
+  const policy = policyOf(flags);
+  const cluster = kubeCluster(connection, {
+    ...{ v: 1, clusterName, groupTag, hookNames, queueArn, surge, ownerless },
+    controls: true,
+    replacement: storedDefaults(policy),
+  });
   const ports: Ports = { queue, fleet, balancers, cluster };
 
-  const log = await createLogger(flags);
+  const log = await createLogger(flags, terminalSafeJson);
+  const unfilteredLog = log.child({}, { level: "info" });
   const events = new NodeEvents(connection);
   const report: Reporter = (raw) => {
     const told = { ...raw, text: plainText(raw.text) };
-    logReport(log, told);
+    logReport(ALWAYS_LOGGED.includes(told.event) ? unfilteredLog : log, told);
     metrics.record(told);
     if (flags.dryRun) return;
     events.record(told);
@@ -109,9 +130,9 @@ export async function run(flags: RunFlags, notes: Translation["notes"]): Promise
   const { webhookUrl: url, webhookFormat: format } = flags;
   const webhook: Webhook | undefined = url && new Webhook({ url, format, clusterName }, { clock, signal, report });
 
-  const pulse = new Pulse(clock);
+  const watchdog = new Watchdog(systemClock);
   const server = await serveProbes(flags.listen, {
-    health: () => pulse.stalled().map((loop) => `the ${loop} loop has stopped making progress`),
+    health: () => watchdog.stalled().map((loop) => `the ${loop} loop has stopped making progress`),
     readiness: () => [
       ...(controller.snapshot().knowsNodes ? [] : ["the Nodes have not been listed yet"]),
       ...denials.current(clock.now()).map((action) => `access to ${action} is denied`),
@@ -122,15 +143,16 @@ export async function run(flags: RunFlags, notes: Translation["notes"]): Promise
     event: "Started",
     text: `lastcall ${VERSION} serves ${flags.clusterName} at ${target.server}, from ${queue.url}`,
   });
-  for (const { isWarning, text } of notes) report({ event: isWarning ? "NthSettingIgnored" : "NthSetting", text });
+  for (const note of notes) report(note);
+  if (flags.dryRun) void remindOfDryRun(report, signal);
   callerArn(account).then(
     (arn) => report({ event: "Identity", text: `calling AWS as ${arn}` }),
     (error: unknown) =>
       report({ event: "Identity", text: `could not learn which AWS identity this is: ${explain(error)}` }),
   );
-  const settings = { policy: policyOf(flags), ownership, identity: identityOf(flags, target) };
-  const context = { ...ports, ...settings, clock, report, pulse, signal };
-  const controller: Controller | Rehearsal = flags.dryRun ? new Rehearsal(context) : new Controller(context);
+  const settings = { policy, ownership, identity: identityOf(flags, target) };
+  const context = { ...ports, ...settings, clock, report, watchdog, signal };
+  const controller: Controller | DryRun = flags.dryRun ? new DryRun(context) : new Controller(context);
 
   if (!signal.aborted) await once(signal, "abort");
   report({ event: "Stopping", text: "stopping; the next replica carries on from AWS and the Nodes" });

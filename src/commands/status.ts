@@ -1,23 +1,39 @@
 import logUpdate from "log-update";
-import { isRoutine } from "../core/blockers.ts";
-import type { NodeView } from "../core/cluster.ts";
-import { isLeaseLive } from "../core/election.ts";
-import type { GroupListing } from "../core/fleet.ts";
-import { formatSeconds, type GroupStatus, groupStatus, leavingStatuses, type NodeStatus } from "../core/status.ts";
+import { readLaunchTarget } from "../cache/launch-target.ts";
+import { BRAKES, needsPerson } from "../core/brake/record.ts";
+import { activePauses, CONTROLS } from "../core/controls/controls.ts";
+import type { BrakeStatus, PauseStatus, Upkeep } from "../core/diagnosis/controls.ts";
+import { brakeStatus, pauseStatus, upkeepOf } from "../core/diagnosis/controls.ts";
+import {
+  formatSeconds,
+  type GroupStatus,
+  groupStatus,
+  leavingStatuses,
+  type NodeStatus,
+} from "../core/diagnosis/status.ts";
+import { isLeaseLive } from "../core/leader/election.ts";
+import { isRoutine } from "../core/model/blockers.ts";
+import type { NodeView } from "../core/model/cluster.ts";
+import type { GroupListing, LaunchTarget } from "../core/model/fleet.ts";
+import { listOf, terminalSafeJson } from "../core/model/text.ts";
+import { MINUTE_MS } from "../core/model/time.ts";
+import { defaultsOf } from "../core/replacement/rules.ts";
 import { sleep } from "../runtime/clock.ts";
 import { explain } from "./cli/advice.ts";
 import { EXIT, type ExitCode } from "./cli/exit-codes.ts";
 import type { StatusFlags } from "./cli/operator-flags.ts";
 import { advice, hanging, paragraph, styled, Terminal, table } from "./render/terminal.ts";
-import { persist } from "./rollout/persist.ts";
-import { surveyGroups } from "./site/groups.ts";
-import { openSite, type Site } from "./site/site.ts";
-import { itemsOf, pollIntervalMs, watchAll } from "./site/watch.ts";
+import { surveyGroups } from "./session/groups.ts";
+import { retryUntilDone } from "./session/retry.ts";
+import { openSession, type Session } from "./session/session.ts";
+import { itemsOf, pollIntervalMs, watchAll } from "./session/watch.ts";
 
 interface Status {
   cluster: string;
   controller: { running: boolean; leader: string | null };
-  groups: GroupStatus[];
+  pauses: PauseStatus[];
+  brakes: BrakeStatus[];
+  groups: (GroupStatus & Upkeep)[];
   leaving: NodeStatus[];
 }
 
@@ -45,68 +61,131 @@ function leavingLines(leaving: readonly NodeStatus[]): string[] {
   return [head, ...withBlockers, ...(rest > 0 ? [`and ${rest} more; --output json lists them all`] : [])];
 }
 
-function statusLines({ cluster, controller, groups, leaving }: Status): string[] {
+function upkeepCells({ oldestNodeSeconds, maxNodeAgeSeconds, outdated, window }: Upkeep): string[] {
+  const limit = maxNodeAgeSeconds === null ? "" : ` of ${formatSeconds(maxNodeAgeSeconds)}`;
+  return [
+    oldestNodeSeconds === null ? "-" : formatSeconds(oldestNodeSeconds) + limit,
+    String(outdated ?? "?"),
+    window === null ? "-" : window.open ? "open" : window.opensAt,
+  ];
+}
+
+function stopLines({ pauses, brakes }: Status): string[] {
+  return [
+    ...brakes.map(({ group, since, workloads }) =>
+      hanging(
+        "Brake: ",
+        `since ${since}, ${listOf(workloads.map(({ name }) => name))} failed on the new nodes of ${group}`,
+        "red",
+      ),
+    ),
+    ...pauses.map(({ node, since, until, reason }) =>
+      hanging(
+        "Paused: ",
+        `${node ?? "the whole cluster"}, since ${since}${until ? ` and until ${until}` : ""}${reason ? `: ${reason}` : ""}`,
+        "yellow",
+      ),
+    ),
+  ];
+}
+
+function statusLines(status: Status): string[] {
+  const { cluster, controller, groups, leaving, brakes } = status;
   const rows = groups.map((group) => [
     group.name,
     `${group.ready}/${group.desired}`,
     `${group.min}-${group.max}`,
     rolloutText(group),
+    ...upkeepCells(group),
   ]);
-  const needsPerson = !controller.running || leaving.some(({ blockers }) => !blockers.every(isRoutine));
+  const isStuck =
+    !controller.running || brakes.length > 0 || leaving.some(({ blockers }) => !blockers.every(isRoutine));
   return [
     controller.running
       ? paragraph(`Cluster ${cluster}: controller ${controller.leader} is running.`)
       : styled("red", `Cluster ${cluster}: no controller is running, so nothing is being drained.`),
+    ...stopLines(status),
     "",
     rows.length > 0
-      ? table(["GROUP", "READY", "MIN-MAX", "ROLLOUT"], rows)
+      ? table(["GROUP", "READY", "MIN-MAX", "ROLLOUT", "OLDEST", "OUTDATED", "WINDOW"], rows)
       : "No Auto Scaling group has this cluster's tag.",
     "",
     ...leavingLines(leaving),
-    ...(needsPerson ? ["", advice("For causes and next steps: ", "lastcall why")] : []),
+    ...(isStuck ? ["", advice("For causes and next steps: ", "lastcall why")] : []),
   ];
 }
 
-async function statusOf(listings: readonly GroupListing[], nodes: readonly NodeView[], site: Site): Promise<Status> {
-  const [groups, lease] = await Promise.all([surveyGroups(listings, nodes, site), site.rereadLease()]);
-  const nowMs = site.clock.now();
+/** By group name. They change seldom, and cost several calls a group. */
+async function launchTargetsOf(
+  listings: readonly GroupListing[],
+  { fleet }: Session,
+): Promise<Map<string, LaunchTarget | undefined>> {
+  const read = ({ group, instances }: GroupListing): Promise<LaunchTarget | undefined> =>
+    instances.length === 0
+      ? Promise.resolve(group.launch)
+      : readLaunchTarget(group.name, group.launch, fleet).catch(() => undefined);
+  return new Map(
+    await Promise.all(listings.map(async (listing) => [listing.group.name, await read(listing)] as const)),
+  );
+}
+
+async function statusOf(
+  listings: readonly GroupListing[],
+  nodes: readonly NodeView[],
+  targets: ReadonlyMap<string, LaunchTarget | undefined>,
+  session: Session,
+): Promise<Status> {
+  const [groups, lease] = await Promise.all([surveyGroups(listings, nodes, session), session.rereadLease()]);
+  const defaults = defaultsOf(lease?.installation);
+  const nowMs = session.clock.now();
   const running = isLeaseLive(lease, nowMs);
   return {
-    cluster: site.clusterName,
+    cluster: session.clusterName,
     controller: { running, leader: (running && lease?.holder) || null },
-    groups: groups.map(groupStatus).sort((a, b) => a.name.localeCompare(b.name)),
+    pauses: activePauses(CONTROLS.of(lease), nowMs).map(pauseStatus),
+    brakes: BRAKES.of(lease).brakes.filter(needsPerson).map(brakeStatus),
+    groups: groups
+      .map((survey) => ({
+        ...groupStatus(survey),
+        ...upkeepOf(survey, targets.get(survey.group.name), defaults, nowMs),
+      }))
+      .sort((a, b) => a.name.localeCompare(b.name)),
     leaving: leavingStatuses(groups, nodes, { running, lastSeenAtMs: lease?.renewedAtMs }, nowMs),
   };
 }
 
-async function watch(flags: StatusFlags, site: Site, terminal: Terminal): Promise<void> {
-  const nodes = await watchAll(site.cluster.nodes, site);
+async function watch(flags: StatusFlags, session: Session, terminal: Terminal): Promise<void> {
+  const nodes = await watchAll(session.cluster.nodes, session);
   let shown = "";
+  let targets = { byGroup: new Map<string, LaunchTarget | undefined>(), untilMs: 0 };
   async function turn(): Promise<undefined> {
-    const status = await statusOf(await site.fleet.groupsTagged(site.ownership.tag), itemsOf(nodes), site);
-    const gist = JSON.stringify(status, (key, value) => (/seconds/i.test(key) ? undefined : value));
+    const listings = await session.fleet.groupsTagged(session.ownership.tag);
+    if (session.clock.now() >= targets.untilMs)
+      targets = { byGroup: await launchTargetsOf(listings, session), untilMs: session.clock.now() + MINUTE_MS };
+    const status = await statusOf(listings, itemsOf(nodes), targets.byGroup, session);
+    const gist = JSON.stringify(status, (key, value) => (/seconds|opensAt/i.test(key) ? undefined : value));
     if (terminal.isLive) logUpdate(statusLines(status).join("\n"));
     else if (gist !== shown)
-      console.log(terminal.isJson ? JSON.stringify(status) : `${statusLines(status).join("\n")}\n`);
+      console.log(terminal.isJson ? terminalSafeJson(JSON.stringify(status)) : `${statusLines(status).join("\n")}\n`);
     shown = gist;
-    await sleep(site.clock, pollIntervalMs(flags.pollInterval, nodes.items?.size ?? 0), site.signal);
+    await sleep(session.clock, pollIntervalMs(flags.pollInterval, nodes.items?.size ?? 0), session.signal);
     return undefined;
   }
-  await persist(turn, (error) => console.error(`lastcall: ${explain(error)}; will retry`), site);
+  await retryUntilDone(turn, (error) => console.error(`lastcall: ${explain(error)}; will retry`), session);
 }
 
 export async function status(flags: StatusFlags): Promise<ExitCode> {
   const terminal = new Terminal(flags.output);
-  const site = await openSite(flags);
+  const session = await openSession(flags);
   if (flags.watch) {
-    await watch(flags, site, terminal);
+    await watch(flags, session, terminal);
     return EXIT.ok;
   }
   const [listings, nodes] = await Promise.all([
-    site.fleet.groupsTagged(site.ownership.tag),
-    site.cluster.nodes.list("cached"),
+    session.fleet.groupsTagged(session.ownership.tag),
+    session.cluster.nodes.list("cached"),
   ]);
-  const current = await statusOf(listings, nodes.items, site);
+  const current = await statusOf(listings, nodes.items, await launchTargetsOf(listings, session), session);
   terminal.result(current, () => statusLines(current));
   return EXIT.ok;
 }

@@ -1,27 +1,29 @@
-import type { NodeView } from "../core/cluster.ts";
-import { type Casebook, isInFocus } from "../core/diagnosis/casebook.ts";
+import { withAnswers } from "../cache/sources.ts";
 import { diagnose, type Entry, entryOf } from "../core/diagnosis/diagnose.ts";
+import { type DiagnosisInput, isInFocus } from "../core/diagnosis/input.ts";
+import { isLeaving, looseLeavers } from "../core/diagnosis/status.ts";
 import { recordOf } from "../core/drain/record.ts";
-import { isLeaseLive } from "../core/election.ts";
-import { UserError } from "../core/errors.ts";
-import { transitionsAwaited } from "../core/fleet.ts";
-import { DEFAULT_POLICY } from "../core/policy.ts";
-import { nodesOf } from "../core/rollout/scene.ts";
-import { isLeaving, looseLeavers } from "../core/status.ts";
-import { countOf, plainText } from "../core/text.ts";
+import { isLeaseLive } from "../core/leader/election.ts";
+import type { NodeView } from "../core/model/cluster.ts";
+import { UserError } from "../core/model/errors.ts";
+import { transitionsAwaited } from "../core/model/fleet.ts";
+import { DEFAULT_POLICY } from "../core/model/policy.ts";
+import { countOf, plainText } from "../core/model/text.ts";
+import { nodesOf } from "../core/rollout/snapshot.ts";
 import { explain } from "./cli/advice.ts";
 import { EXIT, type ExitCode } from "./cli/exit-codes.ts";
+import { nearMatches } from "./cli/near-matches.ts";
 import type { WhyFlags } from "./cli/operator-flags.ts";
 import { diagnosisLines } from "./render/diagnoses.ts";
 import { Terminal } from "./render/terminal.ts";
-import { nearMatches, recentActivities, surveyGroups } from "./site/groups.ts";
-import { podsOn, withReads } from "./site/pods.ts";
-import { openSite, type Site } from "./site/site.ts";
+import { recentActivities, surveyGroups } from "./session/groups.ts";
+import { podsOn } from "./session/pods.ts";
+import { openSession, type Session } from "./session/session.ts";
 
 /** The pods of this many leaving nodes are read; for the rest, the controller's record has to do. */
 const MOST_NODES_EXAMINED = 50;
 
-type Scope = Pick<Casebook, "groups" | "looseNodes" | "focus">;
+type Scope = Pick<DiagnosisInput, "groups" | "looseNodes" | "focus">;
 
 /** A name, an id, an ARN or a provider id, in any letter case. A node may be given without its domain. */
 function narrow({ groups, looseNodes }: Scope, typed: string): Scope {
@@ -51,8 +53,8 @@ function narrow({ groups, looseNodes }: Scope, typed: string): Scope {
     ...machines.flatMap(({ id, node }) => [id, node?.name ?? id]),
   ];
   const near = nearMatches(last, [...new Set(known)]);
-  const hint = near ? `did you mean ${near}?` : "it may be gone already, or its group may lack this cluster's tag";
-  throw new UserError(`there is no group, instance or node "${plainText(typed, 100)}" in this cluster; ${hint}`);
+  const hint = near ? `did you mean ${near}?` : "it may be gone already, or its ASG may lack this cluster's tag";
+  throw new UserError(`there is no ASG, instance or node "${plainText(typed, 100)}" in this cluster; ${hint}`);
 }
 
 function mostPressing(scope: Scope): NodeView[] {
@@ -64,15 +66,15 @@ function mostPressing(scope: Scope): NodeView[] {
     .slice(0, MOST_NODES_EXAMINED);
 }
 
-async function investigate(flags: WhyFlags, name: string | undefined, site: Site): Promise<Entry[]> {
-  const { cluster, lease } = site;
+async function investigate(flags: WhyFlags, name: string | undefined, session: Session): Promise<Entry[]> {
+  const { cluster, lease } = session;
   // Judged now, since the reads below can outlast the Lease in a large fleet.
-  const running = isLeaseLive(lease, site.clock.now());
+  const running = isLeaseLive(lease, session.clock.now());
   const [listings, { items: nodes }] = await Promise.all([
-    site.fleet.groupsTagged(site.ownership.tag),
+    session.fleet.groupsTagged(session.ownership.tag),
     cluster.nodes.list("cached"),
   ]);
-  const groups = await surveyGroups(listings, nodes, site);
+  const groups = await surveyGroups(listings, nodes, session);
   const everything = { groups, looseNodes: looseLeavers(groups, nodes), focus: undefined };
   const scope = name?.trim() ? narrow(everything, name) : everything;
   const examined = mostPressing(scope);
@@ -82,38 +84,40 @@ async function investigate(flags: WhyFlags, name: string | undefined, site: Site
     examined.length > 0 ? cluster.pods({ on: "no-node" }).list("cached") : nothing,
     examined.length > 0 ? cluster.budgets.list("cached") : nothing,
     examined.length > 0 ? cluster.attachments.list("cached") : nothing,
-    Promise.all(scope.groups.map(async ({ group }) => [group.name, await recentActivities(group.name, site)] as const)),
+    Promise.all(
+      scope.groups.map(async ({ group }) => [group.name, await recentActivities(group.name, session)] as const),
+    ),
   ]);
-  const casebook: Omit<Casebook, "read"> = {
+  const input: Omit<DiagnosisInput, "ask"> = {
     ...scope,
-    ...{ nodes, pods, pendingPods: pending.items, budgets: budgets.items, attachments: attachments.items },
-    nowMs: site.clock.now(),
+    ...{ lease, nodes, pods, pendingPods: pending.items, budgets: budgets.items, attachments: attachments.items },
+    nowMs: session.clock.now(),
     activities: new Map(activities),
     controller: { running, lastSeenAtMs: lease?.renewedAtMs, namespace: lease?.namespace },
     policy: { ownerless: (lease?.installation ?? DEFAULT_POLICY).ownerless, joinTimeoutMs: flags.joinTimeout },
   };
-  return withReads(cluster, (read) => diagnose({ ...casebook, read }));
+  return withAnswers(cluster, ({ ask }) => diagnose({ ...input, ask }));
 }
 
-async function withoutKubernetes(site: Site): Promise<Entry[]> {
-  const instances = (await site.fleet.groupsTagged(site.ownership.tag)).flatMap((listing) => listing.instances);
+async function withoutKubernetes(session: Session): Promise<Entry[]> {
+  const instances = (await session.fleet.groupsTagged(session.ownership.tag)).flatMap((listing) => listing.instances);
   const waiting = instances.filter((instance) => transitionsAwaited(instance).length > 0);
   const chain = [
-    `nothing can be told about ${countOf(waiting.length, "waiting instance")}`,
+    `cannot diagnose ${countOf(waiting.length, "waiting instance")}`,
     "Kubernetes cannot be read from here",
   ];
   const diagnosis = {
     cause: "no-kubernetes",
     chain,
-    evidence: explain(site.kubernetesError),
+    evidence: explain(session.kubernetesError),
     next: "kubectl cluster-info",
   };
-  return [entryOf(diagnosis, site.clock.now())];
+  return [entryOf(diagnosis, session.clock.now())];
 }
 
 export async function why(flags: WhyFlags, name: string | undefined): Promise<ExitCode> {
-  const site = await openSite(flags, "optional");
-  const stuck = await (site.kubernetesError ? withoutKubernetes(site) : investigate(flags, name, site));
-  new Terminal(flags.output).result({ cluster: site.clusterName, stuck }, () => diagnosisLines(stuck));
+  const session = await openSession(flags, "optional");
+  const stuck = await (session.kubernetesError ? withoutKubernetes(session) : investigate(flags, name, session));
+  new Terminal(flags.output).result({ cluster: session.clusterName, stuck }, () => diagnosisLines(stuck));
   return EXIT.ok;
 }

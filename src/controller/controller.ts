@@ -1,27 +1,40 @@
-import type { Blocker } from "../core/blockers.ts";
+import { reportFailure, scoped } from "../cache/loop.ts";
+import { Nodes } from "../cache/nodes.ts";
+import { needsPerson } from "../core/brake/record.ts";
+import { activePauses, CONTROLS } from "../core/controls/controls.ts";
 import type { Phase } from "../core/drain/record.ts";
-import type { Role } from "../core/election.ts";
-import { type Context, reportFailure, scoped } from "./context.ts";
-import { unclaimedHooks } from "./coverage.ts";
+import type { Role } from "../core/leader/election.ts";
+import type { Blocker } from "../core/model/blockers.ts";
+import type { Reporter } from "../core/model/reports.ts";
+import { skewWarning } from "../core/model/skew.ts";
+import { earliest } from "../core/model/time.ts";
+import { Brakes } from "./brake/brakes.ts";
+import type { Context } from "./context.ts";
 import { Departures } from "./drain/departures.ts";
-import { keepHooksAlive } from "./heartbeats.ts";
-import { keepHooksDated } from "./hook-dates.ts";
-import { takeMessages } from "./intake.ts";
-import { Inventory } from "./inventory.ts";
-import { JoinWatch } from "./join-watch.ts";
-import { Launches } from "./launches.ts";
-import { campaign } from "./leadership.ts";
-import { identifyNewcomers } from "./newcomers.ts";
-import { Nodes } from "./nodes.ts";
-import { OnDemand } from "./on-demand.ts";
-import { OpenHooks } from "./open-hooks.ts";
-import { OwnPod } from "./own-pod.ts";
-import { refreshOnDrift } from "./rollout/auto-refresh.ts";
+import { Traffic } from "./drain/traffic.ts";
+import { HistoryRecorder } from "./history/recorder.ts";
+import { unclaimedHooks } from "./hooks/coverage.ts";
+import { keepHooksAlive } from "./hooks/heartbeats.ts";
+import { keepHooksDated } from "./hooks/hook-dates.ts";
+import { Inventory } from "./hooks/inventory.ts";
+import { takeMessages } from "./hooks/messages.ts";
+import { OpenHooks } from "./hooks/open-hooks.ts";
+import { keepSweeping } from "./hooks/sweep.ts";
+import { JoinWatch } from "./launch/join-watch.ts";
+import { Launches } from "./launch/launches.ts";
+import { identifyNewNodes } from "./launch/new-nodes.ts";
+import { leaderCache } from "./leader/cache.ts";
+import type { LeaderDeps } from "./leader/deps.ts";
+import { campaign } from "./leader/leadership.ts";
+import { LeaseState } from "./leader/lease-state.ts";
+import { OwnPod } from "./leader/own-pod.ts";
+import { guardWrites } from "./ownership-guard.ts";
+import { Replacements } from "./replacement/replacements.ts";
+import { ActiveRollouts } from "./rollout/active-rollouts.ts";
+
 import { OutdatedMarks } from "./rollout/outdated-marks.ts";
 import { followRequests } from "./rollout/requests.ts";
-import { Turnovers } from "./rollout/turnovers.ts";
-import { keepSweeping } from "./sweep.ts";
-import type { World } from "./world.ts";
+import { announcePauses } from "./telemetry/pauses.ts";
 
 export interface Snapshot {
   role: Role | undefined;
@@ -29,18 +42,25 @@ export interface Snapshot {
   openHooks: number;
   unclaimedHooks: number;
   launches: number;
+  /** Since when the oldest pause in force has lasted. */
+  pausedSinceMs?: number;
+  brakes?: number;
+  dueNodes?: number;
   departures: { phase: Phase; blockers: readonly Blocker[]; deadlineAtMs: number | undefined }[];
 }
 
 /** The loops that keep hooks alive. Every role but standby runs them. */
-interface Duty extends Pick<World, "inventory" | "hooks"> {
+interface HeartbeatLoops extends Pick<LeaderDeps, "inventory" | "hooks" | "fleet"> {
   stop(): void;
 }
 
 /** The loops that change the cluster. They begin from nothing each time the Lease is gained. */
-interface Term {
+interface LeaderLoops {
   departures: Departures;
   launches: Launches;
+  brakes: Brakes;
+  history: HistoryRecorder;
+  replacements: Replacements;
   stop(): void;
 }
 
@@ -52,85 +72,129 @@ export class Controller {
   readonly #context: Context;
   readonly #nodes: Nodes;
   readonly #ownPod: OwnPod;
+  readonly #lease = new LeaseState();
   #role: Role | undefined;
-  #duty: Duty | undefined;
-  #term: Term | undefined;
+  #heartbeatLoops: HeartbeatLoops | undefined;
+  #leaderLoops: LeaderLoops | undefined;
 
   constructor(context: Context) {
     this.#context = context;
     this.#nodes = new Nodes(context);
     this.#ownPod = new OwnPod(this.#nodes, context);
+    this.#warnOfSkew();
+    context.clock.stepped.add(() => this.#startOver(), context.signal);
     this.stopped = campaign(
       {
         onRole: (role) => this.#assume(role),
         isLeaving: () => this.#ownPod.isLeaving(),
-        cutOffSinceMs: () => this.#duty?.inventory.cutOffSinceMs,
+        cutOffSinceMs: () => this.#heartbeatLoops?.inventory.cutOffSinceMs,
         hasSuccessor: () => this.#ownPod.hasSuccessor(),
       },
+      this.#lease,
       context,
-    );
+      // What is lost here, the next leader finds on the Nodes that still linger.
+    ).then(() => this.#leaderLoops?.history.flush().catch(() => undefined));
   }
 
   snapshot(): Snapshot {
+    const pauses = this.#leaderLoops ? activePauses(this.#lease.get(CONTROLS), this.#context.clock.now()) : [];
     return {
       role: this.#role,
       knowsNodes: this.#nodes.known,
-      openHooks: this.#duty?.hooks.all().filter(({ state }) => state === "open").length ?? 0,
-      unclaimedHooks: this.#duty ? unclaimedHooks(this.#duty.inventory).length : 0,
-      launches: this.#term?.launches.count ?? 0,
-      departures: (this.#term?.departures.all() ?? []).map(({ plan, reasons }) => ({
-        phase: plan.phase,
-        blockers: plan.blockers,
-        deadlineAtMs: reasons.deadline?.atMs,
+      openHooks: this.#heartbeatLoops?.hooks.all().filter(({ state }) => state === "open").length ?? 0,
+      unclaimedHooks: this.#heartbeatLoops ? unclaimedHooks(this.#heartbeatLoops.inventory).length : 0,
+      launches: this.#leaderLoops?.launches.count ?? 0,
+      pausedSinceMs: earliest(pauses.map(({ at }) => at)),
+      dueNodes: this.#leaderLoops?.replacements.dueCount ?? 0,
+      brakes: this.#leaderLoops?.brakes.all().filter(needsPerson).length ?? 0,
+      departures: (this.#leaderLoops?.departures.all() ?? []).map(({ status: { phase, blockers, trigger } }) => ({
+        phase,
+        blockers,
+        deadlineAtMs: trigger.deadline?.atMs,
       })),
     };
+  }
+
+  #warnOfSkew(): void {
+    const text = skewWarning(this.#context.clock.skewMs);
+    if (text !== undefined) this.#context.report({ event: "ClockSkew", text: `${text}; check NTP on both` });
+  }
+
+  /** The loops hold times from before the clock was corrected, and can find all that they know again. */
+  #startOver(): void {
+    const role = this.#role;
+    this.#warnOfSkew();
+    this.#heartbeatLoops?.stop();
+    this.#heartbeatLoops = undefined;
+    this.#role = undefined;
+    if (role !== undefined) this.#assume(role);
   }
 
   #assume(role: Role): void {
     if (role === this.#role) return;
     const { report } = this.#context;
     this.#role = role;
-    this.#term?.stop();
-    this.#term = undefined;
+    this.#leaderLoops?.stop();
+    this.#leaderLoops = undefined;
+    this.#lease.dropUnsaved();
     if (role === "standby") {
-      this.#duty?.stop();
-      this.#duty = undefined;
+      this.#heartbeatLoops?.stop();
+      this.#heartbeatLoops = undefined;
       report({ event: "StandingBy", text: "another replica holds the Lease" });
       return;
     }
     // A caretaker's last sweep may be half a minute old.
     if (role === "leader")
-      this.#duty?.inventory.sweep().catch((error: unknown) => reportFailure(this.#context, error, 1));
-    this.#duty ??= this.#startDuty();
+      this.#heartbeatLoops?.inventory.sweep().catch((error: unknown) => reportFailure(this.#context, error, 1));
+    this.#heartbeatLoops ??= this.#startHeartbeatLoops();
     if (role === "caretaker") {
-      report({ event: "StandingBy", text: "no replica is known to hold the Lease, so this one keeps the hooks alive" });
+      report({
+        event: "StandingBy",
+        text: "no replica is known to hold the Lease, so this one sends the lifecycle hook heartbeats",
+      });
       return;
     }
     report({ event: "Leading", text: "this replica holds the Lease" });
-    this.#term = this.#startTerm(this.#duty);
+    this.#leaderLoops = this.#startLeaderLoops(this.#heartbeatLoops);
   }
 
-  #startDuty(): Duty {
-    const { context, stop } = scoped(this.#context);
-    const inventory = new Inventory(context);
+  #startHeartbeatLoops(): HeartbeatLoops {
+    const { context: unguarded, stop } = scoped(this.#context);
+    const inventory = new Inventory(unguarded);
+    const context = { ...unguarded, fleet: guardWrites(unguarded.fleet, inventory) };
     const hooks = new OpenHooks(inventory, context);
     keepHooksAlive(hooks, inventory, context);
     keepHooksDated(hooks, context);
     void keepSweeping(inventory, context);
-    return { inventory, hooks, stop };
+    return { inventory, hooks, fleet: context.fleet, stop };
   }
 
-  #startTerm({ inventory, hooks }: Duty): Term {
-    const { context, stop } = scoped(this.#context);
-    const world: World = { ...context, nodes: this.#nodes, ownPod: this.#ownPod, inventory, hooks };
-    const pendingPods = new OnDemand(context.cluster.pods({ on: "no-node" }), context);
-    const turnovers = new Turnovers(world);
-    const outdated = new OutdatedMarks(turnovers, pendingPods, world);
-    const departures = new Departures(world, { joins: new JoinWatch(world), outdated, pendingPods });
-    identifyNewcomers(world);
-    followRequests(world);
-    refreshOnDrift(turnovers, world);
-    takeMessages(departures, world);
-    return { departures, launches: new Launches(world), stop };
+  #startLeaderLoops({ inventory, hooks, fleet }: HeartbeatLoops): LeaderLoops {
+    const { context, stop } = scoped({ ...this.#context, fleet });
+    const traffic = new Traffic(this.#nodes, context);
+    const cache = leaderCache(this.#nodes, traffic, context);
+    const history = new HistoryRecorder({ ...context, nodes: this.#nodes, inventory });
+    const report: Reporter = (told) => {
+      history.noteReport(told);
+      context.report(told);
+    };
+    const deps: LeaderDeps = {
+      ...context,
+      ...{ nodes: this.#nodes, ownPod: this.#ownPod, lease: this.#lease },
+      ...{ inventory, hooks, traffic, cache, history, report },
+    };
+    const brakes = new Brakes(deps);
+    const rollouts = new ActiveRollouts(brakes, deps);
+    const departures = new Departures(deps, {
+      brakes,
+      joins: new JoinWatch(deps),
+      outdated: new OutdatedMarks(rollouts, deps),
+    });
+    identifyNewNodes(deps);
+    followRequests(deps);
+    announcePauses(deps);
+    const replacements = new Replacements(brakes, departures.budgets, deps);
+    takeMessages(departures, deps);
+    return { departures, brakes, history, replacements, launches: new Launches(deps), stop };
   }
 }

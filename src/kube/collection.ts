@@ -1,8 +1,8 @@
 import type { IncomingMessage } from "node:http";
 import { createInterface } from "node:readline";
-import type { Versioned } from "../core/cluster.ts";
-import type { Change, Collection, Freshness } from "../core/ports.ts";
-import { SECOND_MS } from "../core/time.ts";
+import type { Versioned } from "../core/model/cluster.ts";
+import type { Change, Collection, Freshness } from "../core/model/ports.ts";
+import { SECOND_MS } from "../core/model/time.ts";
 import type { Connection, Status } from "./connection.ts";
 
 export interface Source<Raw, Item> {

@@ -1,11 +1,14 @@
-import http, { type IncomingMessage } from "node:http";
-import https, { type RequestOptions } from "node:https";
+import { once } from "node:events";
+import type { IncomingMessage } from "node:http";
 import { text } from "node:stream/consumers";
-import { createSecureContext } from "node:tls";
-import PQueue from "p-queue";
-import { ApiError, type CallObserver, type FailureKind, messageOf } from "../core/errors.ts";
-import { SECOND_MS } from "../core/time.ts";
+import { ApiError, type CallObserver, type FailureKind, messageOf } from "../core/model/errors.ts";
+import { SECOND_MS } from "../core/model/time.ts";
+import { type Clock, jitterMs, sleep, systemClock } from "../runtime/clock.ts";
+import { ServerClock } from "../runtime/server-clock.ts";
 import type { KubeTarget } from "./config.ts";
+import { type Credential, Credentials, CredentialsError } from "./credentials.ts";
+import { Lanes } from "./lanes.ts";
+import { type Request, Transport } from "./transport.ts";
 
 export interface Call {
   /** As RBAC names it: `patch nodes`. */
@@ -17,23 +20,36 @@ export interface Call {
   /** Error statuses that are answers to the caller. */
   expect?: (status: Status) => boolean;
   timeoutMs?: number;
-  /** Goes ahead of the queue of calls. */
-  urgent?: boolean;
+  /** Ends within its timeout whatever happens: it does not queue, and sits out neither a plugin nor a Retry-After. */
+  immediate?: boolean;
+  /** While true, it need not queue behind other calls of its kind. */
+  isUrgent?: (() => boolean) | undefined;
 }
 
 export interface Status {
   code: number;
   message?: string;
-  details?: { causes?: { reason?: string }[] };
+  details?: { kind?: string; causes?: { reason?: string; field?: string }[] };
 }
 
 export type Reply<Body> = { ok: true; body: Body } | { ok: false; status: Status };
 
-const CALL_TIMEOUT_MS = 20 * SECOND_MS;
-/** Each needs a connection of its own, and a handshake costs more than a short wait for one that is open. */
-const MOST_CALLS_AT_ONCE = 16;
-/** Asking the library for credentials reads files, and may run a program. */
-const CREDENTIALS_FOR_MS = 5 * SECOND_MS;
+type Reader<Body> = (response: IncomingMessage) => Promise<Body>;
+
+const READ_TIMEOUT_MS = 20 * SECOND_MS;
+/** The API server gives a write 34 s, of which a dead admission webhook may take 30 before it is ignored. */
+const WRITE_TIMEOUT_MS = 40 * SECOND_MS;
+const MOST_TRIES = 10;
+const LONGEST_RETRY_AFTER_MS = 60 * SECOND_MS;
+
+function timeoutMsOf({ timeoutMs, method }: Call): number {
+  return timeoutMs ?? (method === undefined ? READ_TIMEOUT_MS : WRITE_TIMEOUT_MS);
+}
+
+/** An admission webhook is for one verb on one resource, and sees no reads. */
+function laneOf({ method, action }: Call): string {
+  return method === undefined ? "reads" : action;
+}
 
 function kindOfStatus(code: number): FailureKind {
   if (code === 401 || code === 403) return "denied";
@@ -49,31 +65,59 @@ function statusOf(code: number, body: string): Status {
   }
 }
 
+function retryAfterMsOf({
+  statusCode = 0,
+  headers: { "retry-after": seconds = "" },
+}: IncomingMessage): number | undefined {
+  const isBusy = statusCode === 429 || statusCode >= 500;
+  return isBusy && /^\d+$/.test(seconds) ? Math.min(Number(seconds) * SECOND_MS, LONGEST_RETRY_AFTER_MS) : undefined;
+}
+
+function requestOf(server: string, { path, method, query = {}, body }: Call, signal: AbortSignal): Request {
+  const url = new URL(server + path);
+  for (const [key, value] of Object.entries(query)) if (value !== undefined) url.searchParams.set(key, value);
+  const payload = body && JSON.stringify(body);
+  const headers = {
+    "User-Agent": "lastcall",
+    Accept: "application/json",
+    ...(payload && {
+      "Content-Type": method === "PATCH" ? "application/merge-patch+json" : "application/json",
+      "Content-Length": String(Buffer.byteLength(payload)),
+    }),
+  };
+  return { url, method: method ?? "GET", headers, payload, signal };
+}
+
 /**
- * HTTP to the API server, with the client library's credentials. The library's own calls open a TLS connection each,
- * have no deadline, and spend longer converting a list to its models than parsing it.
+ * Calls to the API server. The client library's own open a TLS connection each, have no deadline, and spend longer
+ * converting a list to its models than parsing it.
  */
 export class Connection {
   readonly namespace: string;
-  readonly #target: KubeTarget;
+  /** The API server's time, by which it and the controller stamp everything. Each reply corrects it. */
+  readonly serverClock: ServerClock;
+  readonly #server: string;
   readonly #observe: CallObserver;
-  readonly #calls = new PQueue({ concurrency: MOST_CALLS_AT_ONCE });
-  readonly #transport: typeof http | typeof https;
-  readonly #agent: http.Agent;
-  #credentials: { options: Promise<RequestOptions>; untilMs: number } | undefined;
+  readonly #clock: Clock;
+  readonly #lanes: Lanes;
+  readonly #credentials: Credentials;
+  readonly #transport: Transport;
 
-  constructor(target: KubeTarget, observe: CallObserver) {
+  constructor(target: KubeTarget, observe: CallObserver, clock: Clock = systemClock) {
     this.namespace = target.namespace;
-    this.#target = target;
+    this.#server = target.server;
     this.#observe = observe;
-    this.#transport = target.server.startsWith("http:") ? http : https;
-    this.#agent = new this.#transport.Agent({ keepAlive: true, timeout: 50 * SECOND_MS });
+    this.#clock = clock;
+    this.serverClock = new ServerClock(clock);
+    this.#lanes = new Lanes(clock);
+    this.#credentials = new Credentials(target, clock);
+    this.#transport = new Transport(target);
   }
 
   async call<Body>(call: Call): Promise<Reply<Body>> {
     const run = (): Promise<Reply<Body>> =>
       this.stream(call, undefined, async (response) => JSON.parse(await text(response)) as Body);
-    return call.urgent ? run() : this.#calls.add(run);
+    return call.immediate ? run() : this.#lanes.run(laneOf(call), run, call.isUrgent);
   }
 
   /** Undefined if there is no such object. */
@@ -82,77 +126,76 @@ export class Connection {
     return reply.ok ? reply.body : undefined;
   }
 
-  async stream<Body>(
+  /** Sends the call again after a Retry-After, and once with new credentials after a 401. */
+  async stream<Body>(call: Call, stop: AbortSignal | undefined, read: Reader<Body>): Promise<Reply<Body>> {
+    const clock = this.#clock;
+    const lastTryAtMs = clock.now() + timeoutMsOf(call);
+    for (let tries = 1, hasRenewed = false; ; tries++) {
+      const { reply, credential, retryAfterMs } = await this.#try(call, stop, read);
+      if (reply.ok || call.expect?.(reply.status)) {
+        this.#observe("kubernetes", call.action);
+        return reply;
+      }
+      const { code, message = `HTTP ${code}` } = reply.status;
+      if (code === 401 && !hasRenewed) {
+        this.#credentials.discard(credential);
+        hasRenewed = true;
+        continue;
+      }
+      const failure = this.#failure(call, kindOfStatus(code), String(code), message);
+      if (retryAfterMs === undefined || call.immediate) throw failure;
+      // Also before giving up, so that the caller's own retry does not come early.
+      await sleep(clock, retryAfterMs + jitterMs(clock, retryAfterMs), stop ?? new AbortController().signal);
+      if (tries >= MOST_TRIES || clock.now() >= lastTryAtMs || stop?.aborted) throw failure;
+    }
+  }
+
+  async #try<Body>(
     call: Call,
     stop: AbortSignal | undefined,
-    read: (response: IncomingMessage) => Promise<Body>,
-  ): Promise<Reply<Body>> {
-    const deadline = AbortSignal.timeout(call.timeoutMs ?? CALL_TIMEOUT_MS);
-    let reply: Reply<Body>;
+    read: Reader<Body>,
+  ): Promise<{ reply: Reply<Body>; credential: Credential; retryAfterMs: number | undefined }> {
+    const deadline = new AbortController();
+    const startTimer = (): (() => void) => this.#clock.after(timeoutMsOf(call), () => deadline.abort());
+    let cancelTimer = call.immediate ? startTimer() : undefined;
+    let credential: Credential | undefined;
     try {
-      const response = await this.#send(call, stop ? AbortSignal.any([stop, deadline]) : deadline);
+      const timedOut = once(deadline.signal, "abort").then(() => undefined);
+      credential = await Promise.race([this.#credentials.current(), timedOut]);
+      if (credential === undefined) throw deadline.signal.reason;
+      cancelTimer ??= startTimer();
+      const signal = stop ? AbortSignal.any([stop, deadline.signal]) : deadline.signal;
+      const sentAtMs = this.#clock.now();
+      const response = await this.#transport.send(requestOf(this.#server, call, signal), credential);
+      const dateMs = Date.parse(response.headers.date ?? "");
+      // A failure may be a proxy's, with a clock of its own.
+      if (response.statusCode === 200) this.serverClock.observe({ dateMs, sentAtMs, receivedAtMs: this.#clock.now() });
       const code = response.statusCode ?? 0;
-      reply =
+      const reply: Reply<Body> =
         code < 300
           ? { ok: true, body: await read(response) }
           : { ok: false, status: statusOf(code, await text(response)) };
+      return { reply, credential, retryAfterMs: retryAfterMsOf(response) };
     } catch (error) {
       if (stop?.aborted) throw error;
-      const code = deadline.aborted ? "Timeout" : ((error as NodeJS.ErrnoException).code ?? "Error");
-      const isMisconfigured = /CERT|SSL|SIGNATURE|Credentials/.test(code);
-      const detail = deadline.aborted ? "the API server did not answer in time" : messageOf(error);
-      throw this.#failure(call, isMisconfigured ? "denied" : "unreachable", code, detail);
+      if (!deadline.signal.aborted) throw this.#failureToSend(call, error);
+      const late = credential ? "the API server did not answer" : "the kubeconfig's credentials were not ready";
+      throw this.#failure(call, "unreachable", "Timeout", `${late} in time`);
+    } finally {
+      cancelTimer?.();
     }
-    if (!reply.ok && !call.expect?.(reply.status)) {
-      const { code, message = `HTTP ${code}` } = reply.status;
-      throw this.#failure(call, kindOfStatus(code), String(code), message);
-    }
-    this.#observe("kubernetes", call.action);
-    return reply;
+  }
+
+  #failureToSend(call: Call, error: unknown): ApiError {
+    if (error instanceof CredentialsError)
+      return this.#failure(call, error.mayPass ? "unavailable" : "denied", "Credentials", error.message);
+    const code = (error as NodeJS.ErrnoException).code ?? "Error";
+    return this.#failure(call, /CERT|SSL|SIGNATURE/.test(code) ? "denied" : "unreachable", code, messageOf(error));
   }
 
   #failure({ action }: Call, kind: FailureKind, code: string, detail: string): ApiError {
     const failure = { service: "kubernetes", action, kind, code } as const;
     this.#observe("kubernetes", action, failure);
     return new ApiError(failure, detail);
-  }
-
-  async #send(call: Call, signal: AbortSignal): Promise<IncomingMessage> {
-    const { path, method = "GET", query = {}, body } = call;
-    const { server, impersonate, config } = this.#target;
-    const url = new URL(server + path);
-    for (const [key, value] of Object.entries(query)) if (value !== undefined) url.searchParams.set(key, value);
-    const credentials = await this.#authenticate();
-    const payload = body && JSON.stringify(body);
-    const headers = {
-      ...credentials.headers,
-      "User-Agent": "lastcall",
-      Accept: "application/json",
-      ...(impersonate !== undefined && { "Impersonate-User": impersonate }),
-      ...(payload && {
-        "Content-Type": method === "PATCH" ? "application/merge-patch+json" : "application/json",
-        "Content-Length": Buffer.byteLength(payload),
-      }),
-    };
-    const agent = config.getCurrentCluster()?.proxyUrl ? credentials.agent : this.#agent;
-    return new Promise((resolve, reject) => {
-      const request = this.#transport.request(url, { ...credentials, method, headers, agent, signal }, resolve);
-      request.on("error", reject).end(payload);
-    });
-  }
-
-  #authenticate(): Promise<RequestOptions> {
-    if (this.#credentials === undefined || Date.now() >= this.#credentials.untilMs) {
-      const options: RequestOptions = {};
-      const applied = this.#target.config.applyToHTTPSOptions(options).then(
-        // Made once here, and not again for every connection.
-        () => ({ ...options, secureContext: createSecureContext(options) }),
-        (error: unknown) => {
-          throw Object.assign(new Error(`the kubeconfig's credentials: ${messageOf(error)}`), { code: "Credentials" });
-        },
-      );
-      this.#credentials = { options: applied, untilMs: Date.now() + CREDENTIALS_FOR_MS };
-    }
-    return this.#credentials.options;
   }
 }

@@ -1,5 +1,5 @@
 import PQueue from "p-queue";
-import { EVENTS, type Report } from "../core/reports.ts";
+import { EVENTS, type Report } from "../core/model/reports.ts";
 import type { Connection } from "./connection.ts";
 
 const MOST_WAITING = 2000;

@@ -1,15 +1,15 @@
 import type { V1Lease } from "@kubernetes/client-node";
-import { LEASE_NAME } from "../core/election.ts";
-import { failureOf } from "../core/errors.ts";
-import { INSTALLATION_ANNOTATION, type Installation, installationFormat } from "../core/installation.ts";
-import type { Cluster, LeaseView } from "../core/ports.ts";
-import { SECOND_MS } from "../core/time.ts";
+import { LEASE_NAME } from "../core/leader/election.ts";
+import { failureOf } from "../core/model/errors.ts";
+import { INSTALLATION_ANNOTATION, type Installation, installationFormat } from "../core/model/installation.ts";
+import type { Cluster, LeaseView } from "../core/model/ports.ts";
+import { SECOND_MS } from "../core/model/time.ts";
 import { listAll } from "./collection.ts";
 import type { Connection } from "./connection.ts";
 import { identityOf, timeMsOf, type Wire } from "./wire.ts";
 
 /** A leader has ten seconds to renew, and must get more than one try. */
-const QUICK = { urgent: true, timeoutMs: 4 * SECOND_MS };
+const QUICK = { immediate: true, timeoutMs: 4 * SECOND_MS };
 
 export function slimLease({ metadata, spec }: Wire<V1Lease>): LeaseView {
   return {
@@ -17,33 +17,48 @@ export function slimLease({ metadata, spec }: Wire<V1Lease>): LeaseView {
     holder: spec?.holderIdentity || undefined,
     renewedAtMs: timeMsOf(spec?.renewTime),
     durationMs: (spec?.leaseDurationSeconds ?? 0) * SECOND_MS,
+    annotations: metadata?.annotations ?? {},
   };
+}
+
+/** Only the controller's own Lease is essential, so a call about any other goes by another name. */
+function actionOn(name: string, verb: string): string {
+  return name === LEASE_NAME ? `${verb} leases` : `${verb} leases/${name}`;
 }
 
 export function leasePorts(
   connection: Connection,
   installation?: Installation,
+  namespace: string = connection.namespace,
 ): Pick<Cluster, "readLease" | "writeLease"> {
-  const leases = `/apis/coordination.k8s.io/v1/namespaces/${connection.namespace}/leases`;
-  const path = `${leases}/${LEASE_NAME}`;
-  const annotations = installation && { [INSTALLATION_ANNOTATION]: installationFormat.write(installation) };
+  const leases = `/apis/coordination.k8s.io/v1/namespaces/${namespace}/leases`;
+  const settings = installation && { [INSTALLATION_ANNOTATION]: installationFormat.write(installation) };
   return {
-    async readLease(): Promise<LeaseView | undefined> {
-      const raw = await connection.get<Wire<V1Lease>>({ ...QUICK, action: "get leases", path });
+    async readLease(name: string = LEASE_NAME): Promise<LeaseView | undefined> {
+      const raw = await connection.get<Wire<V1Lease>>({
+        ...QUICK,
+        action: actionOn(name, "get"),
+        path: `${leases}/${name}`,
+      });
       return raw && slimLease(raw);
     },
 
-    async writeLease(lease: Omit<LeaseView, "version">, over: LeaseView | undefined): Promise<LeaseView | "stale"> {
+    async writeLease(
+      lease: Omit<LeaseView, "version">,
+      over: LeaseView | undefined,
+      name: string = LEASE_NAME,
+    ): Promise<LeaseView | "stale"> {
+      const annotations = { ...lease.annotations, ...(name === LEASE_NAME && settings) };
       const reply = await connection.call<Wire<V1Lease>>({
         ...QUICK,
         ...(over
-          ? { action: "update leases", method: "PUT", path }
-          : { action: "create leases", method: "POST", path: leases }),
+          ? { action: actionOn(name, "update"), method: "PUT", path: `${leases}/${name}` }
+          : { action: actionOn(name, "create"), method: "POST", path: leases }),
         body: {
-          metadata: { name: LEASE_NAME, resourceVersion: over?.version, annotations },
+          metadata: { name, resourceVersion: over?.version, annotations },
           spec: {
             holderIdentity: lease.holder,
-            leaseDurationSeconds: lease.durationMs / SECOND_MS,
+            leaseDurationSeconds: lease.durationMs / SECOND_MS || undefined,
             // The API insists on microseconds.
             renewTime: new Date(lease.renewedAtMs).toISOString().replace("Z", "000Z"),
           },

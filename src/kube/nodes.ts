@@ -1,8 +1,9 @@
 import type { V1Node } from "@kubernetes/client-node";
-import type { NodeView } from "../core/cluster.ts";
-import type { Cluster, NodePatch } from "../core/ports.ts";
+import type { NodeView } from "../core/model/cluster.ts";
+import type { Cluster, NodePatch } from "../core/model/ports.ts";
 import { collectionOf } from "./collection.ts";
 import type { Connection } from "./connection.ts";
+import { failedConditionOf } from "./node-conditions.ts";
 import { annotationsOf, identityOf, resourcesOf, timeMsOf, type Wire } from "./wire.ts";
 
 const PATH = "/api/v1/nodes";
@@ -24,6 +25,7 @@ export function slimNode({ metadata, spec, status }: Wire<V1Node>): NodeView {
     createdAtMs: timeMsOf(metadata?.creationTimestamp),
     ready: readiness?.status === "True",
     readyChangedAtMs: timeMsOf(readiness?.lastTransitionTime),
+    failedCondition: failedConditionOf(status),
     cordoned: spec?.unschedulable ?? false,
     taints: spec?.taints ?? [],
     labels,

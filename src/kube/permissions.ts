@@ -1,5 +1,6 @@
 import type { V1Pod } from "@kubernetes/client-node";
-import { LEASE_NAME } from "../core/election.ts";
+import { HISTORY_LEASE_NAME } from "../core/history/history.ts";
+import { LEASE_NAME } from "../core/leader/election.ts";
 import type { Connection } from "./connection.ts";
 import type { Wire } from "./wire.ts";
 
@@ -10,6 +11,8 @@ export interface Permission {
   /** `own` is the controller's namespace. With none, the permission is cluster-wide. */
   namespace?: "own" | "default";
   onlyForSurge?: true;
+  /** Of the one object that it is limited to. */
+  name?: string;
 }
 
 /** All that the controller asks of Kubernetes. `doctor` checks for these, and a test holds the chart's roles to them. */
@@ -27,10 +30,22 @@ export const CONTROLLER_PERMISSIONS: readonly Permission[] = [
   { group: "apps", resource: "daemonsets", verbs: ["list"] },
   { group: "apps", resource: "replicasets", verbs: ["get"] },
   { group: "apps", resource: "statefulsets", verbs: ["get"] },
-  { group: "apps", resource: "deployments", verbs: ["get"], onlyForSurge: true },
+  { group: "apps", resource: "deployments", verbs: ["get"] },
+  { group: "batch", resource: "jobs", verbs: ["get"] },
   { group: "policy", resource: "poddisruptionbudgets", verbs: ["list", "watch"] },
   { group: "storage.k8s.io", resource: "volumeattachments", verbs: ["list", "watch"] },
   { group: "coordination.k8s.io", resource: "leases", verbs: ["get", "create", "update"], namespace: "own" },
+];
+
+/** Without these the controller drains as usual, and keeps no history. */
+export const HISTORY_PERMISSIONS: readonly Permission[] = [
+  {
+    group: "coordination.k8s.io",
+    resource: "leases",
+    verbs: ["get", "update"],
+    namespace: "own",
+    name: HISTORY_LEASE_NAME,
+  },
 ];
 
 export async function serviceAccountOf(
@@ -47,6 +62,7 @@ export async function serviceAccountOf(
 export async function missingPermissions(
   connection: Connection,
   { user, ownNamespace, surges }: { user: string | undefined; ownNamespace: string; surges: boolean },
+  permissions: readonly Permission[] = CONTROLLER_PERMISSIONS,
 ): Promise<string[]> {
   const kind = user === undefined ? "selfsubjectaccessreviews" : "subjectaccessreviews";
   const accountNamespace = /^system:serviceaccount:([^:]+):/.exec(user ?? "")?.[1];
@@ -54,20 +70,22 @@ export async function missingPermissions(
     "system:authenticated",
     ...(accountNamespace ? ["system:serviceaccounts", `system:serviceaccounts:${accountNamespace}`] : []),
   ];
-  const reviews = CONTROLLER_PERMISSIONS.filter(({ onlyForSurge }) => surges || !onlyForSurge).flatMap((permission) =>
-    permission.verbs.map(async (verb) => {
-      const [resource, subresource] = permission.resource.split("/");
-      const namespace = permission.namespace === "own" ? ownNamespace : permission.namespace;
-      const name = resource === "leases" && verb !== "create" ? LEASE_NAME : undefined;
-      const resourceAttributes = { group: permission.group, resource, subresource, verb, namespace, name };
-      const reply = await connection.call<{ status: { allowed: boolean } }>({
-        action: `create ${kind}`,
-        method: "POST",
-        path: `/apis/authorization.k8s.io/v1/${kind}`,
-        body: { spec: { resourceAttributes, ...(user !== undefined && { user, groups }) } },
-      });
-      return reply.ok && reply.body.status.allowed ? [] : [`${verb} ${permission.resource}`];
-    }),
-  );
+  const reviews = permissions
+    .filter(({ onlyForSurge }) => surges || !onlyForSurge)
+    .flatMap((permission) =>
+      permission.verbs.map(async (verb) => {
+        const [resource, subresource] = permission.resource.split("/");
+        const namespace = permission.namespace === "own" ? ownNamespace : permission.namespace;
+        const name = permission.name ?? (resource === "leases" && verb !== "create" ? LEASE_NAME : undefined);
+        const resourceAttributes = { group: permission.group, resource, subresource, verb, namespace, name };
+        const reply = await connection.call<{ status: { allowed: boolean } }>({
+          action: `create ${kind}`,
+          method: "POST",
+          path: `/apis/authorization.k8s.io/v1/${kind}`,
+          body: { spec: { resourceAttributes, ...(user !== undefined && { user, groups }) } },
+        });
+        return reply.ok && reply.body.status.allowed ? [] : [`${verb} ${permission.resource}`];
+      }),
+    );
   return (await Promise.all(reviews)).flat();
 }

@@ -1,43 +1,23 @@
-import type { V1Pod, V1PodCondition, V1PodSpec } from "@kubernetes/client-node";
+import type { V1Pod, V1PodCondition } from "@kubernetes/client-node";
 import PQueue from "p-queue";
-import type { PodView, Resources } from "../core/cluster.ts";
-import type { Cluster, Collection, EvictionAnswer, PodPatch, PodQuery } from "../core/ports.ts";
-import { plainText } from "../core/text.ts";
-import { SECOND_MS } from "../core/time.ts";
+import type { PodView } from "../core/model/cluster.ts";
+import type { Cluster, Collection, EvictionAnswer, PodPatch, PodQuery } from "../core/model/ports.ts";
+import { plainText } from "../core/model/text.ts";
+import { SECOND_MS } from "../core/model/time.ts";
 import { collectionOf, type Source } from "./collection.ts";
 import type { Connection, Status } from "./connection.ts";
-import {
-  annotationsOf,
-  controllerOf,
-  identityOf,
-  placementOf,
-  resourcesOf,
-  selectorText,
-  timeMsOf,
-  type Wire,
-} from "./wire.ts";
+import { runOf } from "./jobs.ts";
+import { schedulingOf } from "./scheduling.ts";
+import { shared } from "./shared.ts";
+import { annotationsOf, controllerOf, identityOf, selectorText, timeMsOf, type Wire } from "./wire.ts";
 
 const SYSTEM_CRITICAL_PRIORITY = 2_000_000_000;
 /** On an etcd too old for consistent reads from the cache, each scans every pod; many at once would all time out. */
 const MOST_CONSISTENT_LISTS = 4;
 const DEFAULT_GRACE_SECONDS = 30;
 
-/** Sidecars run beside the containers; other init containers run before them, one at a time. */
-function requestsOf(spec: Wire<V1PodSpec> | undefined): Resources {
-  const { sidecars = [], steps = [] } = Object.groupBy(spec?.initContainers ?? [], ({ restartPolicy }) =>
-    restartPolicy === "Always" ? "sidecars" : "steps",
-  );
-  const lasting = [...(spec?.containers ?? []), ...sidecars].map(({ resources }) => resourcesOf(resources?.requests));
-  const passing = steps.map(({ resources }) => resourcesOf(resources?.requests));
-  const need = (key: keyof Resources): number =>
-    Math.max(
-      lasting.reduce((sum, each) => sum + each[key], 0),
-      ...passing.map((each) => each[key]),
-    );
-  return { cpuMillis: need("cpuMillis"), memoryBytes: need("memoryBytes"), pods: 1 };
-}
-
-export function slimPod({ metadata, spec, status }: Wire<V1Pod>): PodView {
+export function slimPod(raw: Wire<V1Pod>): PodView {
+  const { metadata, spec, status } = raw;
   const condition = (wanted: string): Wire<V1PodCondition> | undefined =>
     status?.conditions?.find(({ type }) => type === wanted);
   const scheduled = condition("PodScheduled");
@@ -50,15 +30,17 @@ export function slimPod({ metadata, spec, status }: Wire<V1Pod>): PodView {
     ...identityOf(metadata),
     namespace: metadata?.namespace ?? "",
     nodeName: spec?.nodeName || undefined,
-    labels: metadata?.labels ?? {},
-    annotations: annotationsOf(metadata),
-    owner: controllerOf(metadata),
+    labels: shared(metadata?.labels ?? {}),
+    annotations: shared(annotationsOf(metadata)),
+    owner: shared(controllerOf(metadata)),
     createdAtMs: timeMsOf(metadata?.creationTimestamp),
     phase: isFinished ? "finished" : status?.phase === "Pending" ? "pending" : "running",
     ready: condition("Ready")?.status === "True",
+    readyChangedAtMs: timeMsOf(condition("Ready")?.lastTransitionTime),
     mirror: metadata?.annotations?.["kubernetes.io/config.mirror"] !== undefined,
     critical: (spec?.priority ?? 0) >= SYSTEM_CRITICAL_PRIORITY,
     graceMs: (spec?.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS) * SECOND_MS,
+    hasPreStop: !!spec?.containers.some(({ lifecycle }) => lifecycle?.preStop),
     stopping: dueAtMs
       ? { dueAtMs, sinceMs: dueAtMs - (metadata?.deletionGracePeriodSeconds ?? 0) * SECOND_MS }
       : undefined,
@@ -68,10 +50,9 @@ export function slimPod({ metadata, spec, status }: Wire<V1Pod>): PodView {
       scheduled?.reason === "Unschedulable" && !spec?.nodeName
         ? { sinceMs: timeMsOf(scheduled.lastTransitionTime), message: plainText(scheduled.message ?? "") }
         : undefined,
-    finalizers: metadata?.finalizers ?? [],
-    tolerations: spec?.tolerations ?? [],
-    placement: placementOf(spec),
-    requests: requestsOf(spec),
+    finalizers: shared(metadata?.finalizers ?? []),
+    ...shared(schedulingOf(raw)),
+    ...runOf(raw),
     usesEmptyDir: volumes.some(({ emptyDir }) => emptyDir !== undefined),
     usesHostPorts:
       !!spec?.hostNetwork || !!spec?.containers.some(({ ports }) => ports?.some(({ hostPort }) => hostPort)),
@@ -111,6 +92,12 @@ export function evictionAnswerOf({ code, message = "", details }: Status): Evict
   return undefined;
 }
 
+/** The pod is gone, or a namesake has its place. A webhook can deny with any code and words, but gives no such details. */
+export function isAnotherPod({ code, details }: Status): boolean {
+  if (code === 404) return details?.kind === "pods";
+  return code === 422 && (details?.causes ?? []).some(({ field }) => field === "metadata.uid");
+}
+
 export function podPorts(connection: Connection): Pick<Cluster, "pods" | "pod" | "evict" | "deletePod" | "patchPod"> {
   const consistentLists = new PQueue({ concurrency: MOST_CONSISTENT_LISTS });
   return {
@@ -127,7 +114,7 @@ export function podPorts(connection: Connection): Pick<Cluster, "pods" | "pod" |
       return raw && slimPod(raw);
     },
 
-    async evict({ namespace, name, uid }: PodView): Promise<EvictionAnswer> {
+    async evict({ namespace, name, uid }: PodView, isUrgent?: () => boolean): Promise<EvictionAnswer> {
       const reply = await connection.call({
         action: "create pods/eviction",
         method: "POST",
@@ -140,29 +127,34 @@ export function podPorts(connection: Connection): Pick<Cluster, "pods" | "pod" |
           deleteOptions: { preconditions: { uid } },
         },
         expect: (status) => evictionAnswerOf(status) !== undefined,
+        isUrgent,
       });
       return (!reply.ok && evictionAnswerOf(reply.status)) || { kind: "accepted" };
     },
 
-    async patchPod(pod: PodView, patch: PodPatch): Promise<PodView | undefined> {
+    async patchPod(pod: PodView, { replicaSet, ...patch }: PodPatch): Promise<PodView | undefined> {
+      const ownerReferences = replicaSet && [
+        { apiVersion: "apps/v1", kind: "ReplicaSet", controller: true, ...replicaSet },
+      ];
       const reply = await connection.call<Wire<V1Pod>>({
         action: "patch pods",
         method: "PATCH",
         path: pathOf(pod),
         // A uid cannot be changed, so naming it makes the patch fail on a namesake.
-        body: { metadata: { uid: pod.uid, ...patch } },
-        expect: ({ code, message = "" }) => code === 404 || /\buid\b/i.test(message),
+        body: { metadata: { uid: pod.uid, ownerReferences, ...patch } },
+        expect: isAnotherPod,
       });
       return reply.ok ? slimPod(reply.body) : undefined;
     },
 
-    async deletePod(pod: PodView): Promise<void> {
+    async deletePod(pod: PodView, isUrgent?: () => boolean): Promise<void> {
       await connection.call({
         action: "delete pods",
         method: "DELETE",
         path: pathOf(pod),
         body: { apiVersion: "v1", kind: "DeleteOptions", preconditions: { uid: pod.uid } },
         expect: ({ code }) => code === 404 || code === 409,
+        isUrgent,
       });
     },
   };

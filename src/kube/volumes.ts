@@ -1,12 +1,27 @@
 import type { V1PersistentVolume, V1PersistentVolumeClaim, V1VolumeAttachment } from "@kubernetes/client-node";
-import type { AttachmentView, ClaimView, Selector } from "../core/cluster.ts";
-import type { Cluster } from "../core/ports.ts";
+import type { AttachmentView, ClaimView } from "../core/model/cluster.ts";
+import type { Cluster } from "../core/model/ports.ts";
+import type { Selector } from "../core/model/scheduling.ts";
 import { collectionOf } from "./collection.ts";
 import type { Connection } from "./connection.ts";
 import { identityOf, termsOf, type Wire } from "./wire.ts";
 
 function slimAttachment({ metadata, spec }: Wire<V1VolumeAttachment>): AttachmentView {
   return { ...identityOf(metadata), nodeName: spec.nodeName, volumeName: spec.source.persistentVolumeName };
+}
+
+const ZONE_LABEL = "topology.kubernetes.io/zone";
+const OLD_ZONE_LABEL = "failure-domain.beta.kubernetes.io/zone";
+
+/** A volume from before node affinity names its zones in a label, which does not bind a node that has no zone. */
+export function volumePlacementOf({ metadata, spec }: Wire<V1PersistentVolume>): Selector[] {
+  const terms = termsOf(spec?.nodeAffinity?.required);
+  const zones = metadata?.labels?.[ZONE_LABEL] ?? metadata?.labels?.[OLD_ZONE_LABEL];
+  if (terms.length > 0 || !zones) return terms;
+  return [
+    [{ key: ZONE_LABEL, operator: "In", values: zones.split("__") }],
+    [{ key: ZONE_LABEL, operator: "DoesNotExist" }],
+  ];
 }
 
 export function volumePorts(connection: Connection): Pick<Cluster, "attachments" | "claim" | "volumePlacement"> {
@@ -31,7 +46,7 @@ export function volumePorts(connection: Connection): Pick<Cluster, "attachments"
     async volumePlacement(name: string): Promise<Selector[]> {
       const path = `/api/v1/persistentvolumes/${encodeURIComponent(name)}`;
       const raw = await connection.get<Wire<V1PersistentVolume>>({ action: "get persistentvolumes", path });
-      return termsOf(raw?.spec?.nodeAffinity?.required);
+      return volumePlacementOf(raw ?? {});
     },
   };
 }

@@ -1,6 +1,7 @@
 import type { V1LabelSelector, V1NodeSelector, V1ObjectMeta, V1PodSpec } from "@kubernetes/client-node";
-import type { Labels, Owner, Resources, Selector, Versioned } from "../core/cluster.ts";
-import { NODE_NAME_FIELD, selectorFor } from "../core/selectors.ts";
+import type { Labels, Owner, Versioned } from "../core/model/cluster.ts";
+import type { Resources, Selector } from "../core/model/scheduling.ts";
+import { NODE_NAME_FIELD, selectorFor } from "../core/scheduling/selectors.ts";
 
 /** A client library model as the server sends it, with times as text. */
 export type Wire<Model> = Model extends Date
@@ -48,11 +49,14 @@ export function selectorText(selector: Selector): string {
     .join();
 }
 
+/** What a node selector term with no requirements selects. */
+const NO_NODE: Selector = [{ key: NODE_NAME_FIELD, operator: "DoesNotExist" }];
+
 export function termsOf(nodeSelector: Wire<V1NodeSelector> | undefined): Selector[] {
-  return (nodeSelector?.nodeSelectorTerms ?? []).map(({ matchExpressions = [], matchFields = [] }) => [
-    ...matchExpressions,
-    ...matchFields.map((field) => ({ ...field, key: NODE_NAME_FIELD })),
-  ]);
+  return (nodeSelector?.nodeSelectorTerms ?? []).map(({ matchExpressions = [], matchFields = [] }) => {
+    const term = [...matchExpressions, ...matchFields.map((field) => ({ ...field, key: NODE_NAME_FIELD }))];
+    return term.length > 0 ? term : NO_NODE;
+  });
 }
 
 export function placementOf(spec: Wire<V1PodSpec> | undefined): Selector[] {
@@ -72,6 +76,14 @@ function quantityOf(quantity = "0"): number {
   return Number.parseFloat(quantity) * (SUFFIXES[/[a-zA-Z]*$/.exec(quantity)?.[0] ?? ""] ?? 1);
 }
 
-export function resourcesOf({ cpu, memory, pods }: Labels = {}): Resources {
-  return { cpuMillis: Math.round(quantityOf(cpu) * 1000), memoryBytes: quantityOf(memory), pods: quantityOf(pods) };
+export function resourcesOf({ cpu, memory, pods, ...rest }: Labels = {}): Resources {
+  const others = Object.entries(rest)
+    .map(([name, quantity]) => [name, quantityOf(quantity)] as const)
+    .filter(([, amount]) => amount > 0);
+  return {
+    cpuMillis: Math.round(quantityOf(cpu) * 1000),
+    memoryBytes: quantityOf(memory),
+    pods: quantityOf(pods),
+    ...(others.length > 0 && { others: Object.fromEntries(others) }),
+  };
 }

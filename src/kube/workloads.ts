@@ -6,9 +6,19 @@ import type {
   V1ReplicationController,
   V1Service,
 } from "@kubernetes/client-node";
-import type { BudgetView, DaemonSetView, DeploymentView, Owner, ServiceView, WorkloadView } from "../core/cluster.ts";
-import type { Cluster } from "../core/ports.ts";
-import { selectorFor } from "../core/selectors.ts";
+import type {
+  BudgetView,
+  DaemonSetView,
+  DeploymentView,
+  Limit,
+  Owner,
+  ServiceView,
+  WorkloadView,
+} from "../core/model/cluster.ts";
+import type { Cluster } from "../core/model/ports.ts";
+import { plainText } from "../core/model/text.ts";
+import { SECOND_MS } from "../core/model/time.ts";
+import { selectorFor } from "../core/scheduling/selectors.ts";
 import { collectionOf, listAll } from "./collection.ts";
 import type { Call, Connection } from "./connection.ts";
 import { controllerOf, identityOf, placementOf, selectorOf, type Wire } from "./wire.ts";
@@ -22,6 +32,8 @@ function slimBudget({ metadata, spec, status }: Wire<V1PodDisruptionBudget>): Bu
     healthyPods: status?.currentHealthy ?? 0,
     neededPods: status?.desiredHealthy ?? 0,
     evictsUnhealthy: spec?.unhealthyPodEvictionPolicy === "AlwaysAllow",
+    forbidsDisruption: [0, "0%"].includes(spec?.maxUnavailable ?? "") || spec?.minAvailable === "100%",
+    owner: controllerOf(metadata),
     expectedPods: status?.expectedPods ?? 0,
   };
 }
@@ -38,8 +50,43 @@ function slimDaemonSet({ metadata, spec, status }: Wire<V1DaemonSet>): DaemonSet
   };
 }
 
+function reachOf(spec: Wire<V1Service>["spec"]): ServiceView["reach"] {
+  if (spec?.clusterIP === "None" || spec?.type === "ExternalName") return "headless";
+  const isInternal = (spec?.type ?? "ClusterIP") === "ClusterIP" && !spec?.externalIPs?.length;
+  return isInternal && spec?.internalTrafficPolicy === "Local" ? "own-node" : "cluster-ip";
+}
+
 function slimService({ metadata, spec }: Wire<V1Service>): ServiceView {
-  return { name: metadata?.name ?? "", selector: spec?.selector ?? {}, local: spec?.externalTrafficPolicy === "Local" };
+  return {
+    name: metadata?.name ?? "",
+    selector: spec?.selector ?? {},
+    reach: reachOf(spec),
+    local: spec?.externalTrafficPolicy === "Local",
+  };
+}
+
+function minReadyMsOf(spec: { minReadySeconds?: number | undefined } | undefined): number {
+  return (spec?.minReadySeconds ?? 0) * SECOND_MS;
+}
+
+function limitOf(amount: number | string = "25%"): Limit {
+  return typeof amount === "number" ? { count: amount } : { percent: Number.parseInt(amount, 10) };
+}
+
+function slimDeployment({ spec, status }: Wire<V1Deployment>): DeploymentView {
+  const failure = status?.conditions?.find(
+    ({ type, reason }) => type === "ReplicaFailure" && reason === "FailedCreate",
+  );
+  return {
+    replicas: spec?.replicas ?? 1,
+    selector: selectorOf(spec?.selector ?? {}),
+    minReadyMs: minReadyMsOf(spec),
+    maxUnavailable: limitOf(spec?.strategy?.rollingUpdate?.maxUnavailable),
+    maxSurge: limitOf(spec?.strategy?.rollingUpdate?.maxSurge),
+    creationFailure: failure && plainText(failure.message ?? "FailedCreate", 300),
+    recreates: spec?.strategy?.type === "Recreate",
+    paused: spec?.paused ?? false,
+  };
 }
 
 async function readWorkload(
@@ -55,7 +102,12 @@ async function readWorkload(
   if (kind === "ReplicationController") {
     const raw = await connection.get<Wire<V1ReplicationController>>(call("/api/v1"));
     return (
-      raw && { replicas: raw.spec?.replicas ?? 1, selector: selectorFor(raw.spec?.selector ?? {}), owner: undefined }
+      raw && {
+        replicas: raw.spec?.replicas ?? 1,
+        minReadyMs: minReadyMsOf(raw.spec),
+        selector: selectorFor(raw.spec?.selector ?? {}),
+        owner: undefined,
+      }
     );
   }
   // A StatefulSet has these fields in common with a ReplicaSet.
@@ -63,6 +115,7 @@ async function readWorkload(
   return (
     raw && {
       replicas: raw.spec?.replicas ?? 1,
+      minReadyMs: minReadyMsOf(raw.spec),
       selector: selectorOf(raw.spec?.selector ?? {}),
       owner: controllerOf(raw.metadata),
     }
@@ -71,7 +124,7 @@ async function readWorkload(
 
 export function workloadPorts(
   connection: Connection,
-): Pick<Cluster, "budgets" | "daemonSets" | "workload" | "deployment" | "services"> {
+): Pick<Cluster, "budgets" | "daemonSets" | "workload" | "deployment" | "services" | "servicesByNamespace"> {
   return {
     budgets: collectionOf(connection, {
       resource: "poddisruptionbudgets",
@@ -84,7 +137,7 @@ export function workloadPorts(
     async deployment(namespace: string, name: string): Promise<DeploymentView | undefined> {
       const path = `/apis/apps/v1/namespaces/${namespace}/deployments/${encodeURIComponent(name)}`;
       const raw = await connection.get<Wire<V1Deployment>>({ action: "get deployments", path });
-      return raw && { recreates: raw.spec?.strategy?.type === "Recreate", paused: raw.spec?.paused ?? false };
+      return raw && slimDeployment(raw);
     },
 
     async services(namespace: string): Promise<ServiceView[]> {
@@ -92,6 +145,15 @@ export function workloadPorts(
       return (await listAll(connection, source, "cached")).items.filter(
         ({ selector }) => Object.keys(selector).length > 0,
       );
+    },
+
+    async servicesByNamespace(): Promise<Map<string, ServiceView[]>> {
+      const slim = (raw: Wire<V1Service>): ServiceView & { namespace: string } => ({
+        ...slimService(raw),
+        namespace: raw.metadata?.namespace ?? "",
+      });
+      const { items } = await listAll(connection, { resource: "services", path: "/api/v1/services", slim }, "cached");
+      return Map.groupBy(items, ({ namespace }) => namespace);
     },
 
     async daemonSets(): Promise<DaemonSetView[]> {

@@ -4,6 +4,8 @@ export type Cancel = () => void;
 export interface Clock {
   now(): number;
   after(delayMs: number, task: () => void): Cancel;
+  /** From 0 up to 1. A clock without it adds no jitter, so that its runs repeat exactly. */
+  random?(): number;
 }
 
 /** Node fires a longer timer at once. Everything that waits so long looks at the time again on waking. */
@@ -11,6 +13,7 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export const systemClock: Clock = {
   now: () => Date.now(),
+  random: Math.random,
   after(delayMs: number, task: () => void): Cancel {
     const timer = setTimeout(task, Math.min(Math.max(delayMs, 0), LONGEST_TIMER_MS));
     return () => clearTimeout(timer);
@@ -31,8 +34,19 @@ export function sleep(clock: Clock, delayMs: number, signal: AbortSignal): Promi
   });
 }
 
+/** Up to a quarter of a delay, so that calls that failed together do not all come back together. */
+export function jitterMs(clock: Clock, delayMs: number): number {
+  return Math.round(((clock.random?.() ?? 0) * delayMs) / 4);
+}
+
 const FIRST_BACKOFF_MS = 250;
 
 export function backoffMs(failures: number, longestMs = 10_000): number {
   return Math.min(FIRST_BACKOFF_MS * 2 ** (failures - 1), longestMs);
+}
+
+/** The jitter is taken off, so that the longest wait stays the longest. */
+export function jitteredBackoffMs(clock: Clock, failures: number, longestMs?: number): number {
+  const delayMs = backoffMs(failures, longestMs);
+  return delayMs - jitterMs(clock, delayMs);
 }

@@ -5,10 +5,15 @@ export interface LogOptions {
   logFormat: "auto" | "json" | "text";
 }
 
-export async function createLogger({ logLevel, logFormat }: LogOptions): Promise<Logger> {
+/** `escapeLine` is given each line as JSON. */
+export async function createLogger(
+  { logLevel, logFormat }: LogOptions,
+  escapeLine: (json: string) => string,
+): Promise<Logger> {
   const options = {
     level: logLevel,
     base: null,
+    hooks: { streamWrite: escapeLine },
     timestamp: pino.stdTimeFunctions.isoTime,
     formatters: { level: (level: string): object => ({ level }) },
   };

@@ -1,4 +1,3 @@
-import { join } from "node:path";
 import { build, PROJECT_ROOT } from "../lab/controller.ts";
 import { parseOptions } from "./options.ts";
 import { targetTable, workloadTable } from "./report/tables.ts";
@@ -9,11 +8,13 @@ import { WORKLOADS } from "./workloads/all.ts";
 
 const options = parseOptions();
 const { only, nth, results: folder } = options;
-const results: Results = Object.fromEntries(WORKLOADS.map(({ name }) => [name, folder ? load(folder, name) : {}]));
+// A run is judged on its own results alone, since the stored ones may be another machine's.
+const storedOrNone = (name: string) => (options.write && folder ? load(folder, name) : {});
+const results: Results = Object.fromEntries(WORKLOADS.map(({ name }) => [name, storedOrNone(name)]));
 
 if (options.write) {
-  writeDocs(join(PROJECT_ROOT, "docs"), results);
-  console.log("Wrote docs/performance.md and docs/images/bench.svg.");
+  writeDocs(PROJECT_ROOT, results);
+  console.log("Wrote README.md, docs/performance.md, docs/images/bench.svg and test/bench/results/README.md.");
 } else {
   if (!nth) console.log("aws-node-termination-handler is LEFT OUT of this run. Give its binary with --nth PATH.\n");
   await build();

@@ -21,7 +21,7 @@ export type Options = {
 /** npm runs a script from the project's root, and says where the user was. */
 const path = (text: string) => resolve(process.env.INIT_CWD ?? "", text);
 
-function program(text: string) {
+export function program(text: string) {
   try {
     accessSync(path(text), constants.X_OK);
     return path(text);
@@ -30,12 +30,12 @@ function program(text: string) {
   }
 }
 
-function positive(text: string) {
+export function positive(text: string) {
   if (!(Number(text) > 0)) throw new InvalidArgumentError("Give a number above zero.");
   return Number(text);
 }
 
-function someOf(known: readonly string[]) {
+export function someOf(known: readonly string[]) {
   return (text: string, earlier: string[] = []) => {
     const names = text.split(",").map((name) => name.trim().toLowerCase());
     if (!names.every((name) => known.includes(name)))
@@ -54,14 +54,18 @@ export function parseOptions(): Options {
     .option("--cap <seconds>", "stop a run after this long (default: set by each workload)", positive)
     .option("--scale <factor>", "shrink every workload, to try the harness", positive, 1)
     .option("--etcd <path>", "another etcd than the lab's", program)
-    .option("--results <folder>", "where results are merged (default: test/bench/results; none with --scale)", path)
+    .option(
+      "--results <folder>",
+      "where each workload's results go (default: test/bench/results; none with --scale or --contender)",
+      path,
+    )
     .option("--logs <folder>", "keep each run's log", path)
-    .option("--write", "run nothing; redraw the chart and the tables in docs/ from the results")
+    .option("--write", "run nothing; redraw the chart and the tables in the README and docs/ from the results")
     .parse();
   const options = command.opts<Options>();
   if (!options.nth && options.contender?.some((name) => name.startsWith("nth"))) {
     command.error("error: to run NTH, give its binary with --nth PATH");
   }
-  if (options.scale === 1) options.results ??= join(PROJECT_ROOT, "test/bench/results");
+  if (options.scale === 1 && !options.contender) options.results ??= join(PROJECT_ROOT, "test/bench/results");
   return options;
 }

@@ -26,12 +26,12 @@ export function load(folder: string, workload: string): WorkloadResults {
   return existsSync(path) ? JSON.parse(readFileSync(path, "utf8")) : {};
 }
 
-/** Replaces these contenders' entries, and keeps the others'. */
-export function save(folder: string, workload: string, fresh: WorkloadResults) {
+/** Replaces the workload's whole file, so that no ratio is ever taken between two runs of the benchmark. */
+export function save(folder: string, workload: string, results: WorkloadResults) {
   const round = (_key: string, value: unknown) => (typeof value === "number" ? Number(value.toFixed(3)) : value);
-  const merged = { ...load(folder, workload), ...fresh };
+
   mkdirSync(folder, { recursive: true });
-  writeFileSync(join(folder, `${workload}.json`), `${JSON.stringify(merged, round, 2)}\n`);
+  writeFileSync(join(folder, `${workload}.json`), `${JSON.stringify(results, round, 2)}\n`);
 }
 
 /** `isLowerBound` is set when the median rests on a run that was stopped at its cap. */

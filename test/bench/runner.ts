@@ -1,10 +1,10 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { CONTENDER_NAMES, type Contender } from "./contenders/contender.ts";
+import { type Contender, type ContenderName, RACERS } from "./contenders/contender.ts";
 import { roster } from "./contenders/roster.ts";
 import type { Options } from "./options.ts";
 import { format } from "./report/format.ts";
-import { describeSetting, type Setting, save, type WorkloadResults } from "./results.ts";
+import { describeSetting, save, type WorkloadResults } from "./results.ts";
 import { Stage } from "./stage/stage.ts";
 import { type Sample, Trial } from "./trial.ts";
 import type { Workload } from "./workloads/workload.ts";
@@ -20,28 +20,29 @@ function headline({ figures, isCapped }: Sample, { columns }: Workload) {
 export class Runner {
   readonly failures: string[] = [];
   readonly #options: Options;
-  readonly #setting: Setting;
+  readonly #startedAt = new Date().toISOString();
   #stage?: Stage;
+  #stageEtcd?: string;
 
   constructor(options: Options) {
     this.#options = options;
-    this.#setting = describeSetting(options.scale, options.etcd);
   }
 
   async measure(workload: Workload): Promise<WorkloadResults> {
-    const { contender: chosen, nth, results: folder, runs } = this.#options;
+    const { contender: chosen, nth, results: folder, runs, scale } = this.#options;
+    const setting = { ...describeSetting(scale, this.#etcdFor(workload)), startedAt: this.#startedAt };
     const contenders = roster(nth);
-    const names = (workload.contenders ?? CONTENDER_NAMES).filter((name) => chosen?.includes(name) ?? true);
+    const names = (workload.contenders ?? RACERS).filter((name) => chosen?.includes(name) ?? true);
     const results: WorkloadResults = {};
     for (let round = 1; round <= runs; round++) {
       for (const name of names) {
         const [contender, samples] = [contenders[name], results[name]?.samples ?? []];
         // The large cluster's cap is minutes long, and a peer that ran into it would spend as long again to say the same.
-        const isSettled = workload.backdropNodes && samples[0]?.isCapped && !name.startsWith("lastcall");
+        const isSettled = workload.backgroundNodes && samples[0]?.isCapped && !name.startsWith("lastcall");
         if (!contender || isSettled) continue;
-        const sample = await this.#runOnce(workload, contender, `${workload.name}.${name}.${round}`);
+        const sample = await this.#runOnce(workload, name, contender, round);
         if (!sample) continue;
-        results[name] = { setting: this.#setting, samples: [...samples, sample] };
+        results[name] = { setting, samples: [...samples, sample] };
         if (folder) save(folder, workload.name, results);
       }
     }
@@ -53,10 +54,11 @@ export class Runner {
     this.#stage = undefined;
   }
 
-  async #runOnce(workload: Workload, contender: Contender, label: string) {
+  async #runOnce(workload: Workload, name: ContenderName, contender: Contender, round: number) {
+    const label = `${workload.name}.${name}.${round}`;
     const { scale, cap = workload.capSeconds, logs } = this.#options;
     const stage = await this.#stageFor(workload);
-    const trial = new Trial(stage, contender, { scale, capSeconds: cap });
+    const trial = new Trial(stage, contender, { scale, capSeconds: cap, isPeer: !name.startsWith("lastcall") });
     try {
       const sample = await workload.run(trial);
       say(`${label}: ${headline(sample, workload)}`);
@@ -70,17 +72,24 @@ export class Runner {
         mkdirSync(logs, { recursive: true });
         writeFileSync(join(logs, `${label}.log`), trial.running.child.stdout + trial.running.child.stderr);
       }
-      await (workload.spendsBackdrop || !stage.lab.plane.isUp ? this.close() : stage.clear());
+      await (workload.spendsBackground || !stage.lab.plane.isUp ? this.close() : stage.clear());
     }
   }
 
-  async #stageFor({ backdropNodes = 0 }: Workload) {
-    this.#stage ??= await Stage.open(this.#options.etcd);
-    const { backdrop } = this.#stage;
-    const nodes = Math.ceil(backdropNodes * this.#options.scale);
-    if (nodes > backdrop.nodeCount) {
+  #etcdFor({ usesLabEtcd }: Workload) {
+    return usesLabEtcd ? undefined : this.#options.etcd;
+  }
+
+  async #stageFor(workload: Workload) {
+    const { backgroundNodes = 0 } = workload;
+    if (this.#stageEtcd !== this.#etcdFor(workload)) await this.close();
+    this.#stageEtcd = this.#etcdFor(workload);
+    this.#stage ??= await Stage.open(this.#stageEtcd);
+    const { background } = this.#stage;
+    const nodes = Math.ceil(backgroundNodes * this.#options.scale);
+    if (nodes > background.nodeCount) {
       say(`growing the cluster to ${nodes} nodes`);
-      await backdrop.growTo(nodes);
+      await background.growTo(nodes);
       say("grown");
     }
     return this.#stage;

@@ -1,7 +1,7 @@
 import { isConsistentPodList } from "../lab/kube/audit.ts";
 import type { Machine } from "../lab/machines.ts";
 import { sleep } from "../lab/support/until.ts";
-import type { Contender, Probes, Running } from "./contenders/contender.ts";
+import type { Contender, Running, Setup } from "./contenders/contender.ts";
 import type { Stage } from "./stage/stage.ts";
 import { familyCpuSeconds, peakRssMiB } from "./stage/usage.ts";
 
@@ -15,6 +15,7 @@ export function tally(names: string[]): Figures {
   return Object.fromEntries([...groups].map(([name, all]) => [name, all.length]));
 }
 
+type Terms = { scale: number; capSeconds: number; isPeer: boolean };
 type Span = { fromMs: number; toMs: number };
 
 /** For how long at least one of the spans was open. */
@@ -32,6 +33,8 @@ export class Trial {
   readonly stage: Stage;
   readonly lab: Stage["lab"];
   running!: Running;
+  /** It holds an app to no limit but a PDB. */
+  readonly isPeer: boolean;
   readonly #contender: Contender;
   readonly #scale: number;
   readonly #capSeconds: number;
@@ -39,8 +42,10 @@ export class Trial {
   #startedAtMs = 0;
   #cpuAtStart: Figures = {};
   #isCapped = false;
+  #isRestarting = false;
 
-  constructor(stage: Stage, contender: Contender, { scale, capSeconds }: { scale: number; capSeconds: number }) {
+  constructor(stage: Stage, contender: Contender, { scale, capSeconds, isPeer }: Terms) {
+    this.isPeer = isPeer;
     this.stage = stage;
     this.lab = stage.lab;
     this.#contender = contender;
@@ -50,11 +55,20 @@ export class Trial {
 
   sized = (count: number, least = 1) => Math.max(least, Math.round(count * this.#scale));
 
-  async startContender({ waitsForQuiet = true, ...probes }: Probes & { waitsForQuiet?: boolean } = {}) {
+  async startContender({ waitsForQuiet = true, ...setup }: Setup & { waitsForQuiet?: boolean } = {}) {
     if (waitsForQuiet) await this.stage.untilQuiet();
     const onSqsCall = (action: string) => this.#sqsCalls.push(action);
-    this.running = await this.#contender(this.lab, { onSqsCall, ...probes });
+    this.running = await this.#contender(this.lab, { onSqsCall, ...setup });
     if (waitsForQuiet) await this.stage.untilQuiet();
+  }
+
+  /** The CPU of both processes is counted. */
+  async killAndRestart(setup: Setup) {
+    this.#isRestarting = true;
+    this.#cpuAtStart.cpuSeconds -= this.#cpu().cpuSeconds;
+    await this.running.stop();
+    await this.startContender({ ...setup, waitsForQuiet: false });
+    this.#isRestarting = false;
   }
 
   /** Time, calls and CPU count from here. */
@@ -152,7 +166,8 @@ export class Trial {
   #requireAlive() {
     if (!this.lab.plane.isUp) throw new Error("the API server exited, perhaps for want of memory");
     const { isRunning, stdout, stderr } = this.running.child;
-    if (!isRunning) throw new Error(`the contender exited:\n${`${stdout}${stderr}`.slice(-2000)}`);
+    if (!isRunning && !this.#isRestarting)
+      throw new Error(`the contender exited:\n${`${stdout}${stderr}`.slice(-2000)}`);
   }
 }
 

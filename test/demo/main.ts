@@ -1,4 +1,5 @@
 import { parseArgs } from "node:util";
+import wrapAnsi from "wrap-ansi";
 import { build, PROJECT_ROOT } from "../lab/controller.ts";
 import { Lab } from "../lab/lab.ts";
 import { startServers } from "../lab/servers.ts";
@@ -6,11 +7,13 @@ import { until } from "../lab/support/until.ts";
 import { Narrator, totals } from "./narrator.ts";
 
 const DEFAULT_SETTLE_MS = 2000;
+/** The defaults, a minute and ten minutes, would make for a long demo. */
+const SHORT_WAITS = { trialPeriod: "3s", flags: ["--room-timeout", "30s"] };
 const JOB_OVERRUN_MS = 6000;
 const CAST = `
-  web   3 replicas, with a budget     db    2 replicas, each with a volume
-  api   2 replicas, with no budget    job   asks not to be disrupted
-  solo  1 replica, asks for a copy    Every node is behind one load balancer.`;
+  web   3 replicas, with a PDB          db    2 replicas, each with a volume
+  api   8 replicas, with no PDB         job   asks not to be disrupted
+  solo  1 replica, with no annotation   Every node is behind one load balancer.`;
 
 function parseOptions() {
   try {
@@ -29,15 +32,15 @@ async function populate(lab: Lab) {
   await Promise.all([0, 1].map((index) => lab.disks.create(`data-db-${index}`, { detachMs: 3500 })));
   await Promise.all([
     lab.apps.deployment("web", { on, budget: { maxUnavailable: 1 }, ...pace }),
-    lab.apps.deployment("api", { on: [on[0], on[0]], ...pace }),
-    lab.apps.deployment("solo", { on: [on[1]], annotations: { "lastcall/surge": "true" }, ...pace }),
+    lab.apps.deployment("api", { on: [...on, ...on, on[0], on[2]], ...pace }),
+    lab.apps.deployment("solo", { on: [on[1]], ...pace }),
     lab.apps.statefulSet("db", { on: [on[0], on[2]], withDisks: true, ...pace }),
     lab.apps.job("job", { on: on[1], annotations: { "karpenter.sh/do-not-disrupt": "true" } }),
   ]);
   await lab.group("green", { desired: 0, nodes });
   await lab.apps.daemonSet("logs");
   await lab.balancer("ingress", { healthyAfterMs: 3000, deregistrationDelaySeconds: 2 });
-  lab.post.eventBridgeRoute = (body) => (body.includes("Instance Refresh") ? [body] : []);
+  lab.router.eventBridgeRoute = (body) => (body.includes("Instance Refresh") ? [body] : []);
 
   // However slow this machine is, the Job still has work to do when its node's turn comes.
   const [job] = lab.cluster.podsOf("job");
@@ -73,6 +76,35 @@ async function play(lab: Lab, narrator: Narrator) {
   await aws(lab, narrator, ["set-desired-capacity", "--auto-scaling-group-name green --desired-capacity 3"]);
   await until(() => lab.machinesOf("green").filter(lab.node).length === 3);
   await retireBlue(lab, narrator, ["set-desired-capacity", "--auto-scaling-group-name blue --desired-capacity 0"]);
+
+  narrator.heading("3. Refresh green onto an AMI on which the apps never turn Ready");
+  await refreshOntoBadImage(lab, narrator);
+
+  narrator.heading("4. The morning after");
+  narrator.showCommand(["lastcall", "history"]);
+  const history = async () => (await lab.lastcall(["history"]).exited).stdout;
+  await until(async () => (await history()).includes("RefreshSuspended"));
+  console.log();
+  // In a pipe, lastcall wraps nothing.
+  for (const line of (await history()).trimEnd().split("\n")) {
+    const margin = line.startsWith(" ") ? 16 : 22;
+    console.log(
+      `  ${line.slice(0, margin)}${wrapAnsi(line.slice(margin), 78 - margin).replaceAll("\n", `\n${" ".repeat(margin + 2)}`)}`,
+    );
+  }
+}
+
+async function refreshOntoBadImage(lab: Lab, narrator: Narrator) {
+  lab.machines.configure("green", { breaksApps: true });
+  await aws(lab, narrator, [
+    "start-instance-refresh",
+    "--auto-scaling-group-name green",
+    "--preferences MinHealthyPercentage=90,InstanceWarmup=60",
+  ]);
+  await until(() => lab.cloud.group("green").suspended.has("InstanceRefresh"), { timeoutMs: 90_000 });
+  await until(() => lab.observer.apps.values().every((app) => lab.cluster.readyCount(app.name) === app.replicas));
+  lab.machines.configure("green", { breaksApps: false });
+  narrator.showCluster();
 }
 
 async function keep(lab: Lab, narrator: Narrator) {
@@ -86,7 +118,7 @@ async function keep(lab: Lab, narrator: Narrator) {
   console.log(`lastcall() { ${quote(process.execPath)} \\\n  ${quote(`${PROJECT_ROOT}dist/main.js`)} "$@"; }`);
   narrator.heading("Then try:");
   console.log("kubectl get pods -o wide");
-  console.log("aws autoscaling start-instance-refresh --auto-scaling-group-name green");
+  console.log("lastcall why");
   console.log("lastcall --help\n");
   await new Promise((resolve) => process.once("SIGINT", resolve).once("SIGTERM", resolve));
 }
@@ -99,7 +131,7 @@ console.log("kubelets and a simulated AWS account, all on this machine...");
 const [servers] = await Promise.all([startServers(), build()]);
 const lab = await Lab.open(servers);
 await populate(lab);
-const controller = await lab.startController({ settleMs: DEFAULT_SETTLE_MS });
+const controller = await lab.startController({ settleMs: DEFAULT_SETTLE_MS, ...SHORT_WAITS });
 const narrator = new Narrator(lab, controller);
 console.log(CAST);
 narrator.showCluster();

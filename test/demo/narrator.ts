@@ -4,6 +4,8 @@ import type { Controller } from "../lab/controller.ts";
 import type { KubeObject } from "../lab/kube/api.ts";
 import { isFinished, isServing, isWorkload } from "../lab/kube/pods.ts";
 import type { Lab } from "../lab/lab.ts";
+import type { AppRecord } from "../lab/observer/availability.ts";
+import { limitOf } from "../lab/observer/limits.ts";
 
 type Style = Parameters<typeof styleText>[0];
 
@@ -11,20 +13,30 @@ const WIDTH = 80;
 
 /** The controller's log in short, by blocker or else by event. */
 const DOINGS: Record<string, string> = {
-  Fenced: "fences the node: no new pod lands on it",
+  Fenced: "cordons the node: no new pod lands on it",
   Deregistered: "takes the node out of the load balancer",
   Surged: "starts a copy of the single replica first",
   room: "waits for the replacement node to be Ready",
   "last-target": "keeps the balancer's last healthy target",
   "last-replica": "keeps an app's last Ready replica",
+  "max-unavailable": "keeps an app within its rolling update's limit",
   "held-job": "lets the job finish, and moves the other pods",
   volume: "waits for a volume to detach",
+  "trial-period": "lets the first pods prove the new nodes",
+  probation: "moves no more pods: those on the new node fail",
+  BrakeApplied: "applies the brake: the new nodes are at fault",
+  RefreshSuspended: "suspends the instance refresh",
+  Reopened: "uncordons the node, so that its pods can return",
+  MovedBack: "moves the failed pods back to the old nodes",
+  brake: "keeps the node until someone decides",
 };
 
 /** Tells what happens, a line at a time, so that a terminal and a pipe show the same story. */
 export class Narrator {
   jobsFinished = 0;
   readonly #lab: Lab;
+  /** A wait is logged for each pod that it holds, and told once for their node. */
+  readonly #told = new Set<string>();
   readonly #startedAtMs = Date.now();
 
   constructor(lab: Lab, controller: Controller) {
@@ -60,18 +72,19 @@ export class Narrator {
       .all()
       .map((node) => node.metadata.name)
       .sort()) {
-      const apps = podsOn(name)
-        .filter(isWorkload)
-        .map((pod) => `[${pod.metadata.labels.app}]`)
-        .sort();
+      const byApp = Map.groupBy(podsOn(name).filter(isWorkload), (pod) => pod.metadata.labels.app);
+      const apps = [...byApp].map(([app, { length }]) => (length > 1 ? `[${app} x${length}]` : `[${app}]`)).sort();
       console.log(`  ${styleText(name.startsWith("blue") ? "blue" : "green", name.padEnd(8))} ${apps.join(" ")}`);
     }
   }
 
   #onLog({ event, node, level, blocker, msg }: Record<string, string>) {
     const doing = event === "WaitCapped" ? undefined : DOINGS[blocker ?? event];
-    if (doing) this.#say("lastcall", node, doing, "cyan");
-    else if (event === "OutdatedTaint") this.#say("lastcall", "", msg, "cyan");
+    if (this.#told.has(`${node} ${doing}`)) return;
+    if (doing) {
+      this.#told.add(`${node} ${doing}`);
+      this.#say("lastcall", node ?? "", doing, "cyan");
+    } else if (event === "OutdatedTaint") this.#say("lastcall", "", msg, "cyan");
     else if (level !== "info" && blocker !== "budget") this.#say("lastcall", node ?? "", msg, "red");
   }
 
@@ -83,8 +96,9 @@ export class Narrator {
     if (!pod || !isServing(pod) || (before && isServing(before))) return;
     const app = this.#lab.observer.apps.get(pod.metadata.labels?.app);
     if (!app) return;
-    const ready = `${this.#lab.cluster.readyCount(app.name)} Ready`;
-    this.#say("k8s", pod.spec.nodeName, `now runs ${app.name}, which has ${ready}`, "dim");
+    const ready = this.#lab.cluster.readyCount(app.name);
+    if (ready >= app.replicas)
+      this.#say("k8s", pod.spec.nodeName, `now runs ${app.name}, which has ${ready} Ready`, "dim");
   }
 
   #say(actor: string, node: string, text: string, style: Style) {
@@ -94,15 +108,23 @@ export class Narrator {
   }
 }
 
-export function totals({ observer }: Lab, { jobsFinished }: Narrator, violations: string[]): string {
-  const apps = [...observer.apps.values()];
+function availabilityOf({ cluster }: Lab, { name, lowestReady, replicas, budgetFloor }: AppRecord): string {
+  const kind = cluster.workloads.Deployment.named(name) ? "Deployment" : "StatefulSet";
+  const { fewest } = limitOf(kind, cluster.workloads[kind].named(name).spec, replicas);
+  const limit = budgetFloor ? `its PDB keeps ${budgetFloor}` : `no PDB; its own rolling update keeps ${fewest}`;
+  return `${name.padEnd(5)}${lowestReady} of ${replicas}  (${limit})`;
+}
+
+export function totals(lab: Lab, { jobsFinished }: Narrator, violations: string[]): string {
+  const { observer } = lab;
+  const apps = [...observer.apps.values()].sort((a, b) => a.name.localeCompare(b.name));
   const moves = apps.reduce((sum, app) => sum + app.moves.length, 0);
   const pods = apps.reduce((sum, app) => sum + app.replicas, 0);
   const rows = [
     ["Nodes replaced", observer.closedHooks.filter(({ how }) => how === "completed").length],
-    ["Pod moves", `${moves}, for ${pods} pods whose nodes were replaced twice`],
+    ["Pod moves", `${moves}, for ${pods} pods: two replacements, and one undone`],
     ["Pods cut off", observer.cutOff.length],
-    ["Lowest availability", apps.map((app) => `${app.name} ${app.lowestReady} of ${app.replicas}`).join(", ")],
+    ...apps.map((app, index) => [index === 0 ? "Lowest availability" : "", availabilityOf(lab, app)]),
     ["Jobs finished", jobsFinished],
     ["Balancers emptied", observer.emptyBalancers.length],
     ["Promises broken", violations.length],

@@ -58,3 +58,15 @@ tests:
       - { series: 'lastcall_leader{namespace="ops"}', values: 1x20 }
       - { series: 'lastcall_api_errors_total{namespace="ops",action="patch nodes",kind="denied"}', values: 1+1x20 }
     firing: { 3m: [], 10m: [LastcallAccessDenied] }
+
+  - name: the brake is applied, and later lifted
+    input_series:
+      - { series: 'lastcall_leader{namespace="ops"}', values: 1x20 }
+      - { series: 'lastcall_brakes{namespace="ops"}', values: 0x4 1x9 0x5 }
+    firing: { 3m: [], 6m: [LastcallBrakeApplied], 19m: [] }
+
+  - name: a pause is forgotten
+    input_series:
+      - { series: 'lastcall_leader{namespace="ops"}', values: 1x250 }
+      - { series: 'lastcall_paused_seconds{namespace="ops"}', values: 0+60x250 }
+    firing: { 239m: [], 242m: [LastcallPauseForgotten] }

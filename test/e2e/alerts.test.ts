@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parse, stringify } from "yaml";
 import { Metrics } from "../../src/controller/telemetry/metrics.ts";
-import { BLOCKER_KINDS, isRoutine } from "../../src/core/blockers.ts";
+import { BLOCKER_KINDS, isRoutine } from "../../src/core/model/blockers.ts";
 import { ofKind, renderChart } from "../lab/chart.ts";
 import { scratchFolder } from "../lab/support/child.ts";
 import { needs, output } from "./support/programs.ts";
@@ -93,6 +93,15 @@ test("the alerts watch every blocker that is no part of a healthy drain", () => 
   const watched = alerts.flatMap(({ expr }) => /blocker=~"(.*?)"/.exec(expr)?.[1] ?? []);
 
   expect(new Set(watched)).toEqual(new Set([BLOCKER_KINDS.filter((kind) => !isRoutine({ kind })).join("|")]));
+});
+
+test("each alert links to its own section of the runbook", () => {
+  const runbook = readFileSync(new URL("../../docs/runbook.md", import.meta.url), "utf8");
+
+  for (const { alert, annotations } of alerts) {
+    expect(annotations.runbook_url).toBe(`docs/runbook.md#${alert.toLowerCase()}`);
+    expect(runbook).toContain(`\n## ${alert}\n`);
+  }
 });
 
 test("the ServiceMonitor leads through the Service to the controller's port", () => {

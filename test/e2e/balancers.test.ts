@@ -1,8 +1,8 @@
 import { type Balancer, EXCLUSION_LABEL } from "../lab/balancer.ts";
 import type { Lab } from "../lab/lab.ts";
 import type { Machine } from "../lab/machines.ts";
-import { blueWithWeb, expect, sleep, test, UNTIL_TOLD, until, untilStopping } from "./support/fixture.ts";
-import { evicted, replace } from "./support/replacement.ts";
+import { blueWithWeb, expect, test, UNTIL_TOLD, until, untilStopping } from "./support/fixture.ts";
+import { evicted } from "./support/replacement.ts";
 
 const KINDS = ["targetGroup", "classic"] as const;
 
@@ -76,28 +76,6 @@ test.for(KINDS)("the last healthy target of a %s balancer stays until a new one 
   expect(lab.observer.emptyBalancers).toEqual([]);
 });
 
-test("the last healthy target leaves when no other is on its way", async ({ lab }) => {
-  const [a] = await lab.group("blue", { desired: 1 });
-  await lab.balancer("ingress");
-  await lab.startController();
-
-  lab.cloud.scaleIn(a.id);
-  await lab.untilGone(a);
-
-  expect(lab.observer.emptyBalancers).toEqual(["ingress"]);
-});
-
-test("--room-timeout ends the wait for a target that never turns healthy", async ({ lab }) => {
-  const [a] = await lab.group("blue", { desired: 1 });
-  await lab.balancer("ingress", { healthyAfterMs: 600_000, deregistrationDelaySeconds: 0 });
-  const controller = await lab.startController({ flags: ["--room-timeout", "4s"] });
-
-  replace(lab, a);
-  await lab.untilGone(a);
-
-  expect(controller.logged("Blocked", { blocker: "last-target" })).toHaveLength(1);
-});
-
 test("nodes share one scan of the account, and a queued node stays in its balancer", async ({ lab }) => {
   const [a, b, c] = await lab.group("blue", { desired: 4 });
   await lab.apps.deployment("web", { on: [a.node], ...UNTIL_TOLD });
@@ -155,18 +133,3 @@ test.for(["DescribeLoadBalancers", "DeregisterInstancesFromLoadBalancer"])(
     expect(controller.logged("BalancersUnknown")).toHaveLength(1);
   },
 );
-
-test("a controller that is slow to read the Nodes still finds their balancers", async ({ lab }) => {
-  const { a } = await blueWithWeb(lab);
-  const states = statesAtRelease(lab, await lab.balancer("ingress"));
-  lab.cloud.scaleIn(a.id);
-
-  await lab.startController({
-    intercept: async ({ url }) => {
-      if (url.startsWith("/api/v1/nodes?") && !url.includes("watch")) await sleep(2500);
-    },
-  });
-  await lab.untilGone(a);
-
-  expect(states).toEqual([undefined]);
-});

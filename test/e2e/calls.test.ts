@@ -11,10 +11,11 @@ test("a drain makes one eviction a pod, one consistent list a node, and few othe
   await lab.group("staying");
   const leaving = await lab.group("leaving", { desired: NODES });
   const on = leaving.map(({ node }) => node);
-  // Replicas that stay keep the count free of waits for a last replica.
+  // A replica that stays, and a strategy that spares all the others, keep the count free of waits for an app's limit.
   const staying = lab.machinesOf("staying")[0].node;
   const apps = Array.from({ length: PODS / NODES }, (_, index) => `app-${index}`);
-  await Promise.all(apps.map((app) => lab.apps.deployment(app, { on: [...on, staying], stopMs: 1000 })));
+  const options = { on: [...on, staying], stopMs: 1000, strategy: { maxUnavailable: NODES } };
+  await Promise.all(apps.map((app) => lab.apps.deployment(app, options)));
   const controller = await lab.startController();
   await controller.untilLogged("Leading");
   const startedAtMs = Date.now();

@@ -4,13 +4,14 @@ import { parse } from "yaml";
 import { flagName, readFlags } from "../../src/commands/cli/flags.ts";
 import { RUN_FLAGS } from "../../src/commands/cli/run-flags.ts";
 import { VERSION } from "../../src/commands/cli/version.ts";
-import { LEASE_NAME } from "../../src/core/election.ts";
-import { CONTROLLER_PERMISSIONS } from "../../src/kube/permissions.ts";
+import { LEASE_NAME } from "../../src/core/leader/election.ts";
+import { CONTROLLER_PERMISSIONS, HISTORY_PERMISSIONS } from "../../src/kube/permissions.ts";
 import { CHART, helm, ofKind, REQUIRED_VALUES, renderChart, valueFlags } from "../lab/chart.ts";
 
 const podSpec = async (values: object) => ofKind(await renderChart(values), "Deployment").spec.template.spec;
 
 test.for([
+  ["auto", true],
   ["annotated", true],
   ["all", true],
   ["off", false],
@@ -23,29 +24,52 @@ test.for([
     .flatMap(({ metadata, rules }) => rules.map((rule) => ({ ...rule, namespace: metadata.namespace })))
     .flatMap(({ apiGroups, resources, verbs, namespace, resourceNames }) =>
       resources.flatMap((resource) =>
-        verbs.map((verb) => [verb, apiGroups, resource, namespace, resourceNames].join(" ")),
+        verbs.flatMap((verb) =>
+          (resourceNames ?? [""]).map((name) => [verb, apiGroups, resource, namespace, name].join(" ")),
+        ),
       ),
     );
 
-  const asked = CONTROLLER_PERMISSIONS.filter(({ onlyForSurge }) => surges || !onlyForSurge).flatMap(
-    ({ group, resource, verbs, namespace }) =>
+  const asked = [...CONTROLLER_PERMISSIONS, ...HISTORY_PERMISSIONS]
+    .filter(({ onlyForSurge }) => surges || !onlyForSurge)
+    .flatMap(({ group, resource, verbs, namespace, name = LEASE_NAME }) =>
       verbs.map((verb) =>
-        [verb, group, resource, namespace, resource === "leases" && verb !== "create" ? LEASE_NAME : ""].join(" "),
+        [verb, group, resource, namespace, resource === "leases" && verb !== "create" ? name : ""].join(" "),
       ),
-  );
+    );
   expect(granted.sort()).toEqual(asked.sort());
   expect(ofKind(objects, "Deployment").spec.template.spec.containers[0].args).toContain(`--surge=${surge || "off"}`);
+});
+
+test("by default the chart copies single replicas, and leaves an app with no PDB to the controller's default", async () => {
+  const { args } = (await podSpec({})).containers[0];
+
+  expect(args.filter((arg) => /^--(surge|without-pdb|daemonset-eviction)/.test(arg))).toEqual(["--surge=auto"]);
+});
+
+test("a bare off in a values file, which YAML reads as false, turns DaemonSet eviction off", async () => {
+  expect((await podSpec({ daemonsetEviction: false })).containers[0].args).toContain("--daemonset-eviction=off");
 });
 
 test("every flag of lastcall run that a pod can use has a value, which reaches it in a form that it accepts", async () => {
   const settings = {
     ...{ region: "eu-west-1", groupTag: "team=a: b", sharedQueue: true, dryRun: true, surge: "all", ownerless: "hold" },
+    spotForEveryNode: true,
+    ...{ trialPeriod: "30s", maxNodeAge: "21d", repairAfter: "30m", allowReplaceRequests: true, maxReplacing: "5%" },
+    ...{ soak: "10m", instanceWarmup: "2m", alarms: ["errors", "latency"] },
     ...{ settle: 0, releaseDelay: "5s", drainDeadline: "1h30m", roomTimeout: "1m", joinTimeout: "2m" },
-    ...{ holdTimeout: "3m", detachTimeout: "4m", maxDraining: 5, maxDrainingPerZone: "10%" },
-    ...{ onRebalance: "replace", onBadImage: "alert", logLevel: "debug", logFormat: "text" },
+    ...{ daemonsetEviction: "off", holdTimeout: "3m", detachTimeout: "4m", maxDraining: 5, maxDrainingPerZone: "10%" },
+    ...{ withoutPdb: "keep-one", onRebalance: "replace", onBadImage: "alert", logLevel: "debug", logFormat: "text" },
   };
   const others = { hookNames: ["one", "two"], webhook: { secretName: "chat", format: "slack" }, port: 8080 };
-  const { args, env, ports } = (await podSpec({ ...settings, ...others })).containers[0];
+  const { args, env, ports } = (
+    await podSpec({
+      ...settings,
+      ...others,
+      windows: ["Mon,Wed 22:00-04:00 Europe/Berlin", "Sat 00:00-24:00"],
+      freezes: ["2026-12-20..2027-01-04"],
+    })
+  ).containers[0];
 
   const given = new Map(args.map((arg) => [arg.split("=")[0], arg.split(/=(.*)/)[1] ?? "true"]));
   const typed = Object.fromEntries(Object.keys(RUN_FLAGS).map((key) => [key, given.get(flagName(key))]));
@@ -53,6 +77,8 @@ test("every flag of lastcall run that a pod can use has a value, which reaches i
   expect(readFlags(RUN_FLAGS, { ...typed, podName: "lastcall-0" }, {})).toMatchObject({
     hookName: ["one", "two"],
     webhookFormat: "slack",
+    window: [{ weekdays: [1, 3] }, { weekdays: [6] }],
+    freeze: [{ lastDay: "2027-01-04" }],
     listen: { port: ports[0].containerPort },
   });
   const unset = Object.keys(typed).filter((key) => typed[key] === undefined);
@@ -109,6 +135,7 @@ test.for([
   [{ queueUrl: "" }, /queueUrl/],
   [{ image: {} }, /repository/],
   [{ queueURL: "lastcall" }, /queueURL/],
+  [{ withoutPdb: "none" }, /withoutPdb/],
   [{ drainDeadline: 600 }, /drainDeadline/],
   [{ image: { repository: "lastcall:1" } }, /move that to image.tag/],
   [{ tolerations: [{ operator: "Exists" }] }, /back on a node that it is draining/],
@@ -117,6 +144,27 @@ test.for([
   [{ serviceAccount: { create: false, roleArn: "arn:aws:iam::1:role/a" } }, /annotate yours/],
 ])("the values %j are refused with %s", async ([values, complaint]) => {
   await expect(renderChart(values)).rejects.toThrow(complaint);
+});
+
+test.for([
+  ["100Mi", true],
+  ["0.2Gi", true],
+  ["256M", true],
+  [134_217_728, true],
+  ["256Mi", false],
+  ["0.5Gi", false],
+  ["1G", false],
+  ["5e8", false],
+  [undefined, false],
+])("a memory limit of %s is accepted, with a warning: %s", async ([memory, isWarnedOf]) => {
+  const values = valueFlags({ resources: { limits: { cpu: 1, memory } } });
+
+  const [manifests, notes] = (await helm(["install", "lastcall", CHART, "--dry-run=client", ...values])).split(
+    "NOTES:",
+  );
+
+  const warning = /WARNING: resources.limits.memory is .*256Mi/;
+  expect([warning.test(manifests), warning.test(notes)]).toEqual([isWarnedOf, isWarnedOf]);
 });
 
 test("the chart passes helm lint with only the required values, and has the package's version", async () => {

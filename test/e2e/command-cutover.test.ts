@@ -32,7 +32,7 @@ test("cutover --abort during the soak puts blue back in service, and both sizes 
   const balancer = await lab.balancer("ingress");
   const controller = await lab.startController();
   const soaking = start(lab, `${CUTOVER} --soak 1h`);
-  await soaking.until(() => soaking.stdout.includes("blue is empty but alive"));
+  await soaking.until(() => soaking.stdout.includes("blue is drained, and keeps its instances"));
   await soaking.kill();
 
   const groups = [

@@ -1,6 +1,7 @@
 import type { Lab } from "../lab/lab.ts";
 import { marksIn, newVersion, operatorWrites, runForJson, start, versionsOf } from "./support/commands.ts";
 import { expect, test, until } from "./support/fixture.ts";
+import { routeRefreshEvents } from "./support/replacement.ts";
 
 async function blueAtVersion1(lab: Lab, options: Parameters<Lab["group"]>[1] = {}) {
   const blue = await lab.group("blue", { launchTemplate: { version: "1" }, ...options });
@@ -27,7 +28,7 @@ test("refresh moves a group to a version after a canary, and survives kill -9", 
           MinHealthyPercentage: 100,
           SkipMatching: true,
           AutoRollback: true,
-          CheckpointPercentages: [33, 100],
+          CheckpointPercentages: [33, 66, 100],
         },
       },
     },
@@ -86,6 +87,7 @@ test("refresh asks what to do with protected and standby instances, and skipping
 test("refresh --cancel lifts only our marks, and what is already leaving still drains", async ({ lab }) => {
   const [a, , c] = await blueAtVersion1(lab, { launchTemplate: { version: "$Latest" } });
   await lab.kubectl("cordon", c.node);
+  routeRefreshEvents(lab);
   await lab.startController();
   expect(await runForJson(lab, "refresh blue --no-wait")).toMatchObject({
     code: 0,
@@ -102,8 +104,7 @@ test("refresh --cancel lifts only our marks, and what is already leaving still d
   expect(await runForJson(lab, "refresh blue --cancel")).toMatchObject({ code: 0 });
 
   await lab.untilGone(a);
-  // The controller may learn of the cancellation only at its next sweep.
-  await expect.poll(() => marksIn(lab), { timeout: 60_000 }).toEqual([`cordon on ${c.node}`]);
+  await expect.poll(() => marksIn(lab)).toEqual([`cordon on ${c.node}`]);
   expect(versionsOf(lab)).toEqual([1, 1, 2]);
 });
 

@@ -34,7 +34,7 @@ test("Ctrl-C leaves a rotation that bars others, and --abort takes back only wha
   const rival = await start(lab, "refresh blue").exited;
   expect(rival).toMatchObject({ code: 1, stderr: expect.stringContaining("lastcall rotate --group blue --abort") });
   lab.cluster.kubelet.finish(pod);
-  expect(await runForJson(lab, "rotate --abort")).toMatchObject({ code: 0, groups: [{ desired: 3 }] });
+  const aborted = runForJson(lab, "rotate --abort");
 
   // The pod's replacement may be on the spare node, which has to let it go in turn.
   await expect
@@ -44,6 +44,7 @@ test("Ctrl-C leaves a rotation that bars others, and --abort takes back only wha
       return lab.machinesOf("blue");
     })
     .toEqual([a, b, c]);
+  expect(await aborted).toMatchObject({ code: 0, groups: [{ desired: 3 }] });
   await expect.poll(() => marksIn(lab)).toEqual([`cordon on ${c.node}`]);
 });
 

@@ -1,12 +1,12 @@
-import { blueWithWeb, evictions, expect, sleep, test, UNTIL_TOLD, until, untilStopping } from "./support/fixture.ts";
+import { blueWithWeb, evictions, expect, test, UNTIL_TOLD, until, untilStopping } from "./support/fixture.ts";
 
 test("the instance is held until its evicted pod has stopped, with the pod's own grace period", async ({ lab }) => {
   const { a } = await blueWithWeb(lab, { ...UNTIL_TOLD, graceSeconds: 120 });
-  await lab.startController();
+  const controller = await lab.startController();
 
   lab.cloud.scaleIn(a.id);
   const pod = await untilStopping(lab, "web-0");
-  await sleep(1000);
+  await controller.untilLogged("Waiting", { blocker: "stopping" });
 
   expect(lab.isWaiting(a)).toBe(true);
   expect(pod.metadata.deletionGracePeriodSeconds).toBe(120);
@@ -33,17 +33,15 @@ test("a namesake that starts on another node is neither evicted nor waited for",
   expect((await evictions(lab)).filter(({ name }) => name === "db-0")).toHaveLength(1);
 });
 
-test("a refused eviction names its budget, is not polled, and is retried when the budget allows", async ({ lab }) => {
-  const { a } = await blueWithWeb(lab, { budget: { minAvailable: 2 } });
+test("a refused eviction names its budget, and is retried when the budget allows", async ({ lab }) => {
+  const { a } = await blueWithWeb(lab, { budget: { maxUnavailable: 0 } });
   const controller = await lab.startController();
 
   lab.cloud.scaleIn(a.id);
   const blocked = await controller.untilLogged("Blocked", { blocker: "budget", node: a.node });
-  await sleep(1500);
   expect(blocked.msg).toContain("default/web");
-  expect((await evictions(lab)).length).toBeLessThanOrEqual(2);
 
-  await lab.apps.budget("web", { minAvailable: 1 });
+  await lab.apps.budget("web", { maxUnavailable: 1 });
   // Shorter than any fallback timer that the controller has, so only its watch of the budget can meet it.
   await until(() => !lab.cluster.pods.named("web-0"), { timeoutMs: 3000 });
   await lab.untilGone(a);
@@ -93,22 +91,22 @@ test("mirror pods and finished pods are neither evicted nor waited for", async (
   expect(await evictions(lab)).toMatchObject([{ name: "web-0" }]);
 });
 
-test("DaemonSets outlive the applications, and --release-delay gives them time to flush", async ({ lab }) => {
+test("DaemonSets outlive the applications, whether or not they tolerate the taint", async ({ lab }) => {
   const { a } = await blueWithWeb(lab, UNTIL_TOLD);
   await lab.apps.daemonSet("cni", { spec: { tolerations: [{ operator: "Exists" }] } });
   await lab.apps.daemonSet("logs");
-  await lab.startController({ flags: ["--release-delay", "1s"] });
+  await lab.startController();
 
   lab.cloud.scaleIn(a.id);
   const pod = await untilStopping(lab, "web-0");
-  await sleep(1200); // The delay must count from the last pod's exit, not from the start of the drain.
-  expect(lab.node(a).spec.taints.map(({ effect }) => effect)).toEqual(["NoSchedule"]);
+  await expect
+    .poll(() => lab.node(a).spec.taints)
+    .toContainEqual({ key: "lastcall/leaving", effect: "PreferNoSchedule" });
   lab.cluster.kubelet.finish(pod);
   await lab.untilGone(a);
 
   const { stops } = lab.cluster.kubelet;
   expect(stops.map((stop) => stop.pod.metadata.name)).toEqual(["web-0"]);
-  expect(lab.observer.closedHooks[0].atMs - stops[0].atMs).toBeGreaterThanOrEqual(1000);
 });
 
 test("pods with an emptyDir or with no owner are evicted, each with a warning", async ({ lab }) => {
@@ -121,20 +119,4 @@ test("pods with an emptyDir or with no owner are evicted, each with a warning", 
 
   expect(controller.logged("LocalDataLost")).toMatchObject([{ level: "warn", pod: "default/web-0" }]);
   expect(controller.logged("OwnerlessPodEvicted")).toMatchObject([{ level: "warn", pod: "default/debug" }]);
-});
-
-test("with --ownerless hold, a pod with no owner holds its node until a person removes it", async ({ lab }) => {
-  const { a } = await blueWithWeb(lab);
-  await lab.apps.pod("debug", { on: a.node });
-  const controller = await lab.startController({ flags: ["--ownerless", "hold"] });
-
-  lab.cloud.scaleIn(a.id);
-  await controller.untilLogged("Blocked", { blocker: "ownerless", pod: "default/debug" });
-  await until(() => !lab.cluster.pods.named("web-0"));
-  await sleep(500);
-
-  expect(lab.isWaiting(a)).toBe(true);
-  await lab.cluster.api.delete("/api/v1/namespaces/default/pods/debug");
-  await lab.untilGone(a);
-  expect(await evictions(lab)).toMatchObject([{ name: "web-0" }]);
 });

@@ -91,7 +91,7 @@ test.for([
     const { a } = await blueWithWeb(lab);
     await lab.apps.deployment("lastcall", { on: [a.node], spec: { tolerations: row[1] } });
     lab.cloud.switches.proceedMs = 60_000;
-    lab.observer.allow("own-replica");
+    lab.observer.allow("own-replica", "no-copy");
     const replica = await runAsPod(lab, "lastcall-0", a);
 
     lab.cloud.scaleIn(a.id);

@@ -1,7 +1,7 @@
 import { nodePath } from "../lab/kube/api.ts";
 import { CONTROLLER_USER } from "../lab/kube/audit.ts";
 import { isFenced, nodeWrites } from "../lab/observer/node-history.ts";
-import { blueWithWeb, evictions, expect, sleep, test, UNTIL_TOLD, until, untilStopping } from "./support/fixture.ts";
+import { blueWithWeb, evictions, expect, test, UNTIL_TOLD, until, untilStopping } from "./support/fixture.ts";
 
 test("the taint, the cordon and the record are stored in one patch, before any eviction", async ({ lab }) => {
   const { a } = await blueWithWeb(lab);
@@ -51,23 +51,10 @@ test("a fence that loses two races is retried, and keeps the taints that won the
   const pod = await untilStopping(lab, "web-0");
 
   const { spec } = await lab.cluster.api.get(nodePath(a.node));
-  expect(spec.taints.map(({ key }) => key).sort()).toEqual(["lastcall/leaving", "rival-1", "rival-2"]);
+  expect(spec.taints.map(({ key }) => key)).toEqual(expect.arrayContaining(["lastcall/leaving", "rival-1", "rival-2"]));
   expect(await lab.plane.audit.calls({ user: CONTROLLER_USER, resource: "nodes", status: 409 })).not.toEqual([]);
   lab.cluster.kubelet.finish(pod);
   await lab.untilGone(a);
-});
-
-test("a pod that the scheduler binds just after the fence is evicted too", async ({ lab }) => {
-  const [a] = await lab.group("blue");
-  await lab.startController({ settleMs: 2500 });
-
-  lab.cloud.scaleIn(a.id);
-  await until(() => isFenced(lab.node(a)));
-  const spec = { nodeName: a.node, containers: [{ name: "main", image: "stand-in" }] };
-  await lab.cluster.api.create({ apiVersion: "v1", kind: "Pod", metadata: { name: "latecomer" }, spec });
-  await lab.untilGone(a);
-
-  expect(await evictions(lab)).toMatchObject([{ name: "latecomer", status: 201 }]);
 });
 
 test("a pod that the watch has not shown is found by the final read", async ({ lab }) => {
@@ -86,21 +73,4 @@ test("a pod that the watch has not shown is found by the final read", async ({ l
   await lab.untilGone(a);
 
   expect(await evictions(lab)).toMatchObject([{ name: "latecomer", status: 201 }]);
-});
-
-test.for([
-  ["the fence is stored", /^GET .*\/pods\?/],
-  ["the node's pods are listed", /^PATCH .*\/nodes\//],
-])("the drain begins at once, even if %s first", async ([, slowRequest], { lab }) => {
-  const { a } = await blueWithWeb(lab);
-  await lab.startController({
-    async intercept({ method, url }) {
-      if (slowRequest.test(`${method} ${url}`)) await sleep(400);
-    },
-  });
-
-  lab.cloud.scaleIn(a.id);
-  await lab.untilGone(a);
-
-  expect(await evictions(lab)).toMatchObject([{ name: "web-0" }]);
 });

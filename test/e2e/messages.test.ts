@@ -23,7 +23,7 @@ test.for(Object.entries(ENVELOPES))("a hook's message %s drains and releases the
   const { a } = await blueWithWeb(lab);
   const controller = await lab.startController();
   await endSweeps(lab);
-  lab.post.hookRoute = (body) => [wrap(body)];
+  lab.router.hookRoute = (body) => [wrap(body)];
 
   lab.cloud.scaleIn(a.id);
   await lab.untilGone(a);
@@ -48,32 +48,6 @@ test("a test notification is deleted, and junk is counted, left in the queue and
   expect(controller.logged("TestNotification")).toHaveLength(2); // The hook sent one when it was made.
   expect(controller.logged("UnreadableMessage")).toHaveLength(2);
   expect(await controller.metric("lastcall_events_total", { event: "UnreadableMessage" })).toBe(2);
-});
-
-test("a message about an instance that is not waiting drains nothing", async ({ lab }) => {
-  const { a, b, c } = await blueWithWeb(lab);
-  await lab.startController();
-  lab.post.hookRoute = (body) => [body.replace(c.id, b.id), body];
-
-  lab.cloud.scaleIn(c.id);
-  await lab.untilGone(c);
-  await until(async () => (await lab.queue.depth()) === 0);
-
-  expect([a, b].map((machine) => isFenced(lab.node(machine)))).toEqual([false, false]);
-  expect(lab.observer.app("web").moves).toEqual([]);
-});
-
-test("a waiting instance of another cluster is left alone", async ({ lab }) => {
-  const [x] = await lab.group("other", { tags: { "kubernetes.io/cluster/c2": "owned" }, nodes: { joinMs: "never" } });
-  const [a] = await lab.group("blue");
-  await lab.startController();
-
-  lab.cloud.scaleIn(x.id);
-  lab.cloud.scaleIn(a.id);
-  await lab.untilGone(a);
-  await until(async () => (await lab.queue.depth()) === 0);
-
-  expect(lab.isWaiting(x)).toBe(true);
 });
 
 test("the Node is found by its provider id, whatever it is called", async ({ lab }) => {

@@ -63,7 +63,7 @@ test("a dry run says what it would do, and touches no node, hook or message", as
   const { a } = await blueWithWeb(lab, NEVER_ALLOWS);
   lab.cloud.scaleIn(a.id);
   await until(() => lab.isWaiting(a));
-  await lab.post.delivered();
+  await lab.router.delivered();
   const depth = await lab.queue.depth();
   const sqsCalls = new Set<string>();
   const controller = await lab.startController({ flags: ["--dry-run"], hangsSqs: (action) => !sqsCalls.add(action) });
@@ -72,8 +72,8 @@ test("a dry run says what it would do, and touches no node, hook or message", as
   expect(await controller.stop()).toMatchObject({ code: 0 });
 
   expect(controller.logged("DryRun", { node: a.node }).map(({ msg }) => msg)).toEqual([
-    "would fence the node, evict 1 pod (default/web-0) and complete hook lastcall-drain",
-    expect.stringMatching(/^would wait: .*budget/),
+    "would cordon and taint the node, evict 0 pods, wait for 1 more and complete hook lastcall-drain",
+    expect.stringMatching(/^would wait: .*PDB/),
   ]);
   const verbs = (await lab.plane.audit.calls({ user: CONTROLLER_USER })).map(({ verb }) => verb);
   expect(verbs).toContain("list");

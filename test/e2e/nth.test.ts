@@ -36,7 +36,7 @@ test("NTH's set-up works once its hook is named, and another cluster's group is 
   const [x] = await lab.group("x", { ...neighbour, tags: { [MANAGED]: "", "kubernetes.io/cluster/c2": "owned" } });
   const [y] = await lab.group("y", { ...neighbour, tags: { [MANAGED]: "", "alpha.eksctl.io/cluster-name": "c3" } });
   await lab.apps.deployment("web", { on: [a.node, c.node] });
-  lab.post.eventBridgeRoute = (body) => [body];
+  lab.router.eventBridgeRoute = (body) => [body];
   lab.ownership.hookNames = ["nth-drain"];
 
   const first = await startAsNth(lab);
@@ -71,7 +71,7 @@ test("NTH's set-up works once its hook is named, and another cluster's group is 
 test("NTH's tag on an instance alone claims its Spot notice, and doctor names its untagged group", async ({ lab }) => {
   const [a] = await lab.group("blue", { desired: 2, tags: {}, hooks: HOOKS });
   lab.cloud.instance(a.id).tags[MANAGED] = "";
-  lab.post.eventBridgeRoute = (body) => [body];
+  lab.router.eventBridgeRoute = (body) => [body];
   const controller = await startAsNth(lab);
 
   lab.cloud.interruptSpot(a.id);

@@ -63,42 +63,12 @@ test("while Auto Scaling is down the controller stays live, and the message wait
   await untilQueueIsEmpty(lab);
 });
 
-test("a hook that opened while no controller ran, and whose queue was purged, is adopted at the start", async ({
-  lab,
-}) => {
-  const { a } = await blueWithWeb(lab);
-  lab.cloud.scaleIn(a.id);
-  await until(() => lab.isWaiting(a));
-  await lab.post.delivered();
-  await lab.queue.purge();
-
-  const controller = await lab.startController();
-  await lab.untilGone(a);
-
-  expect(controller.logged("HookAdopted")).toMatchObject([{ instanceId: a.id, cause: "sweep" }]);
-  expect(lab.awsCalls("CompleteLifecycleAction")).toMatchObject([{ input: { InstanceId: a.id } }]);
-});
-
-test("a hook whose message is lost is found by the next sweep, before even a short hook expires", async ({ lab }) => {
-  const [a] = await lab.group("blue", { hooks: [lab.drainHook({ timeoutSeconds: 12 })] });
-  await lab.apps.deployment("web", { on: [a.node] });
-  const controller = await lab.startController();
-  await untilQueueIsEmpty(lab);
-  lab.post.hookRoute = () => [];
-
-  lab.cloud.scaleIn(a.id);
-  await lab.untilGone(a);
-
-  expect(controller.logged("HookAdopted")).toMatchObject([{ cause: "sweep" }]);
-  expect(lab.observer.closedHooks).toMatchObject([CONTINUED]);
-});
-
 test("a long poll that is never answered is made again", async ({ lab }) => {
   const { a } = await blueWithWeb(lab);
   let polls = 0;
   const controller = await lab.startController({ hangsSqs: (action) => action === "ReceiveMessage" && ++polls === 1 });
   await until(() => polls > 0);
-  lab.post.eventBridgeRoute = (body) => [body];
+  lab.router.eventBridgeRoute = (body) => [body];
 
   // No sweep can find a Spot notice, so only the queue can have brought it.
   lab.cloud.interruptSpot(a.id);

@@ -13,7 +13,7 @@ test("applications do not notice a refresh of 20 nodes", { timeout: 240_000 }, a
   await Promise.all([
     lab.apps.deployment("web", { on: webNodes, budget: { maxUnavailable: "10%" }, ...pace }),
     lab.apps.deployment("api", { on: on.slice(0, 3), ...pace }),
-    lab.apps.deployment("solo", { on: [on[2]], annotations: { "lastcall/surge": "true" }, ...pace }),
+    lab.apps.deployment("solo", { on: [on[2]], ...pace }),
     lab.apps.statefulSet("db", { on: dbNodes, withDisks: true, ...pace }),
     lab.apps.job("report", { on: on[3], annotations: { "karpenter.sh/do-not-disrupt": "true" } }),
   ]);

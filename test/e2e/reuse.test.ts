@@ -19,23 +19,6 @@ async function expectBackInService(lab: Lab, machine: Machine, taints: object[] 
   expect(lab.node(machine).metadata.labels).not.toHaveProperty([BALANCER_LABEL]);
 }
 
-test("no Node is expected on the way into a warm pool, and promotion waits for a Ready one", async ({ lab }) => {
-  await lab.group("blue", { desired: 1, max: 1, warmPool: {}, hooks: [lab.drainHook(), readyHook(lab)] });
-  lab.machines.configure("blue", { readyMs: "never" });
-  const controller = await lab.startController();
-
-  setMax(lab, 2);
-  const w = await untilLaunched(lab, "blue", 1);
-  await untilState(lab, w, "Warmed:Stopped");
-  lab.cloud.setDesired("blue", 2);
-  await until(() => controller.logged("Waiting", { instanceId: w.id }).some(({ msg }) => msg.includes("not Ready")));
-  expect(lab.cloud.instance(w.id).state).toBe("Pending:Wait");
-
-  await lab.cluster.markReady(w.node);
-  await untilState(lab, w, "InService");
-  expect(endingsOf(lab, w)).toMatchObject([CONTINUED, CONTINUED]);
-});
-
 test("a stopped member of a warm pool is released at once", async ({ lab }) => {
   await lab.group("blue", { desired: 1, max: 1, warmPool: {} });
   setMax(lab, 2);
@@ -49,53 +32,44 @@ test("a stopped member of a warm pool is released at once", async ({ lab }) => {
   expect(endingsOf(lab, w)).toMatchObject([CONTINUED]);
 });
 
-const HOOKS = {
-  "a launch hook": (lab: Lab) => [lab.drainHook(), readyHook(lab)],
-  "no launch hook": (lab: Lab) => [lab.drainHook()],
-};
+test("with no launch hook, an instance is drained into the warm pool, loses our marks on reuse, and is drained again", async ({
+  lab,
+}) => {
+  const [a] = await lab.group("blue", { desired: 1, max: 1, warmPool: { reuse: true } });
+  await lab.group("green", { desired: 1 });
+  await lab.cluster.taint(a.node, THEIR_TAINT);
+  await lab.startController();
 
-test.for(Object.keys(HOOKS))(
-  "with %s, an instance is drained into the warm pool, loses our marks on reuse, and is drained again",
-  async (name, { lab }) => {
-    const [a] = await lab.group("blue", { desired: 1, max: 1, warmPool: { reuse: true }, hooks: HOOKS[name](lab) });
-    await lab.group("green", { desired: 1 });
-    await lab.cluster.taint(a.node, THEIR_TAINT);
-    await lab.startController();
+  for (const app of ["web", "api"]) {
+    await lab.apps.deployment(app, { on: [a.node] });
+    lab.cloud.setDesired("blue", 0);
+    await untilState(lab, a, "Warmed:Stopped");
+    await lab.machines.settled();
+    expect(recordOn(lab, a)).toMatchObject({ cause: "hook" });
 
-    for (const app of ["web", "api"]) {
-      await lab.apps.deployment(app, { on: [a.node] });
-      lab.cloud.setDesired("blue", 0);
-      await untilState(lab, a, "Warmed:Stopped");
-      await lab.machines.settled();
-      expect(recordOn(lab, a)).toMatchObject({ cause: "hook" });
+    lab.cloud.setDesired("blue", 1);
+    await expectBackInService(lab, a, [THEIR_TAINT]);
+  }
+  expect(lab.observer.cutOff).toEqual([]);
+});
 
-      lab.cloud.setDesired("blue", 1);
-      await expectBackInService(lab, a, [THEIR_TAINT]);
-    }
-    expect(lab.observer.cutOff).toEqual([]);
-  },
-);
+test("with a launch hook, a root volume replacement drains each node and gives it back unmarked", async ({ lab }) => {
+  const overrides = [{ InstanceType: "m5.large", ImageId: "ami-1" }];
+  const blue = await lab.group("blue", { desired: 2, overrides, hooks: [lab.drainHook(), readyHook(lab)] });
+  await lab.apps.deployment("web", { on: blue.map(({ node }) => node), budget: { maxUnavailable: 1 } });
+  await lab.startController();
 
-test.for(Object.keys(HOOKS))(
-  "with %s, a root volume replacement drains each node and gives it back unmarked",
-  async (name, { lab }) => {
-    const overrides = [{ InstanceType: "m5.large", ImageId: "ami-1" }];
-    const blue = await lab.group("blue", { desired: 2, overrides, hooks: HOOKS[name](lab) });
-    await lab.apps.deployment("web", { on: blue.map(({ node }) => node), budget: { maxUnavailable: 1 } });
-    await lab.startController();
+  lab.cloud.apply("autoscaling", "StartInstanceRefresh", {
+    AutoScalingGroupName: "blue",
+    Strategy: "ReplaceRootVolume",
+    Preferences: { InstanceWarmup: 0 },
+  });
+  await until(() => lab.cloud.group("blue").refreshes[0].Status === "Successful");
 
-    lab.cloud.apply("autoscaling", "StartInstanceRefresh", {
-      AutoScalingGroupName: "blue",
-      Strategy: "ReplaceRootVolume",
-      Preferences: { InstanceWarmup: 0 },
-    });
-    await until(() => lab.cloud.group("blue").refreshes[0].Status === "Successful");
-
-    for (const machine of blue) await expectBackInService(lab, machine);
-    expect(lab.observer.closedHooks.filter(({ hookName }) => hookName === "lastcall-drain")).toMatchObject([
-      CONTINUED,
-      CONTINUED,
-    ]);
-    expect(lab.observer.cutOff).toEqual([]);
-  },
-);
+  for (const machine of blue) await expectBackInService(lab, machine);
+  expect(lab.observer.closedHooks.filter(({ hookName }) => hookName === "lastcall-drain")).toMatchObject([
+    CONTINUED,
+    CONTINUED,
+  ]);
+  expect(lab.observer.cutOff).toEqual([]);
+});

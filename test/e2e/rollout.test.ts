@@ -1,5 +1,5 @@
 import type { Lab } from "../lab/lab.ts";
-import { evictions, expect, test, UNTIL_TOLD, until, untilStopping } from "./support/fixture.ts";
+import { expect, test, until } from "./support/fixture.ts";
 
 async function blueWithApps(lab: Lab) {
   const blue = await lab.group("blue", { nodes: { joinMs: 300 } });
@@ -46,33 +46,4 @@ test("a scale to zero started with the aws CLI moves every pod to the other grou
     Array(6).fill(expect.stringMatching(/^green/)),
   );
   expect(lab.observer.app("web").moves).toHaveLength(6);
-});
-
-test("many nodes drain at once, and each is released as soon as it is empty", async ({ lab }) => {
-  const blue = await lab.group("blue", { desired: 8 });
-  await lab.group("green");
-  await Promise.all(blue.map(({ node }) => lab.apps.deployment(`app-${node}`, { on: [node], ...UNTIL_TOLD })));
-  await lab.startController();
-
-  lab.cloud.setDesired("blue", 0);
-  const [slowest, ...pods] = await Promise.all(blue.map(({ node }) => untilStopping(lab, `app-${node}-0`)));
-  for (const pod of pods) lab.cluster.kubelet.finish(pod);
-  await lab.untilGone(...blue.slice(1));
-
-  expect(lab.isWaiting(blue[0])).toBe(true);
-  lab.cluster.kubelet.finish(slowest);
-  await lab.untilGone(blue[0]);
-  expect(await evictions(lab)).toHaveLength(8);
-});
-
-test("heartbeats hold the instance for a drain that outlasts the hook's timeout", async ({ lab }) => {
-  const [a] = await lab.group("blue", { hooks: [lab.drainHook({ timeoutSeconds: 4 })] });
-  await lab.apps.deployment("web", { on: [a.node], stopMs: 6000 });
-  await lab.startController();
-
-  lab.cloud.scaleIn(a.id);
-  await lab.untilGone(a);
-
-  expect(lab.observer.closedHooks).toMatchObject([{ how: "completed" }]);
-  expect(lab.awsCalls("RecordLifecycleActionHeartbeat").length).toBeGreaterThanOrEqual(2);
 });

@@ -49,6 +49,7 @@ test("doctor's fixes, run as printed, lead to a clean bill and a group that drai
   const { exitCode, found } = await examine(lab, [], ONLY_A_KUBECONFIG);
   expect(exitCode).toBe(3);
   expect(Object.keys(found)).toEqual(["no-dead-letter-queue", "long-grace", "not-enrolled", "rival-taint"]);
+  expect((await examine(lab, ["--allow", "long-grace"])).found["long-grace"].waived).toBeUndefined();
 
   const wordsOf = (code: string) => found[code].fix.split(" ").slice(1);
   const { arn: deadLetterTargetArn } = await Queue.create(lab.servers.motoUrl);

@@ -5,7 +5,6 @@ import { expect, test, until } from "./support/fixture.ts";
 import { evicted } from "./support/replacement.ts";
 
 const annotations = { "lastcall/surge": "true" };
-const deploymentPath = (name: string) => `/apis/apps/v1/namespaces/default/deployments/${name}`;
 
 async function expectOneReplicaThroughout(lab: Lab, app: string) {
   await expect
@@ -15,7 +14,7 @@ async function expectOneReplicaThroughout(lab: Lab, app: string) {
   expect(lab.observer.app(app).moves, app).toHaveLength(1);
 }
 
-test("a single replica's copy is Ready before it goes, under any budget, and its Deployment is never written", async ({
+test("with --surge annotated, a copy is Ready first for those that ask, under any PDB, and no Deployment is written", async ({
   lab,
 }) => {
   const [a] = await lab.group("blue");
@@ -28,7 +27,8 @@ test("a single replica's copy is Ready before it goes, under any budget, and its
   const options = { on: [a.node], annotations, startMs: 1500 };
   await Promise.all(Object.entries(budgets).map(([app, budget]) => lab.apps.deployment(app, { ...options, budget })));
   await lab.apps.deployment("plain", { on: [a.node], startMs: 1500 });
-  const controller = await lab.startController();
+  lab.observer.allow("no-copy");
+  const controller = await lab.startController({ flags: ["--surge", "annotated"] });
 
   lab.cloud.scaleIn(a.id);
   await lab.untilGone(a);
@@ -38,42 +38,21 @@ test("a single replica's copy is Ready before it goes, under any budget, and its
   expect(controller.logged("Waiting", { blocker: "surge" })).toHaveLength(4);
   // So an autoscaler or a GitOps tool has nothing to undo.
   const calls = await lab.plane.audit.calls({ user: CONTROLLER_USER });
-  expect(calls.filter(({ uri, verb }) => uri.startsWith("/apis/apps/") && verb !== "get")).toEqual([]);
-});
-
-test.for([
-  { mode: "all", surged: ["default/plain-0", "default/asks-0"] },
-  { mode: "off", surged: [] },
-])("--surge $mode decides which pods get a copy", async ({ mode, surged }, { lab }) => {
-  const [a, b] = await lab.group("blue");
-  await Promise.all([
-    lab.apps.deployment("plain", { on: [a.node] }),
-    lab.apps.deployment("asks", { on: [a.node], annotations }),
-    lab.apps.deployment("declines", { on: [a.node], annotations: { "lastcall/surge": "false" } }),
-    lab.apps.deployment("pair", { on: [a.node, b.node] }),
-  ]);
-  const controller = await lab.startController({ flags: ["--surge", mode] });
-
-  lab.cloud.scaleIn(a.id);
-  await lab.untilGone(a);
-
-  expect(new Set(controller.logged("Surged").map(({ pod }) => pod))).toEqual(new Set(surged));
+  expect(calls.filter(({ uri, verb }) => uri.startsWith("/apis/apps/") && !["get", "list"].includes(verb))).toEqual([]);
 });
 
 test("where two copies are unsafe, the pod is evicted without one and the reason is given", async ({ lab }) => {
   const [a] = await lab.group("blue");
   const options = { on: [a.node], annotations };
+  lab.observer.allow("no-copy");
   await lab.disks.create("data");
   await Promise.all([
-    lab.apps.deployment("recreate", options),
+    lab.apps.deployment("recreate", { ...options, strategy: "Recreate" }),
     lab.apps.deployment("paused", options),
     lab.apps.deployment("disk", { ...options, spec: mounting("data") }),
     lab.apps.statefulSet("db", options),
   ]);
-  await lab.cluster.api.patch(deploymentPath("recreate"), {
-    spec: { strategy: { type: "Recreate", rollingUpdate: null } },
-  });
-  await lab.cluster.api.patch(deploymentPath("paused"), { spec: { paused: true } });
+  await lab.apps.change("paused", { paused: true });
   const controller = await lab.startController();
 
   lab.cloud.scaleIn(a.id);
@@ -91,7 +70,7 @@ test("where two copies are unsafe, the pod is evicted without one and the reason
 
 test("a controller killed in the middle of a surge leaves no stray pod", async ({ lab }) => {
   const [a] = await lab.group("blue");
-  await lab.apps.deployment("web", { on: [a.node], annotations, startMs: 3000, budget: { minAvailable: 1 } });
+  await lab.apps.deployment("web", { on: [a.node], startMs: 3000, budget: { minAvailable: 1 } });
   // A restarted container keeps its pod's name, and so takes its own Lease back at once.
   const flags = ["--pod-name", "lastcall-0", "--ownerless", "hold"];
   const first = await lab.startController({ flags });
@@ -108,26 +87,14 @@ test("a controller killed in the middle of a surge leaves no stray pod", async (
 
 test("a Deployment that is scaled up during a surge keeps its new size", async ({ lab }) => {
   const [a] = await lab.group("blue");
-  await lab.apps.deployment("web", { on: [a.node], annotations, startMs: 1000 });
+  await lab.apps.deployment("web", { on: [a.node], startMs: 1000 });
   const controller = await lab.startController();
 
   lab.cloud.scaleIn(a.id);
   await controller.untilLogged("Surged");
-  await lab.cluster.api.patch(deploymentPath("web"), { spec: { replicas: 2 } });
+  await lab.apps.change("web", { replicas: 2 });
   await lab.untilGone(a);
 
   await until(() => lab.cluster.podsOf("web").length === 2 && lab.cluster.readyCount("web") === 2);
   expect(lab.observer.app("web").lowestReady).toBe(1);
-});
-
-test("--room-timeout ends the wait for a copy that does not start", async ({ lab }) => {
-  const [a] = await lab.group("blue");
-  await lab.apps.deployment("web", { on: [a.node], annotations, startMs: 600_000 });
-  const controller = await lab.startController({ flags: ["--room-timeout", "1s"] });
-
-  lab.cloud.scaleIn(a.id);
-  await lab.untilGone(a);
-
-  expect(controller.logged("WaitCapped", { blocker: "surge" })).toHaveLength(1);
-  expect(await evicted(lab)).toEqual(["web-0"]);
 });

@@ -111,11 +111,11 @@ test("why sees past a hold that has run out, into a copy that cannot start, and 
   await lab.apps.deployment("web", { on: [a.node], annotations, budget: { maxUnavailable: 0 } });
   await lab.apps.deployment("api", { on: [lone.node], budget: { maxUnavailable: 0 }, graceSeconds: 1 });
   const spec = { nodeSelector: { "kubernetes.io/hostname": b.node } };
-  await lab.apps.deployment("solo", { on: [b.node], annotations: { "lastcall/surge": "true" }, spec });
+  await lab.apps.deployment("solo", { on: [b.node], spec });
   const controller = await lab.startController({ flags: ["--hold-timeout", "1s", "--group-tag", lab.ownership.tag] });
 
   lab.cloud.scaleIn(a.id);
-  lab.post.eventBridgeRoute = (body) => [body];
+  lab.router.eventBridgeRoute = (body) => [body];
   lab.cloud.interruptSpot(lone.id);
   await controller.untilLogged("Blocked", { blocker: "budget", node: a.node });
   lab.cloud.scaleIn(b.id);

@@ -15,8 +15,8 @@ test("why follows a budget to a full zone, with no settings and no controller, a
     ...{ cause: "budget", routine: false, group: "blue", instanceId: held.id, node: held.node },
     ...{ pod: "default/db-1", owner: "StatefulSet default/db", budget: "default/db" },
     chain: [
-      "pod default/db-1 is held by budget db, which has no disruption to spare",
-      "the budget must keep 1 of 2 pods healthy, and has 1",
+      "pod default/db-1 is blocked by PDB db, which allows no disruption right now",
+      "the PDB must keep 1 of 2 pods healthy, and has 1",
       "pod default/db-0 is Pending",
       `no node in ${fullZone} has room for it, and its volume is there`,
     ],
@@ -82,13 +82,16 @@ test("why tells apart all that a pod can do to hold its node", async ({ lab }) =
   await apps.budget("api", { maxUnavailable: 1 }, "platform");
   for (const pod of ["backup-0", "ledger-0", "ledger-1"]) await cluster.api.patch(podPath(pod), FINALIZER);
   for (const node of [hung, finalizing]) cluster.kubelet.silence(node);
-  await lab.startController({ flags: ["--ownerless", "hold", "--max-draining", "20", "--room-timeout", "1s"] });
+  // A second is too short a wait for the single replicas' copies.
+  lab.observer.allow("no-copy");
+  const controller = await lab.startController({
+    flags: ["--ownerless", "hold", "--max-draining", "20", "--room-timeout", "1s"],
+  });
 
   for (const { id } of machines.slice(0, -1)) lab.cloud.scaleIn(id);
   await untilStopping(lab, "orphan-0");
   await cluster.kubelet.kill(dead);
-  const { metadata } = await untilStopping(lab, "hung-0");
-  await until(() => Date.now() > Date.parse(metadata.deletionTimestamp) + 10_000);
+  await controller.untilLogged("Blocked", { blocker: "stuck-pod", node: hung });
 
   const entries = await untilCauses(lab, {
     ...{ [strict]: "budget", [twice]: "overlapping-budgets", [crashing]: "unhealthy-pod", [job]: "held-job" },

@@ -1,9 +1,18 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { decodeMessage } from "../../src/aws/envelopes.ts";
-import { ENROLMENT_TAG } from "../../src/core/enrolment.ts";
+import { ENROLMENT_TAG } from "../../src/core/checks/enrolment.ts";
 import { AUTO_REFRESH_RECORD_TAG, AUTO_REFRESH_TAG } from "../../src/core/rollout/auto-refresh.ts";
 import { ROLLOUT_TAG } from "../../src/core/rollout/state.ts";
-import { BALANCERS, BOUNDARY, deployBoth, ISSUER, NAME, OIDC_PROVIDER } from "./support/deployments.ts";
+import {
+  BALANCERS,
+  BOUNDARY,
+  deployBoth,
+  IMAGE_PARAMETER,
+  ISSUER,
+  NAME,
+  NODE_ROLES,
+  OIDC_PROVIDER,
+} from "./support/deployments.ts";
 import { UNWANTED_EVENTS, WANTED_EVENTS } from "./support/events.ts";
 import { grantedActions, TEMPLATE_PATH } from "./support/granted.ts";
 import { allows, canonical } from "./support/iam.ts";
@@ -51,6 +60,8 @@ test("the module names each input that is wrong", async () => {
     namespace: "*",
     service_account: "system:serviceaccount:lastcall:lastcall",
     load_balancer_arns: [],
+    node_role_arns: [`arn:aws:iam::${ACCOUNT}:instance-profile/node`],
+    image_parameter_arns: ["/prod/ami"],
     enrollable_group_pattern: "",
     name: "x".repeat(51),
     permissions_boundary_arn: "boundary",
@@ -96,6 +107,9 @@ test("the template needs only a cluster's name, and then trusts and allows no mo
   expect(roles["bare-controller"].AssumeRolePolicyDocument.Statement).toMatchObject([{ Sid: "PodIdentity" }]);
   const mayComplete = (tags: object) => allows(policies["bare-controller"], onGroup("CompleteLifecycleAction", tags));
   expect([OURS, { drain: "yes" }, {}].map(mayComplete)).toEqual([true, false, false]);
+  const operatorActions = policies["bare-operator"].Statement.flatMap(({ Action }) => Action);
+  expect(new Set(operatorActions)).toEqual(new Set(grantedActions("operator")));
+  expect(operatorActions).not.toContain("ec2:RunInstances");
 });
 
 describe.each(["template", "module"] as const)("the %s", (kind) => {
@@ -164,7 +178,8 @@ describe.each(["template", "module"] as const)("the %s", (kind) => {
   test.each(["controller", "operator"] as const)("lets the %s change only what is this cluster's", async (identity) => {
     const policy = await policyOf(identity);
     const actions = grantedActions(identity);
-    expect(new Set(policy.Statement.flatMap(({ Action }) => Action))).toEqual(new Set(actions));
+    const withNodeRoles = grantedActions(identity, "with node roles");
+    expect(new Set(policy.Statement.flatMap(({ Action }) => Action))).toEqual(new Set(withNodeRoles));
     for (const action of actions.filter((each) => !each.includes(":Describe"))) {
       const [service, name] = action.split(":");
       const tagged = (tags: object) => onGroup(name, { ...tags, [AUTO_REFRESH_TAG]: "true" }, { name: "pool" });
@@ -179,12 +194,28 @@ describe.each(["template", "module"] as const)("the %s", (kind) => {
           [{}, { "kubernetes.io/cluster/prod2": "owned" }, { drain: "no" }].map(tagged),
         ],
         sqs: [[on(QUEUE)], [on(`${QUEUE}2`)]],
+        ssm: [
+          [on(IMAGE_PARAMETER), on(`arn:aws:ssm:${REGION}::parameter/aws/service/eks/optimized-ami/1.34`)],
+          [on(IMAGE_PARAMETER.replace("ami", "password"))],
+        ],
         iam: [[on(HOOK_ROLE)], [on(HOOK_ROLE.replace("hook", "controller"))]],
         elasticloadbalancing: [[on(BALANCERS[1])], [on(`${BALANCERS[1]}2`)]],
       }[service];
       for (const request of own) expect(allows(policy, request), JSON.stringify(request)).toBe(true);
       for (const request of foreign) expect(allows(policy, request), JSON.stringify(request)).toBe(false);
     }
+  });
+
+  test("lets the operator launch only from a template, and only with the nodes' roles", async () => {
+    const policy = await policyOf("operator");
+    const ec2 = `arn:aws:ec2:${REGION}:${ACCOUNT}`;
+    const may = (action: string, context = {}, resource = `${ec2}:instance/*`) =>
+      allows(policy, { action, resource, context });
+    expect(may("ec2:RunInstances", { "ec2:LaunchTemplate": `${ec2}:launch-template/lt-1` })).toBe(true);
+    expect(may("ec2:CreateTags", { "ec2:CreateAction": "RunInstances" })).toBe(true);
+    expect([may("ec2:RunInstances"), may("ec2:CreateTags")]).toEqual([false, false]);
+    const mayPass = (role: string) => may("iam:PassRole", { "iam:PassedToService": "ec2.amazonaws.com" }, role);
+    expect([...NODE_ROLES, HOOK_ROLE].map(mayPass)).toEqual([true, true, false]);
   });
 
   test("lets the controller write one tag and start a refresh, only on a group that asks for that", async () => {

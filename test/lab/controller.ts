@@ -16,10 +16,13 @@ export async function build() {
 // The benchmark goes without, because it measures memory.
 const NODE_FLAGS = process.env.VITEST ? ["--min-semi-space-size=32"] : [];
 
+/** `LAB_MAIN` names another build's main.js, to see a test fail without the change that it is for. */
+const MAIN = process.env.LAB_MAIN ?? `${PROJECT_ROOT}dist/main.js`;
+
 /** The built `lastcall` binary, running any command. */
 export class Lastcall extends Child {
   constructor(args: string[], env: Env) {
-    super(process.execPath, [...NODE_FLAGS, `${PROJECT_ROOT}dist/main.js`, ...args], env);
+    super(process.execPath, [...NODE_FLAGS, MAIN, ...args], env);
   }
 }
 

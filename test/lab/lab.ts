@@ -2,15 +2,17 @@ import { grantedActions, NEEDS_NO_GRANT } from "../infra/support/granted.ts";
 import { type GroupOptions, type HookOptions, REGION } from "./aws/cloud.ts";
 import { Balancer, type BalancerOptions } from "./balancer.ts";
 import { Controller, Lastcall } from "./controller.ts";
+import { collectionPath, ignoreMissing, type KubeObject } from "./kube/api.ts";
 import { Attacher } from "./kube/attacher.ts";
 import { type Interceptor, startGateway } from "./kube/gateway.ts";
 import { Workloads } from "./kube/workloads.ts";
-import { type Machine, Machines, type NodeOptions } from "./machines.ts";
+import { type Machine, type MachineKind, Machines, type NodeOptions } from "./machines.ts";
+import { MessageRouter } from "./message-router.ts";
 import { Observer } from "./observer/observer.ts";
-import { PostOffice } from "./post-office.ts";
 import { Queue } from "./queue.ts";
 import { startQueueGateway } from "./queue-gateway.ts";
 import type { Servers } from "./servers.ts";
+import { StandInMachines } from "./stand-in-machines.ts";
 import { Child, type Env } from "./support/child.ts";
 import { freePort } from "./support/ports.ts";
 import { until } from "./support/until.ts";
@@ -28,6 +30,8 @@ export type ControllerOptions = {
   env?: Env;
   /** Passed as `--settle`, and held against the product by the observer. `default` passes no flag. */
   settleMs?: number | "default";
+  /** Passed as `--trial-period`. Few tests can afford the default of a minute, so they get none. */
+  trialPeriod?: string;
   /** Sees each of the controller's Kubernetes requests first. */
   intercept?: Interceptor;
   /** Picks, by action, the SQS calls that are never answered. */
@@ -41,7 +45,7 @@ export class Lab {
   readonly cluster: Servers["cluster"];
   readonly plane: Servers["plane"];
   readonly queue: Queue;
-  readonly post: PostOffice;
+  readonly router: MessageRouter;
   readonly machines: Machines;
   readonly apps: Workloads;
   readonly disks: Attacher;
@@ -57,24 +61,24 @@ export class Lab {
     isControllerRunning: () => this.controllers.some((controller) => controller.isRunning),
   };
 
-  static async open(servers: Servers) {
-    return new Lab(servers, await Queue.create(servers.motoUrl));
+  static async open(servers: Servers, kind: MachineKind = new StandInMachines(servers.cluster)) {
+    return new Lab(servers, await Queue.create(servers.motoUrl), kind);
   }
 
-  private constructor(servers: Servers, queue: Queue) {
+  private constructor(servers: Servers, queue: Queue, kind: MachineKind) {
     const { cloud, cluster, plane } = servers;
     this.servers = servers;
     this.cloud = cloud;
     this.cluster = cluster;
     this.plane = plane;
     this.queue = queue;
-    this.post = new PostOffice(cloud, queue);
-    this.machines = new Machines(cloud, cluster);
+    this.router = new MessageRouter(cloud, queue);
+    this.machines = new Machines(cloud, cluster, kind);
     this.apps = new Workloads(cluster);
     this.disks = new Attacher(cluster);
     this.#cleanups.push(() => this.disks.stop());
-    const scene = { cloud, cluster, audit: plane.audit, machines: this.machines, workloads: this.apps };
-    this.observer = new Observer(scene, this.#terms);
+    const snapshot = { cloud, cluster, audit: plane.audit, machines: this.machines, workloads: this.apps };
+    this.observer = new Observer(snapshot, this.#terms);
     cloud.switches.allowShortHooks = true;
     cloud.policies.set(CONTROLLER_KEY_ID, CONTROLLER_POLICY);
   }
@@ -149,7 +153,14 @@ export class Lab {
     return controller;
   }
 
-  async spawnController({ flags = [], env, settleMs = 200, intercept, hangsSqs }: ControllerOptions = {}) {
+  async spawnController({
+    flags = [],
+    env,
+    settleMs = 200,
+    trialPeriod = "0s",
+    intercept,
+    hangsSqs,
+  }: ControllerOptions = {}) {
     const gateway = intercept && (await startGateway(this.plane, intercept));
     if (gateway) this.#cleanups.push(gateway.close);
     const sqs = hangsSqs && (await startQueueGateway(this.queue.url, hangsSqs));
@@ -159,13 +170,19 @@ export class Lab {
     const KUBECONFIG = this.plane.writeKubeconfig(`controller-${port}`, this.cluster.controllerToken, gateway?.url);
     const settle = settleMs === "default" ? [] : ["--settle", `${settleMs}ms`];
     const controller = new Controller(
-      ["--cluster-name", CLUSTER_NAME, "--queue-url", queueUrl, ...settle, ...flags],
+      ["--cluster-name", CLUSTER_NAME, "--queue-url", queueUrl, ...settle, "--trial-period", trialPeriod, ...flags],
       { ...this.#baseEnv(CONTROLLER_KEY_ID), KUBECONFIG, ...(sqs && { AWS_ENDPOINT_URL_SQS: sqs.url }), ...env },
       port,
     );
     this.#terms.settleMs = settleMs === "default" ? DEFAULT_SETTLE_MS : settleMs;
     this.controllers.push(controller);
     return this.#adopt(controller);
+  }
+
+  /** For a controller that the lab does not start, and that runs at its defaults: what it needs to reach AWS. */
+  expectController(): Env {
+    this.#terms.settleMs = DEFAULT_SETTLE_MS;
+    return Object.fromEntries(Object.entries(this.#baseEnv(CONTROLLER_KEY_ID)).filter(([name]) => /^AWS_/.test(name)));
   }
 
   /** What a person needs in their shell to use `kubectl`, `aws` and `lastcall` on this lab. */
@@ -192,14 +209,31 @@ export class Lab {
     return this.#runTool("kubectl", args);
   }
 
+  /** Creates an object of a kind that a reset leaves alone, such as a webhook or a quota, for as long as this lab lasts. */
+  async create(object: KubeObject): Promise<KubeObject> {
+    const { api } = this.cluster;
+    const created = await api.create(object);
+    this.onClose(() => api.delete(`${collectionPath(object)}/${created.metadata.name}`).catch(ignoreMissing));
+    return created;
+  }
+
+  onClose(cleanup: () => unknown) {
+    this.#cleanups.push(cleanup);
+  }
+
   /** Ends what this lab started. The servers stay up, empty, for the next one. */
   async close() {
+    await this.stop();
+    await this.cluster.reset();
+  }
+
+  /** As `close`, for servers that will not be used again. */
+  async stop() {
     this.observer.stop();
     await Promise.all(this.#cleanups.map((cleanup) => cleanup()));
     this.cloud.reset();
     this.cloud.removeAllListeners();
-    await Promise.all([this.machines.reset(), this.post.delivered()]);
-    await this.cluster.reset();
+    await Promise.all([this.machines.reset(), this.router.delivered()]);
   }
 
   async #runTool(program: string, args: string[]) {
@@ -216,7 +250,8 @@ export class Lab {
   #baseEnv(accessKeyId: string): Env {
     return {
       HOME: this.servers.folder,
-      NODE_COMPILE_CACHE: `${this.servers.folder}/compile-cache`,
+      // Tests start lastcall hundreds of times. The benchmark starts it as users do.
+      ...(process.env.VITEST && { NODE_COMPILE_CACHE: `${this.servers.folder}/compile-cache` }),
       AWS_ACCESS_KEY_ID: accessKeyId,
       AWS_SECRET_ACCESS_KEY: "not-a-secret",
       AWS_REGION: REGION,

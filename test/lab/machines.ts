@@ -1,7 +1,7 @@
 import { EventEmitter } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Cloud, type Instance, type PowerOffReason, REGION } from "./aws/cloud.ts";
-import { hasStatus, ignoreMissing, type KubeObject, nodePath } from "./kube/api.ts";
+import type { Cloud, Instance, PowerOffReason } from "./aws/cloud.ts";
+import { type KubeObject, persist } from "./kube/api.ts";
 import type { Cluster } from "./kube/cluster.ts";
 import { isWorkload } from "./kube/pods.ts";
 
@@ -13,28 +13,45 @@ export type NodeOptions = {
   joinMs?: number | "never";
   /** Registers the Node as not Ready, and makes it Ready this much later. */
   readyMs?: number | "never";
+  /** From a power cut until the Node stops being Ready. A real cluster takes about 50 s to notice. */
+  lingerMs?: number;
   cpu?: string;
+  /** As the kubelet's `--register-with-taints`. */
+  taints?: { key: string; effect: string }[];
   labels?: Record<string, string>;
   name?: (instance: Instance) => string;
   withoutProviderId?: boolean;
+  /** A bad AMI: the Node is Ready, and the apps that start on it never are. */
+  breaksApps?: boolean;
   /** Changes the Node before it is registered. */
   dress?: (node: KubeObject) => void;
 };
 
-const NOT_READY_TAINT = { key: "node.kubernetes.io/not-ready", effect: "NoSchedule" };
+export type Boot = { instance: Instance; node: string; options: NodeOptions };
+
+/** What an instance is made of: a stand-in, or a real kubelet in namespaces of its own. */
+export interface MachineKind {
+  boot(boot: Boot, signal: AbortSignal): Promise<void>;
+  /** Takes effect at once, and tells the cluster nothing. */
+  cutPower(node: string): void;
+  /** What the cluster later does about a machine that is off. */
+  cleanUp(node: string, reason: PowerOffReason, signal: AbortSignal): Promise<unknown>;
+}
 
 /** Joins the cloud to the cluster: power-on registers a Node, and power-off takes it and its pods away. */
 export class Machines extends EventEmitter<{ cutOff: [pod: KubeObject] }> {
   /** Awaited before a dead machine's traces are removed, so that the observer can look at them first. */
   beforeRemoval: () => Promise<unknown> = async () => {};
   readonly #cluster: Cluster;
+  readonly #kind: MachineKind;
   readonly #options = new Map<string, NodeOptions>();
   readonly #nodeNames = new Map<string, string>();
   readonly #counts = new Map<string, number>();
   readonly #work = new Map<string, { abort: AbortController; done: Promise<void> }>();
 
-  constructor(cloud: Cloud, cluster: Cluster) {
+  constructor(cloud: Cloud, cluster: Cluster, kind: MachineKind) {
     super();
+    this.#kind = kind;
     this.#cluster = cluster;
     cloud.on("poweredOn", (instance) => this.#boot(instance));
     cloud.on("poweredOff", (instance, reason) => this.#halt(instance, reason));
@@ -70,41 +87,24 @@ export class Machines extends EventEmitter<{ cutOff: [pod: KubeObject] }> {
       this.#nodeNames.set(instance.id, options.name?.(instance) ?? `${group}-${this.#counts.get(group)}`);
     }
     const { node } = this.of(instance);
-    const { api, kubelet } = this.#cluster;
-    const { joinMs = 0, readyMs = 0 } = options;
+    const { joinMs = 0 } = options;
     this.#follow(instance, async (signal) => {
       if (joinMs === "never" || instance.state.startsWith("Warmed:")) return;
       await sleep(joinMs, null, { signal });
-      kubelet.resume(node);
-      const object = nodeFor(instance, node, options);
-      options.dress?.(object);
-      const isBack = await persist(signal, () =>
-        api.create(object).then(
-          () => false,
-          (error) => hasStatus(error, 409) || Promise.reject(error),
-        ),
-      );
-      if (readyMs === "never" || (readyMs === 0 && !isBack)) return;
-      await sleep(readyMs, null, { signal });
-      await persist(signal, () => this.#cluster.markReady(node));
+      await this.#kind.boot({ instance, node, options }, signal);
     });
   }
 
   #halt(instance: Instance, reason: PowerOffReason) {
     const { node } = this.of(instance);
-    const { api, kubelet } = this.#cluster;
-    kubelet.silence(node);
-    const stopped = new Set(kubelet.stops.map(({ pod }) => pod.metadata.uid));
+    this.#kind.cutPower(node);
+    const stopped = new Set(this.#cluster.kubelet.stops.map(({ pod }) => pod.metadata.uid));
     this.#follow(instance, async (signal) => {
       await this.beforeRemoval();
-      const listPods = () => persist(signal, () => this.#cluster.listPodsOn(node));
-      for (const pod of await listPods()) {
+      for (const pod of await persist(signal, () => this.#cluster.listPodsOn(node))) {
         if (isWorkload(pod) && !stopped.has(pod.metadata.uid)) this.emit("cutOff", pod);
       }
-      // A machine that may come back keeps its Node, marks and all.
-      if (reason !== "terminated") return persist(signal, () => kubelet.kill(node).catch(ignoreMissing));
-      await persist(signal, () => api.delete(nodePath(node)).catch(ignoreMissing));
-      await Promise.all((await listPods()).map((pod) => persist(signal, () => api.removePod(pod))));
+      await this.#kind.cleanUp(node, reason, signal);
     });
   }
 
@@ -119,49 +119,4 @@ export class Machines extends EventEmitter<{ cutOff: [pod: KubeObject] }> {
     })();
     this.#work.set(id, { abort, done });
   }
-}
-
-/** Retries through an API server outage. */
-async function persist<T>(signal: AbortSignal, call: () => Promise<T>): Promise<T> {
-  for (;;) {
-    try {
-      return await call();
-    } catch (error) {
-      if (hasStatus(error, 400, 422)) throw error;
-      await sleep(200, null, { signal });
-    }
-  }
-}
-
-function nodeFor(instance: Instance, name: string, options: NodeOptions) {
-  const resources = { cpu: options.cpu ?? "4", memory: "16Gi", pods: "110" };
-  const isReady = !options.readyMs;
-  const labels = {
-    "kubernetes.io/hostname": name,
-    "kubernetes.io/os": "linux",
-    "node.kubernetes.io/instance-type": instance.type,
-    "topology.kubernetes.io/region": REGION,
-    "topology.kubernetes.io/zone": instance.zone,
-    ...options.labels,
-  };
-  return {
-    apiVersion: "v1",
-    kind: "Node",
-    metadata: { name, labels },
-    spec: {
-      providerID: options.withoutProviderId ? undefined : instance.providerId,
-      taints: isReady ? [] : [NOT_READY_TAINT],
-    },
-    status: {
-      capacity: resources,
-      allocatable: resources,
-      addresses: [
-        { type: "InternalIP", address: instance.privateIp },
-        { type: "InternalDNS", address: instance.privateDnsName },
-        { type: "Hostname", address: name },
-      ],
-      conditions: [{ type: "Ready", status: isReady ? "True" : "False", lastTransitionTime: new Date().toISOString() }],
-      nodeInfo: { kubeletVersion: "v1.34.3" },
-    },
-  };
 }

@@ -3,10 +3,10 @@ import { ACCOUNT, REGION } from "./aws/cloud.ts";
 import { Child } from "./support/child.ts";
 import { freePort } from "./support/ports.ts";
 
-export async function startMoto() {
+export async function startMoto(host = "127.0.0.1") {
   const port = await freePort();
-  const url = `http://127.0.0.1:${port}`;
-  const child = new Child("moto_server", ["--host", "127.0.0.1", "--port", String(port)], {
+  const url = `http://${host}:${port}`;
+  const child = new Child("moto_server", ["--host", host, "--port", String(port)], {
     AWS_EC2_METADATA_DISABLED: "true",
   });
   await child.until(() => callSqs(url, "ListQueues", {}));

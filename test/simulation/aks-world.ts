@@ -2,12 +2,12 @@ import { onTestFinished } from "vitest";
 import { AksPools } from "../../src/azure/aks-pools.ts";
 import { growPools } from "../../src/commands/growth/grower.ts";
 import { VirtualClock } from "../lab/aws/clock.ts";
-import { AKS_NAME, Aks, RESOURCE_GROUP, SUBSCRIPTION } from "../lab/azure/model.ts";
+import { AKS_NAME, Aks, type Fault, RESOURCE_GROUP, SUBSCRIPTION, type Vm } from "../lab/azure/model.ts";
 import { ResourceManager } from "../lab/azure/server.ts";
 import { HOUR, MINUTE, SECOND } from "./world/clock.ts";
 
 const DEFAULT_PACE = { step: 100, intervalMs: 5 * MINUTE, maxJoining: 300, joinTimeoutMs: 10 * MINUTE };
-const WORKLOAD = { phase: "running", mirror: false, owner: undefined };
+const WORKLOAD = { phase: "running", mirror: false, owner: undefined, annotations: {} };
 
 /** The real loop, adapter and SDK against the Resource Manager simulator. Time passes only while the loop rests. */
 export async function aksWorld() {
@@ -19,7 +19,10 @@ export async function aksWorld() {
   /** The names of the nodes that run a workload. */
   const occupied = new Set<string>();
   aks.on("booted", ({ nodeName: name, providerId, fault }) =>
-    nodes.set(name, { name, providerId, ready: fault !== "never-ready", readyChangedAtMs: clock.now() }),
+    nodes.set(name, {
+      ...{ name, providerId, taints: [], ready: fault !== "never-ready" },
+      ...{ createdAtMs: clock.now(), readyChangedAtMs: clock.now() },
+    }),
   );
   aks.on("deleted", ({ nodeName }) => nodes.delete(nodeName));
   aks.addPool("system", 10, { mode: "System" });
@@ -27,7 +30,7 @@ export async function aksWorld() {
   /** `stopsWhen` is asked at each rest, and plays Ctrl-C. */
   async function grow(
     sizes: Record<string, number>,
-    { pace = {}, template = {}, watches = false, stopsWhen = () => false } = {},
+    { pace = {}, template = {}, watches = false, stopsWhen = () => false, reload = () => {} } = {},
   ) {
     const startMs = clock.now();
     const stop = new AbortController();
@@ -52,7 +55,7 @@ export async function aksWorld() {
     const growth = await growPools(
       {
         ...{ pools, watches, goal: { ...DEFAULT_PACE, ...pace, targets: new Map(Object.entries(sizes)) } },
-        nodes: { items: nodes, reachableSinceMs: startMs, reload: async () => {} },
+        nodes: { items: nodes, reachableSinceMs: startMs, reload: async () => reload() },
         cluster: {
           pods: ({ nodeName }) => ({ list: async () => ({ items: occupied.has(nodeName) ? [WORKLOAD] : [] }) }),
         },
@@ -66,6 +69,12 @@ export async function aksWorld() {
     return { ...growth, actions, minutes: (clock.now() - startMs) / MINUTE };
   }
 
+  /** A machine that Azure says has failed, and that never registered a Node. */
+  function spoil(vm: Vm, fault: Fault) {
+    vm.fault = fault;
+    nodes.delete(vm.nodeName);
+  }
+
   const soundIn = (pool: string) => aks.vmsOf(pool).filter((vm) => !vm.fault && nodes.get(vm.nodeName)?.ready).length;
-  return { clock, aks, arm, nodes, occupied, grow, soundIn };
+  return { clock, aks, arm, nodes, occupied, grow, spoil, soundIn };
 }

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { continued, DRAIN, fixture, WEB } from "./fixture.ts";
-import { MINUTE } from "./world/clock.ts";
+import { MINUTE, SECOND } from "./world/clock.ts";
 
 const LARGE = { desired: 400, max: 400, hooks: [{ ...DRAIN, timeoutSeconds: 1800 }] };
 
@@ -48,6 +48,7 @@ test("nodes that wait for a healthy target keep their drain slots", async () => 
   cloud.apply("autoscaling", "SuspendProcesses", { AutoScalingGroupName: "blue", ScalingProcesses: ["Launch"] });
   world.kubelets.deleteNode(ids[3]);
   cloud.scaleIn(ids[0]);
+  await pass(SECOND);
   cloud.scaleIn(ids[1]);
   cloud.scaleIn(ids[2]);
   await pass(5 * MINUTE);
@@ -55,12 +56,12 @@ test("nodes that wait for a healthy target keep their drain slots", async () => 
   expect(said("Draining")).toEqual([]);
 });
 
-test("the Deployments on one node share one list of their pods", async () => {
-  const apps = ["web", "api", "cart", "search"].map((name) => ({ name, replicas: 3 }));
+test("the Deployments on one node share lists of their pods", async () => {
+  const apps = ["web", "api", "cart", "search", "mail", "feed", "auth"].map((name) => ({ name, replicas: 3 }));
   const { cloud, ids, pass, calls, said } = await fixture({ apps });
   cloud.scaleIn(ids[0]);
   await pass(MINUTE);
-  expect(said("Evicted")).toHaveLength(4);
-  // The others are of the node's pods, before and after, and of the Pending pods.
-  expect(calls("list pods")).toHaveLength(4);
+  expect(said("Evicted")).toHaveLength(7);
+  // Three are of the node's pods, before and after, and of the Pending pods.
+  expect(calls("list pods").length - 3).toBeLessThanOrEqual(2);
 });

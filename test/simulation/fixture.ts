@@ -1,5 +1,5 @@
-import type { Ports } from "../../src/core/ports.ts";
-import type { EventName } from "../../src/core/reports.ts";
+import type { Ports } from "../../src/core/model/ports.ts";
+import type { EventName } from "../../src/core/model/reports.ts";
 import type { GroupOptions, HookOptions } from "../lab/aws/cloud.ts";
 import { OUR_TAGS } from "./scenario.ts";
 import { Simulation } from "./simulation.ts";
@@ -36,6 +36,8 @@ export async function fixture(setup: Partial<Setup> = {}, group: Partial<GroupOp
     ids: world.instances().map(({ id }) => id),
     pass: (durationMs: number, until?: () => boolean) => simulation.pass(durationMs, until),
     calls: (wanted: string) => calls.filter(({ action }) => action === wanted),
+    reports: simulation.reports,
+    closedHooks: simulation.closedHooks,
     said: (wanted: EventName) =>
       simulation.reports
         .filter(({ event }) => event === wanted)

@@ -1,17 +1,14 @@
-import { expect, test, vi } from "vitest";
-import { FAULTS, oneIn } from "../lab/azure/model.ts";
+import { expect, test } from "vitest";
+import { BLEMISHES, FAULTS, oneIn } from "../lab/azure/model.ts";
 import { aksWorld } from "./aks-world.ts";
 import { HOUR, MINUTE } from "./world/clock.ts";
-
-// Using this throws, so no test here can look for real credentials.
-vi.mock("@azure/identity", () => ({}));
 
 const steps = ({ actions }) => actions.filter(({ kind }) => kind === "resize");
 const stepTexts = (run) => steps(run).map(({ poolName, size, minute }) => `${poolName}=${size} at ${minute}`);
 
-test("5 pools of 998 and 10 system nodes reach 5,000 Ready with 3% failing, within 200 calls a minute", async ({
-  annotate,
-}) => {
+test("5 pools of 998 and 10 system nodes reach 5,000 Ready with 3% failing, within 200 calls a minute", {
+  tags: "slow",
+}, async ({ annotate }) => {
   const { aks, arm, nodes, grow } = await aksWorld();
   aks.faultOf = oneIn(33);
   arm.callsPerMinute = 200;
@@ -54,8 +51,8 @@ test("a 429 is sat out, and slows the looks that follow", async () => {
 });
 
 test("nothing is changed until the cluster has settled", async () => {
-  const { aks, clock, grow } = await aksWorld();
-  aks.vmsOf("system")[0].fault = "bootstrap";
+  const { aks, clock, grow, spoil } = await aksWorld();
+  spoil(aks.addPool("a", 2)[0], "bootstrap");
   aks.state = "Upgrading";
   clock.after(HOUR, () => Object.assign(aks, { state: "Succeeded" }));
   const run = await grow({ a: 5 });
@@ -64,8 +61,8 @@ test("nothing is changed until the cluster has settled", async () => {
 });
 
 test("a scale set is repaired only when it has settled, and gets its capacity back after the deletion", async () => {
-  const { aks, clock, grow, soundIn } = await aksWorld();
-  aks.addPool("a", 3)[1].fault = "provisioning";
+  const { aks, clock, grow, spoil, soundIn } = await aksWorld();
+  spoil(aks.addPool("a", 3)[1], "provisioning");
   const { set } = aks.pool("a");
   set.state = "Updating";
   clock.after(5 * MINUTE, () => Object.assign(set, { state: "Failed" }));
@@ -74,12 +71,97 @@ test("a scale set is repaired only when it has settled, and gets its capacity ba
   expect(soundIn("a")).toBe(3);
 });
 
-test("a rerun gives back what an interrupted repair took, even from a pool that is not named", async () => {
-  const { aks, grow, soundIn } = await aksWorld();
-  aks.vmsOf("system")[0].fault = "extension";
-  expect((await grow({ a: 2 }, { stopsWhen: () => true })).result).toBe("interrupted");
+test.for(BLEMISHES)("a Ready Node wins over what Azure says of its machine (%s)", async (blemish) => {
+  const { aks, grow } = await aksWorld();
+  aks.addPool("a", 3)[0].blemish = blemish;
+  expect(await grow({ a: 3 })).toMatchObject({ result: "done", actions: [] });
+});
+
+test.for(["failed-update", "extension-updating", "extension-failed"] as const)(
+  "a running machine gets the whole join timeout to register (%s)",
+  async (blemish) => {
+    const { aks, clock, nodes, grow } = await aksWorld();
+    const [slow] = aks.addPool("a", 3);
+    slow.blemish = blemish;
+    nodes.delete(slow.nodeName);
+    clock.after(9 * MINUTE, () => aks.emit("booted", slow));
+    expect(await grow({ a: 3 })).toMatchObject({ result: "done", actions: [] });
+  },
+);
+
+test("an old failure does not condemn a machine whose Node is NotReady for a moment", async () => {
+  const { aks, clock, nodes, grow } = await aksWorld();
+  const [vm] = aks.addPool("a", 3);
+  vm.blemish = "bootstrap-failed";
+  nodes.get(vm.nodeName).ready = false;
+  clock.after(2 * MINUTE, () => Object.assign(nodes.get(vm.nodeName), { ready: true }));
+  expect(await grow({ a: 3 })).toMatchObject({ result: "done", actions: [] });
+});
+
+test("a pool that was not named is neither read nor changed", async () => {
+  const { aks, arm, grow, spoil } = await aksWorld();
+  spoil(aks.vmsOf("system")[0], "bootstrap");
   expect((await grow({ a: 2 })).result).toBe("done");
-  expect([aks.deleted.length, soundIn("system"), soundIn("a")]).toEqual([1, 10, 2]);
+  expect(arm.calls.filter(({ path }) => path.includes("system"))).toEqual([]);
+});
+
+test.for([true, false])("repair works under lockdown (a deletion lowers the count: %s)", async (lowers) => {
+  const { aks, grow, soundIn } = await aksWorld();
+  Object.assign(aks, { isLockedDown: true, deletionLowersCount: lowers, faultOf: oneIn(5) });
+  expect((await grow({ a: 25 }, { pace: { step: 10 } })).result).toBe("done");
+  expect([soundIn("a"), aks.vmsOf("a").length, aks.pool("a").settings.count]).toEqual([25, 25, 25]);
+});
+
+test("a pool whose scale set holds fewer machines than AKS has on record gets them back through AKS", async () => {
+  const { aks, clock, grow, soundIn } = await aksWorld();
+  const [{ instanceId }] = aks.addPool("a", 4);
+  aks.deleteInstances(aks.pool("a"), [instanceId]);
+  clock.advance(MINUTE);
+  aks.isLockedDown = true;
+  expect((await grow({ a: 2 })).result).toBe("done");
+  expect(soundIn("a")).toBe(4);
+});
+
+const CILIUM = { key: "node.cilium.io/agent-not-ready", effect: "NoSchedule" };
+
+test("a node that still has a startup taint has not joined", async () => {
+  const { aks, clock, nodes, grow } = await aksWorld();
+  aks.on("booted", ({ nodeName }) => {
+    nodes.get(nodeName).taints = [CILIUM];
+    clock.after(4 * MINUTE, () => Object.assign(nodes.get(nodeName), { taints: [] }));
+  });
+  expect(await grow({ a: 3 })).toMatchObject({ result: "done", minutes: 7 });
+});
+
+test("a node that keeps a startup taint which the others lose is replaced", async () => {
+  const { aks, nodes, grow } = await aksWorld();
+  aks.once("booted", ({ nodeName }) => Object.assign(nodes.get(nodeName), { taints: [CILIUM] }));
+  expect([(await grow({ a: 8 })).result, aks.deleted.length]).toEqual(["done", 1]);
+});
+
+test("a taint that the pool's old nodes all keep is not waited for", async () => {
+  const { aks, clock, nodes, grow } = await aksWorld();
+  const taints = [{ key: "ignore-taint.cluster-autoscaler.kubernetes.io/gpu", effect: "NoSchedule" }];
+  aks.on("booted", ({ nodeName }) => Object.assign(nodes.get(nodeName), { taints }));
+  aks.addPool("a", 2);
+  clock.advance(HOUR);
+  expect(await grow({ a: 4 })).toMatchObject({ result: "done", minutes: 3 });
+});
+
+test("an old node that gets a startup taint again has the whole join timeout to lose it", async () => {
+  const { aks, clock, nodes, grow } = await aksWorld();
+  const node = nodes.get(aks.addPool("a", 2)[0].nodeName);
+  clock.advance(HOUR);
+  node.taints = [CILIUM];
+  clock.after(5 * MINUTE, () => Object.assign(node, { taints: [] }));
+  expect(await grow({ a: 2 })).toMatchObject({ result: "done", minutes: 5, actions: [] });
+});
+
+test("it is done only when a fresh list of the Nodes says so, whatever its watch says", async () => {
+  const { aks, nodes, grow } = await aksWorld();
+  const [lost] = aks.addPool("a", 3);
+  const run = await grow({ a: 3 }, { reload: () => void nodes.delete(lost.nodeName) });
+  expect([run.result, aks.deleted]).toEqual(["done", [lost]]);
 });
 
 test.for([1, 7, 9, 12, 20, 31])("stopping at rest %i and running again ends the same", async (rests) => {
@@ -94,7 +176,7 @@ test.for([1, 7, 9, 12, 20, 31])("stopping at rest %i and running again ends the 
 test("a failed machine that runs a workload is never removed", async () => {
   const { aks, nodes, occupied, grow } = await aksWorld();
   const [unready, failed, idle] = aks.addPool("a", 3);
-  nodes.get(unready.nodeName).ready = false;
+  for (const { nodeName } of [unready, failed, idle]) nodes.get(nodeName).ready = false;
   failed.fault = "extension";
   idle.fault = "extension";
   occupied.add(unready.nodeName).add(failed.nodeName);
@@ -115,7 +197,7 @@ test("a machine with no Node is spared while a Node that could be its own runs a
 test.for([
   ["bootstrap", "the vmssCSE extension failed: exit status 50"],
   ["provisioning", "provisioning failed: OS provisioning timed out."],
-  ["extension", "the Microsoft.AKS extension is Failed"],
+  ["extension", "no Ready Node after 10m; the Microsoft.AKS extension is Failed"],
   ["never-joins", "no Ready Node after 10m"],
 ])("when every machine fails (%s) it stops with the reason, and does not churn", async ([fault, reason]) => {
   const { aks, grow } = await aksWorld();
@@ -132,10 +214,11 @@ test("a pool too small for a verdict stops after a few replacements", async () =
 });
 
 test("requests that are accepted and then fail end in a stop with the cloud's reason", async () => {
-  const { aks, arm, grow } = await aksWorld();
+  const { aks, grow } = await aksWorld();
   aks.allocationFailure = "There is no capacity for this size in the region.";
-  expect(await grow({ a: 50 })).toMatchObject({ result: "halted", reason: expect.stringContaining("no capacity") });
-  expect(arm.writes()).toHaveLength(3);
+  const run = await grow({ a: 50 });
+  expect(run).toMatchObject({ result: "halted", reason: expect.stringContaining("no capacity") });
+  expect(steps(run)).toHaveLength(3);
 });
 
 test("a quota refusal is not taken for a passing conflict", async () => {
@@ -146,20 +229,20 @@ test("a quota refusal is not taken for a passing conflict", async () => {
 });
 
 test("an autoscaled pool is rid of failed machines, and its size is left alone", async () => {
-  const { aks, grow } = await aksWorld();
-  aks.addPool("a", 4, { enableAutoScaling: true, minCount: 1, maxCount: 100 })[0].fault = "bootstrap";
+  const { aks, grow, spoil } = await aksWorld();
+  spoil(aks.addPool("a", 4, { enableAutoScaling: true, minCount: 1, maxCount: 100 })[0], "bootstrap");
   const run = await grow({ a: 50 });
   expect([run.result, ...run.actions.map(({ kind }) => kind)]).toEqual(["done", "remove"]);
   expect((await grow({ a: 50 })).actions).toEqual([]);
 });
 
 test("deallocated machines are neither counted nor removed", async () => {
-  const { aks, nodes, grow, soundIn } = await aksWorld();
+  const { aks, nodes, grow, spoil, soundIn } = await aksWorld();
   const [parked, failed] = aks.addPool("a", 3);
   aks.pool("a").settings.count = 2;
   parked.isDeallocated = true;
   nodes.delete(parked.nodeName);
-  failed.fault = "bootstrap";
+  spoil(failed, "bootstrap");
   expect((await grow({ a: 2 })).result).toBe("done");
   expect([aks.deleted, soundIn("a")]).toEqual([[failed], 2]);
 });

@@ -1,7 +1,10 @@
-/** Everything that can happen in a random run. A new notice or fault is one more entry here. */
+/** Everything that can happen in a random run. A new notice, fault or command is one more entry here. */
 import * as fc from "fast-check";
 import { AwsError } from "../lab/aws/cloud.ts";
+import { aborting, type Command, cutover, Operator, refresh as refreshCommand, rotate } from "./rollouts/operator.ts";
+import type { App } from "./world/app.ts";
 import { HOUR, MINUTE, SECOND } from "./world/clock.ts";
+import { pause } from "./world/controls.ts";
 import type { World } from "./world/world.ts";
 
 /** `pick` chooses among whatever exists when the incident comes, so that any value fits any fleet. */
@@ -9,6 +12,12 @@ interface Particulars {
   pick: number;
   forMs: number;
   variant: number;
+}
+
+/** The processes that one command line has led to, and a way to call off any that is yet to start. */
+export interface Running {
+  operators: Operator[];
+  cancel(): void;
 }
 
 type Happening = (world: World, particulars: Particulars) => unknown;
@@ -52,7 +61,8 @@ export const NOTICES = {
     if (pooled.length === 0) return;
     const { name, desired } = among(pooled, pick);
     cloud.setDesired(name, desired - 1);
-    clock.after(forMs + MINUTE, () => cloud.setDesired(name, desired));
+    // A cutover may have lowered the maximum meanwhile.
+    clock.after(forMs + MINUTE, () => cloud.setDesired(name, Math.min(desired, cloud.group(name).max)));
   },
   toZero: (world, { pick }) => world.cloud.setDesired(group(world, pick).name, 0),
   refresh: (world, { pick, variant }) => refresh(world, group(world, pick).name, variant),
@@ -60,6 +70,19 @@ export const NOTICES = {
     world.kubelets.imageIsBad = true;
     refresh(world, group(world, pick).name, variant);
   },
+  appsFailOnImage: (world, { pick, variant }) => {
+    const apps = world.setup.apps.map(({ name }) => name).filter((_, index) => index % 2 === pick % 2);
+    world.kubelets.podFault = {
+      apps,
+      as: variant % 2 ? "crash" : "unready",
+      afterMs: pick % 3 === 0 ? 10 * SECOND : undefined,
+    };
+    refresh(world, group(world, pick).name, variant);
+  },
+  pause: onInstance(
+    (world, id, { forMs, variant }) => pause(world, { instanceId: variant === 0 ? id : undefined, forMs }),
+    ANY_STATE,
+  ),
   spot: onInstance(({ cloud }, id) => cloud.interruptSpot(id), ANY_STATE),
   rebalance: onInstance(({ cloud }, id) => cloud.recommendRebalance(id)),
   maintenance: onInstance(({ cloud }, id, { variant }) =>
@@ -77,12 +100,34 @@ export const NOTICES = {
   foreignMark: onInstance(({ api }, id, { variant }) => {
     const node = api.nodeOf(id);
     const mark = among(FOREIGN_MARKS, variant);
-    return node && api.patchNode(node, { ...mark, taints: [...node.taints, ...(mark.taints ?? [])] });
+    if (node === undefined || api.clock.now() < api.nodeWebhookDownUntilMs) return;
+    api.patchNode(node, { ...mark, taints: [...node.taints, ...(mark.taints ?? [])] });
   }, ANY_STATE),
-  morePods: ({ workloads, setup }, { pick, variant }) => {
-    const { name, replicas = 1 } = among(setup.apps, pick);
-    workloads.apply({ name, replicas: replicas + variant + 1 });
-  },
+} satisfies Record<string, Happening>;
+
+/** What an app's owner may do at any time. */
+function onApp(change: (app: App, variant: number) => Omit<App, "name">, kinds = /./) {
+  return ({ workloads, setup }: World, { pick, variant }: Particulars) => {
+    const apps = setup.apps
+      .map(({ name }) => workloads.apps.get(name) as App)
+      .filter(({ kind = "" }) => kinds.test(kind));
+    const app = among(apps, pick);
+    return app && workloads.apply({ name: app.name, ...change(app, variant) });
+  };
+}
+
+export const APP_CHANGES = {
+  morePods: onApp(({ replicas = 1 }, variant) => ({ replicas: replicas + variant + 1 })),
+  fewerPods: onApp(({ replicas = 1 }, variant) => ({ replicas: Math.max(0, replicas - variant - 1) }), /Set$|Custom/),
+  roll: onApp(({ revision = 1 }) => ({ revision: revision + 1 }), /ReplicaSet/),
+  rollBadly: onApp(
+    ({ revision = 1 }, variant) => ({
+      revision: revision + 1,
+      broken: { as: variant === 0 ? "unready" : "crash", revision: revision + 1 },
+    }),
+    /ReplicaSet/,
+  ),
+  deleteApp: onApp(() => ({ deleted: true, budgets: [] }), /ReplicaSet|StatefulSet|Custom/),
 } satisfies Record<string, Happening>;
 
 export const FAULTS = {
@@ -104,11 +149,49 @@ export const FAULTS = {
   awsDown: ({ faults }, { forMs, variant }) => faults.disturb("aws", among(CALL_FAULTS, variant), forMs),
   flakyAws: ({ faults }, { forMs, variant }) =>
     faults.disturb("aws", among(CALL_FAULTS, variant), forMs, { share: 0.3 }),
+  throttledLookups: ({ faults }, { forMs }) => faults.throttleLookups(forMs),
+  nodeWebhookDown: ({ faults }, { forMs }) => faults.stopNodeWebhook(forMs),
   purgeQueue: ({ queue }) => queue.messages.clear(),
 } satisfies Record<string, Happening>;
 
+/** The variant says what the operator does after starting it. */
+function commandLine(commandFor: (world: World, pick: number) => Command) {
+  return (world: World, { pick, forMs, variant }: Particulars): Running => {
+    const command = commandFor(world, pick);
+    const sequel = among(["waits", "is killed", "is killed and reruns", "aborts"], variant);
+    const operators = [new Operator(world, command, sequel.startsWith("is killed") ? pick + 1 : Infinity)];
+    const next = { "is killed and reruns": command, aborts: aborting(command) }[sequel];
+    const cancel = world.clock.after(forMs + MINUTE, () => next && operators.push(new Operator(world, next)));
+    return { operators, cancel };
+  };
+}
+
+const ourGroup = ({ cloud }: World, pick: number) =>
+  among(
+    cloud.groups().filter(({ name }) => name === "blue" || name === "green"),
+    pick,
+  ).name;
+
+/** Forced, so that they also meet the PDBs and pods that their preflight checks would refuse. */
+const FORCED = { force: "true", joinTimeout: "3m", roomTimeout: "2m", pollInterval: "10s" };
+
+export const COMMANDS = {
+  rotateCommand: commandLine((world, pick) =>
+    rotate({ ...FORCED, group: ourGroup(world, pick), ...among([{}, { batch: "2" }, { noSurge: "true" }], pick) }),
+  ),
+  cutoverCommand: commandLine((world, pick) => {
+    const { cloud, setup } = world;
+    if (!cloud.groups().some(({ name }) => name === "green"))
+      cloud.createGroup({ ...setup.groups[0], name: "green", desired: 0 });
+    return cutover({ ...FORCED, from: ourGroup(world, pick), to: ourGroup(world, pick + 1), soak: "1m" });
+  }),
+  refreshCommand: commandLine((world, pick) =>
+    refreshCommand([ourGroup(world, pick)], { ...FORCED, replaceAll: "true" }),
+  ),
+} satisfies Record<string, Happening>;
+
 export interface Incident extends Particulars {
-  kind: keyof typeof NOTICES | keyof typeof FAULTS;
+  kind: keyof typeof NOTICES | keyof typeof APP_CHANGES | keyof typeof FAULTS | keyof typeof COMMANDS;
   /** After the incident before it. */
   afterMs: number;
 }
@@ -122,17 +205,27 @@ const incidentOf = (happenings: object) =>
     forMs: fc.constantFrom(5 * SECOND, 20 * SECOND, 70 * SECOND, 4 * MINUTE),
   });
 
-export const incidents = fc.array(fc.oneof(incidentOf(NOTICES), incidentOf(FAULTS)), {
-  minLength: 1,
-  maxLength: 14,
-  size: "max",
-});
+export const incidents = fc.array(
+  fc.oneof(
+    { arbitrary: incidentOf(NOTICES), weight: 12 },
+    { arbitrary: incidentOf(APP_CHANGES), weight: 4 },
+    { arbitrary: incidentOf(FAULTS), weight: 12 },
+    { arbitrary: incidentOf(COMMANDS), weight: 1 },
+  ),
+  {
+    minLength: 1,
+    maxLength: 14,
+    size: "max",
+  },
+);
 
-export function happen(world: World, incident: Incident) {
+export function happen(world: World, incident: Incident): Running | undefined {
+  if (incident.kind in COMMANDS) return COMMANDS[incident.kind](world, incident);
   try {
-    ({ ...NOTICES, ...FAULTS })[incident.kind](world, incident);
+    ({ ...NOTICES, ...APP_CHANGES, ...FAULTS })[incident.kind](world, incident);
   } catch (error) {
     // AWS refuses some, such as a second refresh of one group.
     if (!(error instanceof AwsError)) throw error;
   }
+  return undefined;
 }

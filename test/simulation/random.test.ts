@@ -1,23 +1,40 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { explore } from "./explore.ts";
-import { neglectQueuedNodes, skipFinalCheck, treatErrorAsEmpty } from "./planted.ts";
+import {
+  neglectQueuedNodes,
+  overlookOtherEvictions,
+  roundMaxUnavailableUp,
+  skipFinalCheck,
+  skipTheCopy,
+  treatErrorAsEmpty,
+} from "./planted.ts";
 import { play, scenarios } from "./scenario.ts";
 
-test("every promise holds through 600 random runs, which reach every way that a hook can end", async () => {
+test("every promise holds through 100 random runs", async () => {
+  let played = 0;
+  await explore({ runs: 100, seed: 1, shrink: false, onRun: () => played++ });
+  expect(played).toBe(100);
+});
+
+test("every promise holds through 600 random runs, which reach every way that a hook or a surge can end", {
+  tags: "slow",
+}, async () => {
   const seen = new Set<string>();
   await explore({
     runs: 600,
     seed: 2026,
     shrink: false,
-    onRun: ({ reports }) => {
+    onRun: ({ reports, tally }) => {
+      for (const what of tally.keys()) seen.add(what);
       for (const { event, exception } of reports) seen.add(exception ?? event);
     },
   });
   const endings = ["Released", "Retained", "Joined", "JoinFailed"];
   const exceptions = ["deadline", "dead-kubelet", "returned-pod", "containers-exited", "own-replica"];
   const turns = ["ForcedDeletion", "HandingOver", "MarksLifted", "RefreshCancelled", "Replacing", "UnclaimedHook"];
-  expect([...endings, ...exceptions, ...turns].filter((name) => !seen.has(name))).toEqual([]);
+  const limits = ["evictions at the limit", "evictions after a copy", "surges undone"];
+  expect([...endings, ...exceptions, ...turns, ...limits].filter((name) => !seen.has(name))).toEqual([]);
 });
 
 test("a scenario plays out the same way every time", async () => {
@@ -31,6 +48,9 @@ test.for([
   ["skipping the final check", skipFinalCheck, /^(empty-before-release|unknown-is-not-empty): .* was released/],
   ["treating an error as empty", treatErrorAsEmpty, /^(empty-before-release|unknown-is-not-empty): /],
   ["not heartbeating queued nodes", neglectQueuedNodes, /^no-hook-expires: /],
+  ["counting Terminating pods as available", overlookOtherEvictions, /^apps-keep-limits: /],
+  ["rounding maxUnavailable up", roundMaxUnavailableUp, /^apps-keep-limits: /],
+  ["skipping the copy", skipTheCopy, /^apps-keep-limits: /],
 ] as const)("the planted bug of %s is caught", async ([, tamper, breach]) => {
   const failure = await explore({ runs: 600, seed: 2026, shrink: false, tamper }).catch((error) => error);
   expect(failure?.cause?.message).toMatch(breach);

@@ -1,16 +1,43 @@
 import { setImmediate } from "node:timers/promises";
-import type { Report } from "../../src/core/reports.ts";
+import type { PodView } from "../../src/core/model/cluster.ts";
+import type { Report } from "../../src/core/model/reports.ts";
+import { availability } from "./checker/availability.ts";
 import { disruption, ownership } from "./checker/conduct.ts";
+import { brakes, pauses } from "./checker/controls.ts";
+import { daemonPodsLast } from "./checker/daemon-pods.ts";
 import { Facts } from "./checker/facts.ts";
 import { deadlines, heartbeats, leftovers, loops } from "./checker/progress.ts";
 import { answers } from "./checker/release.ts";
 import type { Promised, Rule } from "./checker/rule.ts";
+import { surges } from "./checker/surges.ts";
+import { namedWaits } from "./checker/waits.ts";
 import { SECOND } from "./world/clock.ts";
 import { isEffect } from "./world/replica.ts";
 import { type Setup, World } from "./world/world.ts";
 
-const RULES: readonly Rule[] = [answers, heartbeats, ownership, disruption, deadlines, leftovers, loops];
+const RULES: readonly Rule[] = [
+  answers,
+  heartbeats,
+  ownership,
+  disruption,
+  daemonPodsLast,
+  availability,
+  surges,
+  deadlines,
+  leftovers,
+  namedWaits,
+  loops,
+  pauses,
+  brakes,
+];
 const CHECK_EVERY_MS = 5 * SECOND;
+
+function stateOf(pod: PodView | undefined) {
+  if (pod === undefined) return "gone";
+  if (pod.nodeName === undefined) return pod.unschedulable ? "unschedulable" : "new";
+  const state = pod.stopping ? "Terminating" : pod.ready ? "Ready" : (pod.waitingReason ?? pod.phase);
+  return `${state} on ${pod.nodeName}${pod.owner ? "" : ", with no owner"}`;
+}
 
 export class Breach extends Error {
   readonly promised: Promised;
@@ -32,7 +59,11 @@ export class Simulation {
   readonly reports: (Report & { atMs: number })[] = [];
   readonly closedHooks: { instanceId: string; groupName: string; hookName: string; outcome: string; atMs: number }[] =
     [];
+  /** How each command of a random run ended, unless it was killed. */
+  readonly commandEndings: { command?: string; result: string; reason?: string }[] = [];
+  readonly tally = new Map<string, number>();
   readonly #checks: (() => void)[];
+  #checkedAtMs = 0;
   #breach: Breach | undefined;
 
   static async start(setup: Setup) {
@@ -60,7 +91,12 @@ export class Simulation {
       this.closedHooks.push({ instanceId, groupName, hookName, outcome: `${how} ${result}`, atMs: clock.now() });
       this.note(`${instanceId} hook ${hookName} closes: ${how} ${result}`);
     });
-    const watching = { world, facts: this.facts, breach: this.breach.bind(this) };
+    world.api.pods.listeners.add(({ before, after }) => {
+      const [was, is] = [before, after].map(stateOf);
+      if (was !== is) this.note(`pod ${(after ?? before)?.name} is ${is}`);
+    });
+    const count = (what: string) => void this.tally.set(what, (this.tally.get(what) ?? 0) + 1);
+    const watching = { world, facts: this.facts, breach: this.breach.bind(this), count };
     this.#checks = RULES.flatMap((rule) => rule(watching) ?? []);
   }
 
@@ -74,14 +110,16 @@ export class Simulation {
     this.#breach ??= new Breach(promised, text, [...this.trace]);
   }
 
-  /** Lets time pass, or less of it if the condition comes true. Resolves to whether it did. */
-  async pass(durationMs: number, until = () => false) {
+  /** Lets time pass, or less of it if the condition comes true at the end of a step. Resolves to whether it did. */
+  async pass(durationMs: number, until = () => false, stepMs = CHECK_EVERY_MS) {
     const { clock } = this.world;
     const endMs = clock.now() + durationMs;
     await this.#guard(async () => {
       while (clock.now() < endMs && this.#breach === undefined && !until()) {
-        const outcome = await clock.advance(Math.min(CHECK_EVERY_MS, endMs - clock.now()));
+        const outcome = await clock.advance(Math.min(stepMs, endMs - clock.now()));
         if (outcome === "spinning") this.breach("no-busy-loop", "timers keep firing while no time passes");
+        if (clock.now() < Math.min(this.#checkedAtMs + CHECK_EVERY_MS, endMs)) continue;
+        this.#checkedAtMs = clock.now();
         for (const check of this.#checks) check();
       }
     });

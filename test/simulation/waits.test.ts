@@ -56,7 +56,10 @@ test("a node outlives its balancer's deregistration delay, whichever process beg
 });
 
 test("a target that has left does not count as healthy, though its Node is gone and the last reading is old", async () => {
-  const tamper = around("balancers", "targets", () => Promise.reject(new Error("Rate exceeded")));
+  let reads = 0;
+  const tamper = around("balancers", "targets", (read, id) =>
+    ++reads === 1 ? read(id) : Promise.reject(new Error("Rate exceeded")),
+  );
   const { world, cloud, ids, pass, said } = await fixture({ tamper, apps: [] });
   const balancer = cloud.createTargetGroup({ name: "web", healthyAfterMs: 0, deregistrationDelaySeconds: 0 });
   const register = (Id) => cloud.apply("elbv2", "RegisterTargets", { TargetGroupArn: balancer.arn, Targets: [{ Id }] });

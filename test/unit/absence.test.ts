@@ -21,7 +21,7 @@ test("a group that has only a shared tag must have a Node here before an instanc
   const tag = { key: "managed", clusterName: "c1" };
   const groupWith = (tags: Record<string, string>) => survey([], { tags }).group;
   const shared = groupWith({ managed: "" });
-  expect(strangerDoubt(shared, tag, [node({ instanceId: "i-9" })], three)).toMatch(/may be another's/);
+  expect(strangerDoubt(shared, tag, [node({ instanceId: "i-9" })], three)).toMatch(/may be another cluster's/);
   expect(strangerDoubt(shared, tag, [node({ instanceId: "i-1" })], three)).toBeUndefined();
   expect(strangerDoubt(groupWith({ "kubernetes.io/cluster/c1": "" }), tag, [], three)).toBeUndefined();
 });

@@ -1,9 +1,10 @@
 import { expect, test } from "vitest";
-import { capacityOf } from "../../src/core/capacity.ts";
-import { weighting } from "../../src/core/rollout/preflight-groups.ts";
+import { lifecycleOf } from "../../src/aws/lifecycle.ts";
+import { weighting } from "../../src/core/checks/preflight-groups.ts";
+import { capacityOf } from "../../src/core/model/capacity.ts";
 import { member, survey } from "./rollout/views.ts";
 
-const heavy = (state: string) => member({ weight: 4, state });
+const heavy = (state: string) => member({ weight: 4, lifecycle: lifecycleOf(state) });
 
 test("a weighted group is short only when its units are", () => {
   const members = [heavy("InService"), heavy("InService"), heavy("Terminating:Wait")];

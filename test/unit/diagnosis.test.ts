@@ -1,9 +1,11 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { BLOCKER_KINDS } from "../../src/core/blockers.ts";
+import { lifecycleOf } from "../../src/aws/lifecycle.ts";
 import { diagnose } from "../../src/core/diagnosis/diagnose.ts";
+import { LEAVING_TAINT } from "../../src/core/drain/marks.ts";
 import { DEPARTURE_ANNOTATION, departureFormat } from "../../src/core/drain/record.ts";
-import { MINUTE_MS } from "../../src/core/time.ts";
+import { BLOCKER_KINDS } from "../../src/core/model/blockers.ts";
+import { MINUTE_MS } from "../../src/core/model/time.ts";
 import { ID, SENT_MS as NOW_MS } from "./samples.ts";
 
 const HOOK = { name: "lastcall-drain", transition: "terminate", timeoutMs: 20 * MINUTE_MS, capMs: 2000 * MINUTE_MS };
@@ -15,13 +17,15 @@ function recording(fields: object) {
     name: "n1",
     instanceId: ID,
     ready: true,
+    cordoned: true,
+    taints: [LEAVING_TAINT],
     annotations: { [DEPARTURE_ANNOTATION]: departureFormat.write(record) },
   };
 }
 
 function diagnoseOne({ state = "Terminating:Wait", node, activities = [], controller = { running: true } }) {
   const group = { name: "blue", desired: 0, suspended: [], balancerIds: [] };
-  const members = [{ instance: { id: ID, groupName: "blue", state }, node }];
+  const members = [{ instance: { id: ID, groupName: "blue", lifecycle: lifecycleOf(state) }, node }];
   return diagnose({
     ...{ nowMs: NOW_MS, controller, looseNodes: [], pendingPods: [], pods: new Map() },
     groups: [{ group, members, hooks: [HOOK], ourHooks: [HOOK] }],
@@ -58,4 +62,14 @@ test("with no controller, time is counted from the earliest that the last heartb
   expect(diagnoseOne({ node: recording({ hookOpenedAt, interruption }), controller })).toMatchObject([
     { secondsLeft: 60 },
   ]);
+});
+
+test("a node that is still not cordoned a minute into its hook is not called routine", () => {
+  const node = { ...recording({}), cordoned: false, taints: [], annotations: {} };
+  const begun = (agoMs) => [
+    { instanceId: ID, transition: "terminate", status: "running", startedAtMs: NOW_MS - agoMs },
+  ];
+
+  expect(diagnoseOne({ node, activities: begun(MINUTE_MS) })).toMatchObject([{ cause: "api-error" }]);
+  expect(diagnoseOne({ node, activities: begun(MINUTE_MS / 2) })).toMatchObject([{ cause: "leaving" }]);
 });

@@ -2,8 +2,8 @@ import { expect, test } from "vitest";
 import { defaulted, optional, readFlags, required, toggle } from "../../src/commands/cli/flags.ts";
 import { policyOf, RUN_FLAGS } from "../../src/commands/cli/run-flags.ts";
 import { clusterName, count, duration } from "../../src/commands/cli/values.ts";
-import { UsageError } from "../../src/core/errors.ts";
-import { DEFAULT_POLICY } from "../../src/core/policy.ts";
+import { UsageError } from "../../src/core/model/errors.ts";
+import { DEFAULT_POLICY } from "../../src/core/model/policy.ts";
 
 const TABLE = {
   clusterName: required("NAME", clusterName, ""),
@@ -30,7 +30,11 @@ test("space around a value is dropped, and a blank variable counts as unset", ()
 test.for([
   [{}, {}, "--cluster-name is required; give it, or set LASTCALL_CLUSTER_NAME"],
   [{ ...NAMED, roomTimeout: "10" }, {}, '--room-timeout "10": expected a unit, as in 10s or 10m'],
-  [NAMED, { LASTCALL_SHARED_QUEUE: "sure" }, 'LASTCALL_SHARED_QUEUE "sure": expected true or false'],
+  [
+    NAMED,
+    { LASTCALL_SHARED_QUEUE: "sure" },
+    'LASTCALL_SHARED_QUEUE "sure": expected true or false; the variable sets --shared-queue, so correct or unset it',
+  ],
   [{ ...NAMED, sharedQueue: "a\u001b\nb" }, {}, '--shared-queue "a b": expected true or false'],
   [{ ...NAMED, pin: "hush" }, {}, "--pin: expected a whole number"],
   [{ clusterName: "x".repeat(5000) }, {}, "--cluster-name is longer than 4096 characters"],

@@ -7,7 +7,7 @@ import { NTH_CHART_ENVIRONMENT } from "./nth-chart.ts";
 
 function start(variables: Environment, args: string[] = []) {
   const { environment, sources, notes, args: rest } = translateNth(args, { LASTCALL_CLUSTER_NAME: "c1", ...variables });
-  const ignored = notes.filter(({ isWarning }) => isWarning).map(({ text }) => text.split(" ")[0]);
+  const ignored = notes.filter(({ event }) => event === "NthSettingIgnored").map(({ text }) => text.split(" ")[0]);
   return { flags: readFlags(RUN_FLAGS, {}, environment, sources), notes, ignored, rest };
 }
 
@@ -28,11 +28,31 @@ test("the environment that NTH's chart sets is enough, and each setting that cha
   for (const quiet of ["HEARTBEAT_INTERVAL", "CORDON_ONLY", "NODE_NAME"]) expect(ignored).not.toContain(quiet);
 });
 
+test.for(["CHECK_TAG_BEFORE_DRAINING", "CHECK_ASG_TAG_BEFORE_DRAINING"])(
+  "%s=false keeps every node covered",
+  (name) => {
+    expect(start(NTH_CHART_ENVIRONMENT).flags.spotForEveryNode).toBe(false);
+    expect(start({ ...NTH_CHART_ENVIRONMENT, [name]: "false" }).flags.spotForEveryNode).toBe(true);
+  },
+);
+
 test("with none of NTH's settings, none of its defaults apply", () => {
   expect(start({ LASTCALL_QUEUE_URL: "q" })).toMatchObject({
     flags: { groupTag: undefined, onRebalance: "ignore", webhookFormat: "auto" },
     notes: [],
   });
+});
+
+test("a bare variable still applies when nobody is migrating, with a warning that names all that it sets", () => {
+  const strays = { DRY_RUN: "true", WEBHOOK_URL: "http://127.0.0.1/", WORKERS: "2" };
+  const { flags, notes } = start({ LASTCALL_QUEUE_URL: "q", ...strays }, ["--max-draining=3"]);
+  expect(flags.dryRun).toBe(true);
+  expect(notes.map(({ event, text }) => `${event}: ${text.split(",")[0]}`)).toEqual([
+    "NthSetting: WORKERS gives way to --max-draining",
+    "DoubtfulSetting: DRY_RUN sets --dry-run",
+    "DoubtfulSetting: WEBHOOK_URL sets --webhook-url and --webhook-format",
+  ]);
+  expect(start({ QUEUE_URL: "q", ...strays }).notes.map(({ event }) => event)).not.toContain("DoubtfulSetting");
 });
 
 test("lastcall's own variable wins, then NTH's flag, then its newer variable", () => {

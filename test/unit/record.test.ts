@@ -38,8 +38,27 @@ test("what is read is written back unchanged, so that an upgrade patches no Node
   expect(departureFormat.write(departureFormat.read(VERSION_1))).toBe(VERSION_1.replaceAll("\n", ""));
 });
 
+test("a version 1 annotation with a softened taint stays readable", () => {
+  const softTaint = { since: "2026-03-04T08:00:03.000Z", until: "2026-03-04T08:00:09.000Z" };
+  expect(recordOn("i-0abc", changed({ softTaint })).softTaint).toEqual({ since: at(3), until: at(9) });
+});
+
+test("a version 1 annotation with its apps' baselines stays readable", () => {
+  const counts = { available: 3, pods: 5, broken: 1, missing: 1 };
+  const apps = { "0a1b2c3d-4e5f": { at: "2026-03-04T08:00:03.000Z", ...counts } };
+  expect(recordOn("i-0abc", changed({ apps })).apps).toEqual({ "0a1b2c3d-4e5f": { at: at(3), ...counts } });
+});
+
 test("a field from a later release does not stop an earlier one reading the rest", () => {
   expect(recordOn("i-0abc", changed({ addedLater: 1 }))).toEqual(recordOn("i-0abc", VERSION_1));
+});
+
+test.for([
+  ["phase", { progress: { ...JSON.parse(VERSION_1).progress, phase: "paused" } }, { progress: undefined }],
+  ["kind of notice", { interruption: { kind: "aged", at: "2026-03-04T08:02:00.000Z" } }, { interruption: undefined }],
+  ["cause", { cause: "aged" }, {}],
+] as const)("a %s from a later release costs only its own field, and the cordon stays ours", ([, later, lost]) => {
+  expect(recordOn("i-0abc", changed(later))).toEqual({ ...recordOn("i-0abc", VERSION_1), ...lost });
 });
 
 test("a record copied to another instance's Node counts for nothing", () => {

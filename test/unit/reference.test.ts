@@ -2,13 +2,13 @@ import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import { COMMANDS } from "../../src/commands/cli/catalogue.ts";
-import { AWS_FLAGS, CHANGE_FLAGS, KUBE_FLAGS, SITE_FLAGS } from "../../src/commands/cli/common-flags.ts";
+import { AWS_FLAGS, CHANGE_FLAGS, KUBE_FLAGS, SESSION_FLAGS } from "../../src/commands/cli/common-flags.ts";
 import { EXIT } from "../../src/commands/cli/exit-codes.ts";
 import { type Flag, type Flags, flagName, variableName } from "../../src/commands/cli/flags.ts";
 import { Metrics } from "../../src/controller/telemetry/metrics.ts";
-import { BLOCKER_KINDS } from "../../src/core/blockers.ts";
 import { PHASES } from "../../src/core/drain/record.ts";
-import { EVENTS, EXCEPTIONS } from "../../src/core/reports.ts";
+import { BLOCKER_KINDS } from "../../src/core/model/blockers.ts";
+import { EVENTS, EXCEPTIONS } from "../../src/core/model/reports.ts";
 
 const PATH = fileURLToPath(new URL("../../docs/reference.md", import.meta.url));
 const page = readFileSync(PATH, "utf8");
@@ -25,7 +25,7 @@ const meaningOf = (name: unknown) =>
 
 function flagTable(flags: [string, Flag<unknown>][]) {
   const rows = flags.map(([key, { short, takes, help, fallback, required, repeats }]) => {
-    const [, meaning, told] = /^(.*?)(?: \(default: (.*)\))?$/.exec(help) ?? [];
+    const [meaning, told] = partsOf(help);
     return [
       code(`${short ? `${short}, ` : ""}${flagName(key)}${takes ? ` ${takes}` : ""}`),
       code(variableName(key)),
@@ -36,15 +36,29 @@ function flagTable(flags: [string, Flag<unknown>][]) {
   return table(["Flag", "Variable", "Default", "Meaning"], rows);
 }
 
-const CONNECTION_FLAGS = { ...KUBE_FLAGS, ...AWS_FLAGS };
+const partsOf = (help: string) => /^(.*?)(?: \(default: (.*)\))?$/.exec(help)?.slice(1) ?? [];
+
+/** Only the default of `--namespace` differs between the controller and the other commands, so one row gives both. */
+function namespaceForAllCommands() {
+  const [meaning, forRun] = partsOf(KUBE_FLAGS.namespace.help);
+  const [, forOthers] = partsOf(SESSION_FLAGS.namespace.help);
+  return {
+    ...KUBE_FLAGS.namespace,
+    help: `${meaning} (default: for ${code("run")}, ${forRun}; otherwise ${forOthers})`,
+  };
+}
+
+const CONNECTION_FLAGS = { ...KUBE_FLAGS, namespace: namespaceForAllCommands(), ...AWS_FLAGS };
 const SHARED: Record<string, Flags> = {
-  Connection: CONNECTION_FLAGS,
-  Operator: Object.fromEntries(Object.entries(SITE_FLAGS).filter(([key]) => !(key in CONNECTION_FLAGS))),
+  Kubernetes: { ...KUBE_FLAGS, namespace: namespaceForAllCommands() },
+  AWS: AWS_FLAGS,
+  Operator: Object.fromEntries(Object.entries(SESSION_FLAGS).filter(([key]) => !(key in CONNECTION_FLAGS))),
   Change: CHANGE_FLAGS,
 };
 
 function commandSection({ name, operands, summary, flags }: (typeof COMMANDS)[number]) {
-  const shared = Object.entries(SHARED).filter(([, set]) => Object.keys(set).every((key) => flags[key] === set[key]));
+  const takes = ([key, flag]: [string, unknown]) => (key === "namespace" ? key in flags : flags[key] === flag);
+  const shared = Object.entries(SHARED).filter(([, set]) => Object.entries(set).every(takes));
   const own = Object.entries(flags).filter(([key]) => !shared.some(([, set]) => key in set));
   const links = shared.map(([title]) => title.toLowerCase()).map((title) => `[${title}](#${title}-flags)`);
   const heading = `### ${code(["lastcall", name, operands ?? []].flat().join(" "))}`;
@@ -82,6 +96,11 @@ const SECTIONS: Record<string, string> = {
     ]),
   ),
 };
+
+test("the connection flags are printed once, not under each command", () => {
+  for (const key of Object.keys(CONNECTION_FLAGS))
+    expect(SECTIONS.flags?.split(code(variableName(key))), key).toHaveLength(2);
+});
 
 test("the reference has every flag, exit code, metric and event as the code has it", async () => {
   const updated = page.replace(

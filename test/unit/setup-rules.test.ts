@@ -1,10 +1,11 @@
 import { describe, expect, test } from "vitest";
-import type { PodView } from "../../src/core/cluster.ts";
-import * as doctor from "../../src/core/doctor.ts";
-import { type Enrollee, planEnrolment, planRemoval, type Terms } from "../../src/core/enrolment.ts";
-import type { Hook } from "../../src/core/fleet.ts";
-import { clusterTag, isOurHook, type Ownership } from "../../src/core/ownership.ts";
-import type { GroupSurvey } from "../../src/core/rollout/scene.ts";
+import { lifecycleOf } from "../../src/aws/lifecycle.ts";
+import * as doctor from "../../src/core/checks/doctor.ts";
+import { type Enrollee, type EnrolmentOptions, planEnrolment, planRemoval } from "../../src/core/checks/enrolment.ts";
+import type { PodView } from "../../src/core/model/cluster.ts";
+import type { Hook } from "../../src/core/model/fleet.ts";
+import { clusterTag, isOurHook, type Ownership } from "../../src/core/model/ownership.ts";
+import type { GroupSurvey } from "../../src/core/rollout/snapshot.ts";
 
 const QUEUE = "arn:aws:sqs:us-east-1:1:ours";
 const ELSEWHERE = "arn:aws:sqs:us-east-1:1:theirs";
@@ -29,7 +30,10 @@ function survey(
   hooks: Hook[],
   { size = 1, joined = true, state = "InService", ...group }: Record<string, unknown> = {},
 ) {
-  const instances = Array.from({ length: Number(size) }, (_, index) => ({ id: `i-${index}`, state }));
+  const instances = Array.from({ length: Number(size) }, (_, index) => ({
+    id: `i-${index}`,
+    lifecycle: lifecycleOf(String(state)),
+  }));
   return {
     group: { name: "blue", tags: TAGGED, retainsOnAbandon: false, ...group },
     members: instances.map((instance) => ({ instance, node: joined ? { name: instance.id } : undefined })),
@@ -97,7 +101,7 @@ describe("doctor", () => {
     [400, 1500, 30, []],
   ])("a timeout of %i s, %i nodes and a grace period of %i s", ([timeout, size, grace, findings]) => {
     const groups = [survey([hook({ timeoutMs: timeout * 1000 })], { size })];
-    expect(doctor.timeoutFindings(groups, [pod({ graceMs: grace * 1000 })])).toMatchObject(findings);
+    expect(doctor.timeoutFindings(groups, [pod({ graceMs: grace * 1000, annotations: {} })])).toMatchObject(findings);
   });
 
   test("a group with a shared tag, no cluster's tag and no node here may be another cluster's", () => {
@@ -121,7 +125,7 @@ describe("doctor", () => {
 
 describe("enroll", () => {
   const delivery = { targetArn: QUEUE, roleArn: "role" };
-  const TERMS: Terms = { ...OWNERSHIP, clusterName: "c1", delivery, launchHook: false, retain: false };
+  const TERMS: EnrolmentOptions = { ...OWNERSHIP, clusterName: "c1", delivery, launchHook: false, retain: false };
 
   test.for([{ "kubernetes.io/cluster/c2": "owned" }, { KubernetesCluster: "c2" }])(
     "another cluster's group is neither enrolled nor stripped: %o",
@@ -154,6 +158,16 @@ describe("enroll", () => {
   test("removal leaves the tag, retention and hooks that others set", () => {
     const { changes } = planRemoval(survey([hook(), foreign("backup")], { retainsOnAbandon: true }), TERMS);
     expect(changes).toMatchObject([{ kind: "delete-hook", hookName: "lastcall-drain" }]);
+  });
+
+  test("removal undoes what a version 1 record says that enroll added", () => {
+    const tags = { ...TAGGED, "lastcall/enrolled": '{"v":1,"tag":"kubernetes.io/cluster/c1","retention":true}' };
+    const { changes } = planRemoval(survey([], { tags, retainsOnAbandon: true }), TERMS);
+    expect(changes).toMatchObject([
+      { kind: "retention", retains: false },
+      { kind: "untag", key: "kubernetes.io/cluster/c1" },
+      { kind: "untag", key: "lastcall/enrolled" },
+    ]);
   });
 
   test("removal is refused while a hook holds an instance", () => {

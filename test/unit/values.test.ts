@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import * as values from "../../src/commands/cli/values.ts";
-import { UserError } from "../../src/core/errors.ts";
-import { arnOfQueueUrl, parseQueueRef } from "../../src/core/queue-ref.ts";
+import { UserError } from "../../src/core/model/errors.ts";
+import { arnOfQueueUrl, parseQueueRef } from "../../src/core/model/queue-ref.ts";
 
 const parsers = { ...values, queue: parseQueueRef, mode: values.oneOf(["off", "annotated"]) };
 const URL = "https://sqs.eu-west-2.amazonaws.com/111122223333/node-events";

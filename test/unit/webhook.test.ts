@@ -2,7 +2,7 @@ import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { Webhook } from "../../src/controller/telemetry/webhook.ts";
-import type { Report } from "../../src/core/reports.ts";
+import type { Report } from "../../src/core/model/reports.ts";
 import { systemClock as clock } from "../../src/runtime/clock.ts";
 import { listen } from "../e2e/support/http.ts";
 

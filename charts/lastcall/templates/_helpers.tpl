@@ -45,14 +45,26 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- $settings := pick .Values
   "clusterName" "queueUrl" "region" "groupTag" "settle" "releaseDelay" "drainDeadline" "maxDraining"
   "maxDrainingPerZone" "roomTimeout" "joinTimeout" "holdTimeout" "detachTimeout" "ownerless" "onRebalance"
-  "onBadImage" "logLevel" "logFormat" }}
+  "onBadImage" "withoutPdb" "logLevel" "logFormat" "maxNodeAge" "repairAfter" "maxReplacing" "soak" "instanceWarmup"
+  "alarms" "trialPeriod" }}
+{{- $_ := set $settings "window" (.Values.windows | default "") }}
+{{- $_ := set $settings "freeze" (.Values.freezes | default "") }}
 {{- range $name, $value := set $settings "hookName" (.Values.hookNames | default "") }}
 {{- with include "lastcall.text" $value }}
 - {{ printf "--%s=%s" (kebabcase $name) . | quote }}
 {{- end }}
 {{- end }}
+{{- if has (toString .Values.daemonsetEviction) (list "off" "false") }}
+- --daemonset-eviction=off
+{{- end }}
 {{- if .Values.sharedQueue }}
 - --shared-queue
+{{- end }}
+{{- if .Values.spotForEveryNode }}
+- --spot-for-every-node
+{{- end }}
+{{- if .Values.allowReplaceRequests }}
+- --allow-replace-requests
 {{- end }}
 {{- if .Values.dryRun }}
 - --dry-run
@@ -77,5 +89,16 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 {{- if and .Values.serviceAccount.roleArn (not .Values.serviceAccount.create) }}
 {{- fail "serviceAccount.roleArn: the chart annotates only an account that it creates; annotate yours with eks.amazonaws.com/role-arn" }}
+{{- end }}
+{{- end }}
+
+{{/* Empty unless the memory limit is below 256Mi, as in values copied from aws-node-termination-handler's chart. */}}
+{{- define "lastcall.memoryWarning" -}}
+{{- $limit := include "lastcall.text" (((.Values.resources).limits).memory | default "") }}
+{{- $unit := regexFind "[a-zA-Z]*$" $limit }}
+{{- $bytesPer := dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 }}
+{{- $bytes := mulf (trimSuffix $unit $limit | float64) (get $bytesPer $unit | default 0) }}
+{{- if and (gt $bytes 0.0) (lt $bytes 268435456.0) -}}
+WARNING: resources.limits.memory is {{ $limit }}, so lastcall may be killed just when many nodes leave. Raise it to 256Mi or more, or remove it.
 {{- end }}
 {{- end }}

@@ -1,7 +1,8 @@
 {{- if .Values.prometheusRule.enabled }}
 {{- $ours := printf "namespace=%q" .Release.Namespace }}
+{{- $runbook := .Values.prometheusRule.runbookUrl | default "docs/runbook.md" }}
 {{- $unusual := join "|" (list
-  "api-error" "unidentified-node" "failed-join" "pending-pods" "last-target" "budget" "overlapping-budgets"
+  "api-error" "unidentified-node" "brake" "failed-join" "pending-pods" "last-target" "budget" "overlapping-budgets"
   "unhealthy-pod" "eviction-refused" "ownerless" "held-job" "finalizer" "stuck-pod" "dead-kubelet") }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -21,8 +22,9 @@ spec:
           annotations:
             summary: No lastcall replica holds the Lease, so no node is being drained.
             description: Run `lastcall doctor`.
+            runbook_url: {{ printf "%s#lastcallnoleader" $runbook | quote }}
         {{- end }}
-        # The wait outlasts a Spot notice, whose two minutes are too few for anyone to act in.
+        # `for` is longer than a Spot warning, because two minutes is too short for anyone to act.
         - alert: LastcallNodeWillMissDeadline
           expr: >-
             min by (namespace) (lastcall_time_to_deadline_seconds{ {{- $ours -}} })
@@ -31,47 +33,70 @@ spec:
           for: 3m
           labels: { severity: critical }
           annotations:
-            summary: A drain is blocked and a deadline is near, at which pods are deleted past their budgets.
+            summary: A drain is blocked and a deadline is near. Pods will be deleted to meet it, bypassing their PDBs.
             description: Run `lastcall why`.
+            runbook_url: {{ printf "%s#lastcallnodewillmissdeadline" $runbook | quote }}
         - alert: LastcallDrainBlocked
           expr: max by (namespace, blocker) (lastcall_blocked_nodes{ {{- $ours }}, blocker=~"{{ $unusual }}"}) > 0
           for: 1h
           labels: { severity: warning }
           annotations:
-            summary: Leaving nodes have waited on {{ "{{ $labels.blocker }}" }} for an hour.
+            summary: Node drains have been blocked by {{ "{{ $labels.blocker }}" }} for an hour.
             description: Run `lastcall why`.
+            runbook_url: {{ printf "%s#lastcalldrainblocked" $runbook | quote }}
         - alert: LastcallHookHasNoOwner
           expr: max by (namespace) (lastcall_unclaimed_hooks{ {{- $ours -}} }) > 0
           for: 5m
           labels: { severity: warning }
           annotations:
-            summary: A group of this cluster has a terminate hook that lastcall may not answer, and none that it may.
-            description: Run `lastcall doctor` for the hook's name, and add that to hookNames or enroll the group.
+            summary: An ASG of this cluster has terminate lifecycle hooks, but lastcall handles none of them, so its nodes are not drained.
+            description: Run `lastcall doctor` to find the hook's name, then add it to hookNames or run `lastcall enroll` on the ASG.
+            runbook_url: {{ printf "%s#lastcallhookhasnoowner" $runbook | quote }}
         - alert: LastcallPodsCutShort
           expr: >-
             sum by (namespace) (increase(lastcall_forced_deletions_total{ {{- $ours -}} }[15m])) > 0
             or sum by (namespace) (increase(lastcall_release_exceptions_total{ {{- $ours }}, exception="deadline"}[15m])) > 0
           labels: { severity: warning }
           annotations:
-            summary: A deadline came before a node was empty.
+            summary: A drain ran out of time, so pods were deleted by force or left on the node.
             description: The log's ForcedDeletion and ReleaseException lines name the pods.
+            runbook_url: {{ printf "%s#lastcallpodscutshort" $runbook | quote }}
         - alert: LastcallInstanceRetained
           expr: sum by (namespace) (increase(lastcall_events_total{ {{- $ours }}, event="Retained"}[1h])) > 0
           labels: { severity: warning }
           annotations:
-            summary: An instance missed its deadline and was kept. It runs until someone terminates it.
+            summary: A drain missed its deadline and the ASG retained the instance, which runs until someone terminates it.
             description: Run `lastcall why`.
+            runbook_url: {{ printf "%s#lastcallinstanceretained" $runbook | quote }}
         - alert: LastcallNodesFailToJoin
           expr: sum by (namespace) (increase(lastcall_events_total{ {{- $ours }}, event=~"JoinFailed|BadImage"}[30m])) > 0
           labels: { severity: warning }
           annotations:
             summary: New instances did not become Ready nodes.
             description: Run `lastcall why`.
+            runbook_url: {{ printf "%s#lastcallnodesfailtojoin" $runbook | quote }}
+        - alert: LastcallBrakeApplied
+          expr: max by (namespace) (lastcall_brakes{ {{- $ours -}} }) > 0
+          labels: { severity: critical }
+          annotations:
+            summary: Pods that are healthy on the old nodes fail on the new ones. Old nodes whose hooks are open will leave at their deadline.
+            description: Run `lastcall why`.
+            runbook_url: {{ printf "%s#lastcallbrakeapplied" $runbook | quote }}
+        - alert: LastcallPauseForgotten
+          expr: >-
+            max by (namespace) (lastcall_paused_seconds{ {{- $ours -}} })
+            > {{ int (.Values.prometheusRule.pauseWarningSeconds | default 14400) }}
+          labels: { severity: warning }
+          annotations:
+            summary: lastcall has been paused for a long time. Until it is resumed, no node that the pause covers is drained.
+            description: Run `lastcall status` for the reason, and `lastcall resume` to lift it.
+            runbook_url: {{ printf "%s#lastcallpauseforgotten" $runbook | quote }}
         - alert: LastcallAccessDenied
           expr: sum by (namespace, action) (increase(lastcall_api_errors_total{ {{- $ours }}, kind="denied"}[10m])) > 0
           for: 5m
           labels: { severity: warning }
           annotations:
-            summary: lastcall is denied {{ "{{ $labels.action }}" }}.
+            summary: IAM or RBAC is denying lastcall the action {{ "{{ $labels.action }}" }}.
             description: Grant it in the controller's IAM policy or RBAC roles.
+            runbook_url: {{ printf "%s#lastcallaccessdenied" $runbook | quote }}
 {{- end }}

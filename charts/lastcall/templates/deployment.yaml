@@ -103,6 +103,10 @@ spec:
             httpGet: { path: /readyz, port: http }
             periodSeconds: 5
             timeoutSeconds: 5
+          {{- /* For those who render the chart, and so never see its notes. */}}
+          {{- with include "lastcall.memoryWarning" . }}
+          # {{ . }}
+          {{- end }}
           {{- with .Values.resources }}
           resources: {{- toYaml . | nindent 12 }}
           {{- end }}

@@ -28,7 +28,10 @@ rules:
     resources: [daemonsets]
     verbs: [list]
   - apiGroups: [apps]
-    resources: [replicasets, statefulsets]
+    resources: [deployments, replicasets, statefulsets]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
     verbs: [get]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
@@ -40,9 +43,6 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch]
-  - apiGroups: [apps]
-    resources: [deployments]
-    verbs: [get]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -60,7 +60,7 @@ rules:
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [lastcall]
+    resourceNames: [lastcall, lastcall-history]
     verbs: [get, update]
 ---
 # Kubernetes keeps the Events of Nodes in the namespace "default".

@@ -1,17 +1,21 @@
-import { type Failure, failureOf, messageOf } from "../../core/errors.ts";
-import { plainText } from "../../core/text.ts";
+import { type Failure, failureOf, messageOf } from "../../core/model/errors.ts";
+import { plainText } from "../../core/model/text.ts";
 
 function awsFix({ kind, code, action }: Failure, message: string): string | undefined {
   if (/ProviderError/.test(code))
     return "give AWS credentials: an IAM role for the pod, --profile, or the AWS_* variables";
   if (/AssumeRoleWithWebIdentity/.test(message) || /InvalidIdentityToken/.test(code))
     return "check AWS_ROLE_ARN, and that the role's trust policy names this cluster and service account";
-  if (/CERT|UNABLE_TO_VERIFY/.test(code)) return "if a proxy inspects TLS, name its authority in NODE_EXTRA_CA_CERTS";
+  if (/CERT|UNABLE_TO_VERIFY/.test(code))
+    return "if a proxy inspects TLS, set NODE_EXTRA_CA_CERTS to its CA certificate";
   if (/Region/.test(message)) return "set --region or AWS_REGION";
   if (/QueueDoesNotExist|NonExistentQueue/.test(code))
     return "check --queue-url, and that the region and account are the queue's";
   if (action.endsWith("StartInstanceRefresh") && /SSM|Systems Manager|instance ?requirements/i.test(message))
-    return "refresh such a group with --replace-all, and without --version";
+    return "point the ASG at the version that you want, then refresh it with --replace-all, and without --version";
+  // AWS names neither the action that is lacking nor the role, and the code is that of any other denial.
+  if (kind === "denied" && /not authorized to use launch template/i.test(message))
+    return "--version needs ec2:RunInstances, ec2:CreateTags and iam:PassRole for the nodes' role: set node_role_arns in lastcall's Terraform module (NodeRoleArns in its stack), or point the ASG at the version and leave out --version";
   if (/AccessDenied|Unauthorized/.test(code)) return `allow ${action} in this identity's IAM policy`;
   if (kind === "denied") return "check the AWS credentials";
   return kind === "unreachable" ? "check the address, the network and the proxy settings" : undefined;

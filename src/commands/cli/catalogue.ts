@@ -1,3 +1,4 @@
+import { HISTORY_FLAGS, PAUSE_FLAGS, RELEASE_FLAGS, RESUME_FLAGS } from "./control-flags.ts";
 import type { ExitCode } from "./exit-codes.ts";
 import type { Flags, ValuesOf } from "./flags.ts";
 import { GROW_FLAGS } from "./grow-flags.ts";
@@ -24,14 +25,14 @@ function command<Table extends Flags>(spec: CommandSpec<Table>): CommandSpec {
 export const COMMANDS: readonly CommandSpec[] = [
   command({
     name: "run",
-    summary: "Run the controller",
+    summary: "Run the controller that drains nodes for ASG lifecycle hooks",
     examples: ["lastcall run --cluster-name prod --queue-url lastcall-prod"],
     flags: RUN_FLAGS,
     start: async (flags, _, notes) => (await import("../run.ts")).run(flags, notes),
   }),
   command({
     name: "status",
-    summary: "Show what is leaving, and what it waits for",
+    summary: "Show the nodes being drained and what each is waiting for",
     examples: ["lastcall status", "lastcall status --watch"],
     flags: STATUS_FLAGS,
     start: async (flags) => (await import("../status.ts")).status(flags),
@@ -39,29 +40,61 @@ export const COMMANDS: readonly CommandSpec[] = [
   command({
     name: "why",
     operands: "[group|instance|node]",
-    summary: "Say what is stuck, and why",
+    summary: "Explain why a drain or a rollout is stuck, and what to do",
     examples: ["lastcall why", "lastcall why i-0a1b2c3d4e5f60001"],
     flags: WHY_FLAGS,
     start: async (flags, [name]) => (await import("../why.ts")).why(flags, name),
   }),
   command({
+    name: "pause",
+    operands: "[node...]",
+    summary: "Evict nothing and start nothing, on these nodes or anywhere",
+    examples: ['lastcall pause --for 2h --reason "incident"', "lastcall pause i-0a1b2c3d4e5f60001"],
+    flags: PAUSE_FLAGS,
+    start: async (flags, nodes) => (await import("../pause.ts")).pause(flags, nodes),
+  }),
+  command({
+    name: "resume",
+    operands: "[node...]",
+    summary: "Lift a pause, or overrule the brake",
+    examples: ["lastcall resume", "lastcall resume --brake workers"],
+    flags: RESUME_FLAGS,
+    start: async (flags, nodes) => (await import("../resume.ts")).resume(flags, nodes),
+  }),
+  command({
+    name: "release",
+    operands: "<node...>",
+    summary: "Stop waiting: delete a leaving node's pods and complete its hook",
+    examples: ["lastcall release i-0a1b2c3d4e5f60001 --dry-run"],
+    flags: RELEASE_FLAGS,
+    start: async (flags, nodes) => (await import("../release.ts")).release(flags, nodes),
+  }),
+  command({
+    name: "history",
+    summary: "Show the nodes that have left, why, and what it cost their apps",
+    examples: ["lastcall history --since 12h"],
+    flags: HISTORY_FLAGS,
+    start: async (flags) => (await import("../history.ts")).history(flags),
+  }),
+  command({
     name: "refresh",
     operands: "<group...>",
-    summary: "Run an instance refresh, gated on a canary",
+    summary: "Run an ASG instance refresh, checking one canary node first",
     examples: ["lastcall refresh workers --version 7 --dry-run", "lastcall refresh workers --rollback"],
     flags: REFRESH_FLAGS,
     start: async (flags, groups) => (await import("../refresh.ts")).refresh(flags, groups),
   }),
   command({
     name: "rotate",
-    summary: "Replace the nodes that match a selection",
+    operands: "[node...]",
+    summary: "Replace nodes selected by name, ASG, label, version or age",
     examples: ["lastcall rotate --kubelet-version 1.33", "lastcall rotate --group workers --outdated --batch 3"],
     flags: ROTATE_FLAGS,
-    start: async (flags) => (await import("../rotate.ts")).rotate(flags),
+    start: async (flags, nodes) => (await import("../rotate.ts")).rotate(flags, nodes),
   }),
   command({
     name: "cutover",
-    summary: "Move everything from one group to another",
+    summary: "Move all pods to other ASGs, then scale the old ones to zero",
     examples: ["lastcall cutover --from blue --to green --soak 30m"],
     flags: CUTOVER_FLAGS,
     start: async (flags) => (await import("../cutover.ts")).cutover(flags),
@@ -69,7 +102,7 @@ export const COMMANDS: readonly CommandSpec[] = [
   command({
     name: "grow",
     operands: "<pool=size...>",
-    summary: "Grow groups at a pace, and repair them",
+    summary: "Scale up ASGs or AKS node pools in steps, replacing machines that fail to join",
     examples: [
       "lastcall grow a=1000 b=1000 --raise-max",
       "lastcall grow --aks prod --resource-group rg --subscription ID user1=998",
@@ -80,14 +113,14 @@ export const COMMANDS: readonly CommandSpec[] = [
   command({
     name: "enroll",
     operands: "<group...>",
-    summary: "Put the tag and the hooks on groups",
+    summary: "Add the cluster tag and lastcall's lifecycle hooks to ASGs",
     examples: ["lastcall enroll workers --launch-hook", "lastcall enroll workers --remove"],
     flags: ENROLL_FLAGS,
     start: async (flags, groups) => (await import("../enroll.ts")).enroll(flags, groups),
   }),
   command({
     name: "doctor",
-    summary: "Check the wiring and the permissions",
+    summary: "Check the queue, the lifecycle hooks, RBAC and the controller",
     examples: ["lastcall doctor"],
     flags: DOCTOR_FLAGS,
     start: async (flags) => (await import("../doctor.ts")).doctor(flags),

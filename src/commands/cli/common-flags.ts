@@ -1,22 +1,23 @@
-import { clusterTag, DRAIN_HOOK_NAME, type Ownership, READY_HOOK_NAME } from "../../core/ownership.ts";
-import { parseQueueRef } from "../../core/queue-ref.ts";
-import { choice, defaulted, optional, repeatable, required, toggle, type ValuesOf } from "./flags.ts";
+import { clusterTag, DRAIN_HOOK_NAME, type Ownership, READY_HOOK_NAME } from "../../core/model/ownership.ts";
+import { parseQueueRef } from "../../core/model/queue-ref.ts";
+import type { RefreshCare } from "../../core/rollout/refresh-request.ts";
+import { choice, defaulted, optional, repeatable, required, toggle, type ValuesOf, wait } from "./flags.ts";
 import * as values from "./values.ts";
 
 export const AWS_FLAGS = {
-  region: optional("REGION", values.region, "AWS region (default: the queue's, else as for the aws CLI)"),
-  endpointUrl: optional("URL", values.webAddress, "send every AWS call here"),
+  region: optional("REGION", values.region, "AWS region (default: the queue's region, else the aws CLI's)"),
+  endpointUrl: optional("URL", values.webAddress, "send every AWS API call to this endpoint"),
   profile: optional("NAME", values.nonEmpty, "AWS profile"),
 };
 
 export const KUBE_FLAGS = {
   context: optional("NAME", values.nonEmpty, "kubeconfig context"),
-  as: optional("USER", values.nonEmpty, "Kubernetes user to act as"),
+  as: optional("USER", values.nonEmpty, "Kubernetes user to impersonate"),
   namespace: {
     ...optional(
       "NAME",
       values.kubernetesName,
-      "namespace of the controller's Lease (default: the pod's own, else the kubeconfig's)",
+      "namespace of the controller's Lease (default: the pod's namespace, else the kubeconfig's)",
     ),
     short: "-n",
   },
@@ -25,34 +26,45 @@ export const KUBE_FLAGS = {
 export const OUR_HOOK_NAMES = [DRAIN_HOOK_NAME, READY_HOOK_NAME];
 
 export const OWNERSHIP_FLAGS = {
-  clusterName: required("NAME", values.clusterName, "our groups carry the tag kubernetes.io/cluster/NAME"),
+  clusterName: required("NAME", values.clusterName, "manage the ASGs tagged kubernetes.io/cluster/NAME"),
   groupTag: optional(
     "KEY[=VALUE]",
     values.tagFilter,
-    "a tag that also marks our groups, and by itself claims Spot and Health notices",
+    "also manage ASGs with this tag, and handle Spot and Health notices for instances that have it",
   ),
   hookName: repeatable(
-    defaulted("NAMES", values.names, OUR_HOOK_NAMES.join(), "hooks that are ours, besides those that target our queue"),
+    defaulted(
+      "NAMES",
+      values.names,
+      OUR_HOOK_NAMES.join(),
+      "lifecycle hooks to handle, in addition to those that send to the queue",
+    ),
   ),
 };
 
 /** For every command but `run`. What is not given is read from the controller's Lease. */
-export const SITE_FLAGS = {
-  output: { ...choice(["text", "json"], "text", "json is for programs"), short: "-o" },
-  clusterName: optional("NAME", values.clusterName, "the cluster (default: the controller's)"),
-  groupTag: optional("KEY[=VALUE]", values.tagFilter, "the tag of our groups (default: the controller's)"),
-  hookName: repeatable(optional("NAMES", values.names, "hooks that are ours (default: the controller's)")),
-  queueUrl: optional("URL", parseQueueRef, "the queue (default: the controller's)"),
+export const SESSION_FLAGS = {
+  output: { ...choice(["text", "json"], "text", "output format"), short: "-o" },
+  clusterName: optional("NAME", values.clusterName, "cluster name (default: the controller's)"),
+  groupTag: optional(
+    "KEY[=VALUE]",
+    values.tagFilter,
+    "extra tag that selects the ASGs to manage (default: the controller's)",
+  ),
+  hookName: repeatable(
+    optional("NAMES", values.names, "lifecycle hooks that lastcall handles (default: the controller's)"),
+  ),
+  queueUrl: optional("URL", parseQueueRef, "SQS queue's URL, ARN or name (default: the controller's)"),
   ...KUBE_FLAGS,
-  namespace: { ...KUBE_FLAGS.namespace, help: "namespace of the controller's Lease (default: look in all)" },
+  namespace: { ...KUBE_FLAGS.namespace, help: "namespace of the controller's Lease (default: search all namespaces)" },
   ...AWS_FLAGS,
 };
 
-export type SiteFlags = ValuesOf<typeof SITE_FLAGS>;
+export type SessionFlags = ValuesOf<typeof SESSION_FLAGS>;
 
 export const CHANGE_FLAGS = {
   dryRun: toggle("print the plan and change nothing"),
-  yes: { ...toggle("do not ask before acting"), short: "-y" },
+  yes: { ...toggle("do not ask for confirmation"), short: "-y" },
 };
 
 export type ChangeFlags = ValuesOf<typeof CHANGE_FLAGS>;
@@ -65,4 +77,19 @@ export function ownershipOf(flags: ValuesOf<typeof OWNERSHIP_FLAGS>, queueArn: s
     hookNames: hookName,
     queueArn,
   };
+}
+
+/** For `refresh`, and for what the controller starts by itself. */
+export const REFRESH_CARE_FLAGS = {
+  soak: wait(0, "how long to wait after each batch of replacements before the next", values.refreshWait),
+  instanceWarmup: optional(
+    "DURATION",
+    values.refreshWait,
+    "how long a refresh waits after each new instance is InService (default: the ASG's own setting)",
+  ),
+  alarms: repeatable(optional("NAMES", values.alarmNames, "CloudWatch alarms on which AWS fails a refresh")),
+};
+
+export function refreshCareOf({ soak, instanceWarmup, alarms = [] }: ValuesOf<typeof REFRESH_CARE_FLAGS>): RefreshCare {
+  return { soakMs: soak, instanceWarmupMs: instanceWarmup, alarms };
 }

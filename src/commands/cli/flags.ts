@@ -1,6 +1,6 @@
-import { messageOf, UsageError } from "../../core/errors.ts";
-import { plainText } from "../../core/text.ts";
-import { formatDuration } from "../../core/time.ts";
+import { messageOf, UsageError } from "../../core/model/errors.ts";
+import { plainText } from "../../core/model/text.ts";
+import { formatDuration } from "../../core/model/time.ts";
 import { duration, oneOf, type Parser, yesOrNo } from "./values.ts";
 
 export interface Flag<Value> {
@@ -77,6 +77,18 @@ export function variableName(key: string): string {
 const LONGEST_VALUE = 4096;
 
 /** The command line wins over the environment, where an empty variable counts as unset. */
+export function givenText(
+  key: string,
+  typed: Environment,
+  environment: Environment,
+  sources: Environment,
+): { source: string; text: string | undefined } {
+  const variable = variableName(key);
+  return typed[key] === undefined
+    ? { source: sources[variable] ?? variable, text: environment[variable]?.trim() || undefined }
+    : { source: flagName(key), text: typed[key].trim() };
+}
+
 export function readFlags<Table extends Flags>(
   table: Table,
   typed: Environment,
@@ -84,8 +96,7 @@ export function readFlags<Table extends Flags>(
   sources: Environment = {},
 ): ValuesOf<Table> {
   const entries = Object.entries(table).map(([key, flag]) => {
-    const source = typed[key] === undefined ? (sources[variableName(key)] ?? variableName(key)) : flagName(key);
-    const text = (typed[key] ?? (environment[variableName(key)]?.trim() || flag.fallback))?.trim();
+    const { source, text = flag.fallback } = givenText(key, typed, environment, sources);
     if (text === undefined) {
       if (flag.required) throw new UsageError(`${flagName(key)} is required; give it, or set ${variableName(key)}`);
       return [key, undefined];
@@ -94,7 +105,9 @@ export function readFlags<Table extends Flags>(
     try {
       return [key, flag.parse(text)];
     } catch (error) {
-      throw new UsageError(`${source}${flag.secret ? "" : ` "${plainText(text, 100)}"`}: ${messageOf(error)}`);
+      const quoted = flag.secret ? "" : ` "${plainText(text, 100)}"`;
+      const fix = source.startsWith("-") ? "" : `; the variable sets ${flagName(key)}, so correct or unset it`;
+      throw new UsageError(`${source}${quoted}: ${messageOf(error)}${fix}`);
     }
   });
   return Object.fromEntries(entries);

@@ -1,9 +1,10 @@
-import { UsageError } from "../../core/errors.ts";
-import type { Pace } from "../../core/growth/standing.ts";
-import { DEFAULT_POLICY } from "../../core/policy.ts";
-import { plainText } from "../../core/text.ts";
-import { MINUTE_MS } from "../../core/time.ts";
-import { CHANGE_FLAGS, SITE_FLAGS } from "./common-flags.ts";
+import type { Pace } from "../../core/growth/goal.ts";
+import { UsageError } from "../../core/model/errors.ts";
+import { DEFAULT_POLICY } from "../../core/model/policy.ts";
+import { plainText } from "../../core/model/text.ts";
+import { MINUTE_MS } from "../../core/model/time.ts";
+import { allowFlag, GROW_CODES } from "./allow-flag.ts";
+import { CHANGE_FLAGS, SESSION_FLAGS } from "./common-flags.ts";
 import { defaulted, optional, repeatable, toggle, type ValuesOf, wait } from "./flags.ts";
 import * as values from "./values.ts";
 
@@ -11,12 +12,12 @@ const LARGEST_TARGET = 100_000;
 
 /** Shared with `cutover`, which grows its new groups the same way. */
 export const PACE_FLAGS = {
-  step: defaulted("N", values.positiveCount, "100", "machines asked for at once in one pool"),
-  interval: wait(5 * MINUTE_MS, "time between one pool's steps; the pools are spread over it"),
+  step: defaulted("N", values.positiveCount, "100", "machines to add to an ASG or node pool in one step"),
+  interval: wait(5 * MINUTE_MS, "time between steps of one ASG or node pool; several are staggered across it"),
   maxJoining: optional(
     "N",
     values.positiveCount,
-    "pause while more machines than this would be joining (default: three steps)",
+    "the most machines that may be waiting to become Ready nodes (default: three times --step)",
   ),
 };
 
@@ -24,7 +25,7 @@ function bounds(text: string): { min: number; max: number } {
   const [, min, max] = (/^(\d{1,4}) ?(?:[-:,]|\.\.) ?(\d{1,4})$/.exec(text) ?? []).map(Number);
   return min !== undefined && max !== undefined && min <= max && max > 0
     ? { min, max }
-    : values.expected("a least and a greatest size, such as 3-100");
+    : values.expected("a minimum and a maximum size, such as 3-100");
 }
 
 function tags(text: string): Record<string, string> {
@@ -52,19 +53,19 @@ function subscriptionId(text: string): string {
 export const AKS_FLAGS = {
   resourceGroup: optional("NAME", values.nonEmpty, "AKS: the cluster's resource group"),
   subscription: optional("ID", subscriptionId, "AKS: the cluster's subscription"),
-  vmSize: optional("SIZE", values.nonEmpty, "AKS: VM size of the pools to add"),
+  vmSize: optional("SIZE", values.nonEmpty, "AKS: VM size for new node pools"),
   kubernetesVersion: optional(
     "VERSION",
     (text) => values.kubeletVersion(text).join("."),
-    "AKS: their Kubernetes version (default: the cluster's)",
+    "AKS: Kubernetes version for new node pools (default: the cluster's)",
   ),
-  maxPods: optional("N", values.positiveCount, "AKS: their most pods on a node"),
-  ephemeralDisks: toggle("AKS: give them ephemeral OS disks"),
-  tag: repeatable(optional("KEY=VALUE", tags, "AKS: a tag for them")),
-  nodeSubnet: optional("ID", subnetId, "AKS: the subnet of their nodes"),
-  podSubnet: optional("ID", subnetId, "AKS: the subnet of their pods"),
-  autoscale: optional("MIN-MAX", bounds, "AKS: hand their size to the autoscaler, within these bounds"),
-  azureEndpoint: optional("URL", values.webAddress, "AKS: Resource Manager's address, for a sovereign cloud"),
+  maxPods: optional("N", values.positiveCount, "AKS: maximum pods per node for new node pools"),
+  ephemeralDisks: toggle("AKS: use ephemeral OS disks for new node pools"),
+  tag: repeatable(optional("KEY=VALUE", tags, "AKS: Azure tag for new node pools")),
+  nodeSubnet: optional("ID", subnetId, "AKS: node subnet for new node pools"),
+  podSubnet: optional("ID", subnetId, "AKS: pod subnet for new node pools"),
+  autoscale: optional("MIN-MAX", bounds, "AKS: enable the cluster autoscaler on new node pools, with these bounds"),
+  azureEndpoint: optional("URL", values.webAddress, "AKS: Azure Resource Manager endpoint, for a sovereign cloud"),
 };
 
 export const GROW_FLAGS = {
@@ -74,18 +75,19 @@ export const GROW_FLAGS = {
     "replace a machine that has no Ready Node after this long",
     values.positiveDuration,
   ),
-  raiseMax: toggle("raise a group's maximum size where it is in the way"),
-  watch: toggle("keep repairing after the pools have their size"),
+  raiseMax: toggle("raise an ASG's maximum size if it is too low"),
+  watch: toggle("keep replacing failed machines after the target size is reached"),
   ...CHANGE_FLAGS,
-  force: toggle("go ahead despite the plan's blockers"),
+  force: toggle("continue even if the plan reports blockers"),
+  allow: allowFlag(GROW_CODES),
   pollInterval: optional(
     "DURATION",
     values.positiveDuration,
-    "time between looks at the cloud (default: 2s or more on AWS, 30s on AKS)",
+    "how often to poll the cloud API (default: 2s or more on AWS, 30s on AKS)",
   ),
-  aks: optional("CLUSTER", values.nonEmpty, "grow this AKS cluster's node pools; its name or resource id"),
+  aks: optional("CLUSTER", values.nonEmpty, "grow node pools of the AKS cluster with this name or resource id"),
   ...AKS_FLAGS,
-  ...SITE_FLAGS,
+  ...SESSION_FLAGS,
 };
 
 export type GrowFlags = ValuesOf<typeof GROW_FLAGS>;

@@ -1,4 +1,5 @@
 /** All that lastcall knows of aws-node-termination-handler's queue-mode settings. docs/migrating-from-nth.md lists them. */
+import type { Report } from "../../core/model/reports.ts";
 import { type Environment, flagName, variableName } from "./flags.ts";
 import type { RunFlags } from "./run-flags.ts";
 
@@ -30,7 +31,10 @@ const unlessOff = (translate: Setting["translate"]): Setting => ({
   translate: (value) => (Number(value) < 0 ? {} : translate(value)),
 });
 
-const checkTag = fixedAt(true, "lastcall always checks that a group is this cluster's; run lastcall doctor");
+const checkTag: Setting = {
+  isSwitch: true,
+  translate: (value) => (isTrue(value) ? {} : { set: { spotForEveryNode: "true" } }),
+};
 const podGrace = unlessOff(() => ({ advice: "each pod gets its own terminationGracePeriodSeconds" }));
 const webhookShape = noMeaning("use --webhook-format json or slack");
 const clientRate = noMeaning("lastcall sets no rate limit on Kubernetes calls; use --max-draining");
@@ -40,7 +44,7 @@ const metadataOnly = noMeaning("it is for metadata mode, so remove it");
 const metadataMode: Setting = {
   isSwitch: true,
   translate: () => ({
-    advice: "it is for metadata mode; lastcall acts on what EventBridge sends to the queue, and see --on-rebalance",
+    advice: "it is for metadata mode; lastcall acts on what EventBridge sends to the queue (see also --on-rebalance)",
   }),
 };
 
@@ -57,11 +61,14 @@ export const NTH_SETTINGS: Readonly<Record<string, Setting>> = {
   "check-asg-tag-before-draining": checkTag,
   "use-provider-id": fixedAt(true, "lastcall always finds a Node by its provider id"),
   "node-termination-grace-period": noMeaning(
-    "it limited one attempt, and lastcall tries until the hook's cap; use --drain-deadline for a hard limit",
+    "it limited one drain attempt, but lastcall retries until the hook's global timeout; use --drain-deadline for a hard limit",
   ),
   "pod-termination-grace-period": podGrace,
   "grace-period": podGrace,
-  "ignore-daemon-sets": fixedAt(true, "DaemonSet pods always stay; use --release-delay to give them time"),
+  "ignore-daemon-sets": fixedAt(
+    true,
+    "DaemonSet pods stay until the node is empty; see --release-delay and --daemonset-eviction",
+  ),
   "delete-local-data": fixedAt(
     true,
     "pods with emptyDir are evicted, with a warning; hold one with the safe-to-evict: false annotation",
@@ -71,14 +78,14 @@ export const NTH_SETTINGS: Readonly<Record<string, Setting>> = {
   "taint-node": fixedAt(true, "lastcall always taints, with lastcall/leaving"),
   "taint-effect": {
     translate: (value) =>
-      value === "NoSchedule" ? {} : { advice: "the effect is always NoSchedule, so that budgets hold" },
+      value === "NoSchedule" ? {} : { advice: "the effect is always NoSchedule, so that PDBs are respected" },
   },
   "exclude-from-load-balancers": fixedAt(true, "a node always leaves its load balancers when its drain begins"),
   "enable-out-of-service-taint": fixedAt(false, "lastcall waits for volumes to detach instead; see --detach-timeout"),
   "complete-lifecycle-action-delay-seconds": unlessOff((value) => ({ set: { releaseDelay: `${value}s` } })),
   "delete-sqs-msg-if-node-not-found": fixedAt(
     true,
-    "such messages are deleted; use --shared-queue to leave other consumers theirs",
+    "such messages are deleted; use --shared-queue to leave other consumers' messages in the queue",
   ),
   "heartbeat-interval": unlessOff(() => ({ advice: "heartbeats are always on, at a quarter of the hook's timeout" })),
   "heartbeat-until": unlessOff(() => ({ advice: "use --drain-deadline, which deletes the remaining pods in time" })),
@@ -163,7 +170,7 @@ export interface Translation {
   /** By variable, the NTH setting that gave it its value, for a complaint to name. */
   sources: Environment;
   /** For the log. No value is quoted in them, since a webhook's address is a secret. */
-  notes: { isWarning: boolean; text: string }[];
+  notes: Pick<Report, "event" | "text">[];
 }
 
 /** lastcall's own flags and variables win over anything translated. */
@@ -174,25 +181,34 @@ export function translateNth(args: readonly string[], environment: Environment):
   const translated: Record<string, string> = {};
   const sources: Record<string, string> = {};
   const notes: Translation["notes"] = [];
-  const adopt = (set: FlagTexts, source: string): void => {
-    for (const [key, text] of Object.entries(set)) {
-      if (environment[variableName(key)]?.trim()) continue;
+  const isOverridden = (key: string): boolean =>
+    !!environment[variableName(key)]?.trim() || rest.some((word) => word.split("=")[0] === flagName(key));
+  /** Returns the flags that it set. */
+  const adopt = (set: FlagTexts, source: string): string[] => {
+    const adopted = Object.entries(set).filter(([key]) => !isOverridden(key));
+    for (const [key, text] of adopted) {
       translated[variableName(key)] = text;
       sources[variableName(key)] = source;
     }
+    return adopted.map(([key]) => flagName(key));
   };
   if (isMigrating) {
     adopt(IMPLIED, "NTH's default");
     const implied = Object.entries(IMPLIED).map(([key, text]) => `${flagName(key)} ${text}`);
-    notes.push({ isWarning: false, text: `NTH's settings were found, so the defaults are ${implied.join(", ")}` });
+    notes.push({ event: "NthSetting", text: `NTH's settings were found, so the defaults are ${implied.join(", ")}` });
   }
   for (const { name, source, value } of given) {
     const { set = {}, advice } = NTH_SETTINGS[name]?.translate(value) ?? {};
-    adopt(set, source);
+    const adopted = adopt(set, source).join(" and ");
     const [key] = Object.keys(set);
-    if (key !== undefined)
-      notes.push({ isWarning: false, text: `${source} stands in for ${flagName(key)}, unless that is given too` });
-    if (advice !== undefined) notes.push({ isWarning: true, text: `${source} is ignored: ${advice}` });
+    if (adopted && !isMigrating && !source.startsWith("-")) {
+      const text = `${source} sets ${adopted}, as it does for aws-node-termination-handler; unset it if that is not meant`;
+      notes.push({ event: "DoubtfulSetting", text });
+    } else if (key !== undefined) {
+      const text = adopted ? `${source} sets ${adopted}` : `${source} gives way to ${flagName(key)}`;
+      notes.push({ event: "NthSetting", text });
+    }
+    if (advice !== undefined) notes.push({ event: "NthSettingIgnored", text: `${source} is ignored: ${advice}` });
   }
   return { args: rest, environment: { ...environment, ...translated }, sources, notes };
 }

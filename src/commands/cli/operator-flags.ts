@@ -1,6 +1,7 @@
-import { DEFAULT_POLICY } from "../../core/policy.ts";
-import { MINUTE_MS } from "../../core/time.ts";
-import { CHANGE_FLAGS, SITE_FLAGS } from "./common-flags.ts";
+import { DEFAULT_POLICY } from "../../core/model/policy.ts";
+import { MINUTE_MS } from "../../core/model/time.ts";
+import { allowFlag, ROLLOUT_CODES } from "./allow-flag.ts";
+import { CHANGE_FLAGS, REFRESH_CARE_FLAGS, SESSION_FLAGS } from "./common-flags.ts";
 import { defaulted, optional, repeatable, required, toggle, type ValuesOf, wait } from "./flags.ts";
 import { PACE_FLAGS } from "./grow-flags.ts";
 import * as values from "./values.ts";
@@ -13,69 +14,87 @@ const joinTimeout = wait(
 const pollInterval = optional(
   "DURATION",
   values.positiveDuration,
-  "time between looks at AWS (default: 2s, more for a large fleet)",
+  "how often to poll AWS (default: 2s, longer for a large fleet)",
 );
-const raiseMax = toggle("raise a group's maximum size where it is in the way");
-const abort = toggle("take back a rollout that is under way");
+const raiseMax = toggle("raise an ASG's maximum size if it is too low");
+const parallel = toggle("work on all the ASGs at once, instead of one after another in the order given");
+const abort = toggle("cancel the rollout in progress and restore the ASGs' settings");
 
 const ROLLOUT_FLAGS = {
   ...CHANGE_FLAGS,
-  force: toggle("go ahead despite the plan's blockers"),
+  force: toggle("continue even if the plan reports blockers"),
+  allow: allowFlag(ROLLOUT_CODES),
   joinTimeout,
   roomTimeout: wait(
     DEFAULT_POLICY.roomTimeoutMs,
-    "halt when a displaced pod stays Pending this long",
+    "halt if the replacement for an evicted pod stays Pending this long",
     values.positiveDuration,
   ),
+  timeout: optional(
+    "DURATION",
+    values.duration,
+    "halt if the rollout has not finished after this long (default: no limit)",
+  ),
   pollInterval,
-  ...SITE_FLAGS,
+  ...SESSION_FLAGS,
 };
 
 export const STATUS_FLAGS = {
-  watch: { ...toggle("keep it up to date until interrupted"), short: "-w" },
+  watch: { ...toggle("keep updating the output until interrupted"), short: "-w" },
   pollInterval,
-  ...SITE_FLAGS,
+  ...SESSION_FLAGS,
 };
 
-export const WHY_FLAGS = { joinTimeout, ...SITE_FLAGS };
+export const WHY_FLAGS = { joinTimeout, ...SESSION_FLAGS };
 
 export const REFRESH_FLAGS = {
-  version: optional("N", values.templateVersion, "the launch template version to move to, so that AWS can roll back"),
-  batch: defaulted("N|N%", values.limit, "10%", "instances replaced at once, after the canary"),
-  canaryWait: wait(MINUTE_MS, "the least pause after the first instance"),
-  replaceAll: toggle("replace instances that already match, too"),
+  version: optional(
+    "N",
+    values.templateVersion,
+    "launch template version to move to; AWS can only roll back if this is given",
+  ),
+  batch: defaulted("N|N%", values.limit, "10%", "instances to replace at once, after the canary"),
+  canaryWait: wait(MINUTE_MS, "minimum pause after the first instance, the canary"),
+  ...REFRESH_CARE_FLAGS,
+  replaceAll: toggle("also replace instances that are already up to date"),
   protected: optional(
     "refresh|ignore",
     values.oneOf(["refresh", "ignore"]),
     "what to do with instances protected from scale-in",
   ),
-  standby: optional("terminate|ignore", values.oneOf(["terminate", "ignore"]), "what to do with instances in standby"),
-  noWait: toggle("start the refresh and return; nothing then gates on the canary"),
-  cancel: toggle("stop the running refresh where it is"),
-  rollback: toggle("have AWS undo the running refresh"),
-  abort: toggle("roll back where AWS can, else cancel"),
+  standby: optional("terminate|ignore", values.oneOf(["terminate", "ignore"]), "what to do with instances in Standby"),
+  parallel,
+  noWait: toggle("start the refresh and exit, without checking the canary"),
+  cancel: toggle("cancel the running refresh, keeping the instances already replaced"),
+  rollback: toggle("roll back the running refresh"),
+  abort: toggle("roll back the running refresh if AWS can, and otherwise cancel it"),
   ...ROLLOUT_FLAGS,
 };
 
 export const ROTATE_FLAGS = {
-  group: { ...repeatable(optional("NAMES", values.groupNames, "nodes of these groups")), short: "-g" },
-  selector: { ...repeatable(optional("LABELS", values.labelSelector, "nodes with these labels")), short: "-l" },
-  kubeletVersion: optional("VERSION", values.kubeletVersion, "nodes on this version, such as 1.33 or v1.33.4"),
-  olderThan: optional("DURATION", values.positiveDuration, "nodes at least this old, such as 30d"),
-  outdated: toggle("nodes that differ from what their group launches now"),
-  batch: defaulted("N", values.positiveCount, "1", "nodes replaced at once"),
-  noSurge: toggle("drain without adding a node first"),
+  group: { ...repeatable(optional("NAMES", values.groupNames, "select nodes in these ASGs")), short: "-g" },
+  selector: { ...repeatable(optional("LABELS", values.labelSelector, "select nodes with these labels")), short: "-l" },
+  kubeletVersion: optional(
+    "VERSION",
+    values.kubeletVersion,
+    "select nodes on this kubelet version, such as 1.33 or v1.33.4",
+  ),
+  olderThan: optional("DURATION", values.positiveDuration, "select nodes at least this old, such as 30d"),
+  outdated: toggle("select nodes that do not match their ASG's current launch template or configuration"),
+  batch: defaulted("N", values.positiveCount, "1", "nodes of an ASG to replace at once"),
+  parallel,
+  noSurge: toggle("drain each node without adding a replacement first"),
   raiseMax,
   abort,
   ...ROLLOUT_FLAGS,
 };
 
 export const CUTOVER_FLAGS = {
-  from: repeatable(required("GROUPS", values.groupNames, "the groups to empty and take to zero")),
-  to: repeatable(required("GROUPS", values.groupNames, "the groups that take the pods")),
-  size: optional("N", values.positiveCount, "the size of each new group (default: enough for the pods)"),
+  from: repeatable(required("GROUPS", values.groupNames, "the old ASGs, which are drained and scaled to zero")),
+  to: repeatable(required("GROUPS", values.groupNames, "the new ASGs, which receive the pods")),
+  size: optional("N", values.positiveCount, "desired capacity of each new ASG (default: enough for the pods)"),
   ...PACE_FLAGS,
-  soak: wait(0, "how long the old groups stay empty but alive"),
+  soak: wait(0, "how long to keep the old ASGs' instances running after they are drained"),
   raiseMax,
   abort,
   ...ROLLOUT_FLAGS,

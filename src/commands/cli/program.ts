@@ -1,8 +1,11 @@
 import { Command, CommanderError, Option } from "commander";
-import { UsageError } from "../../core/errors.ts";
-import { plainText } from "../../core/text.ts";
+import { messageOf, UsageError } from "../../core/model/errors.ts";
+import { plainText } from "../../core/model/text.ts";
+import { catchOutputErrors, outputFailed, outputFlushed } from "../../runtime/output.ts";
 import { explain } from "./advice.ts";
 import { COMMANDS, type CommandSpec } from "./catalogue.ts";
+import { complain } from "./complain.ts";
+import { flagDoubts, misspeltVariables } from "./doubts.ts";
 import { EXIT, type ExitCode } from "./exit-codes.ts";
 import { type Environment, type Flag, flagName, readFlags } from "./flags.ts";
 import { type Translation, translateNth } from "./nth.ts";
@@ -26,15 +29,23 @@ function register(
   if (spec.operands) command.argument(spec.operands);
   for (const [key, flag] of Object.entries(spec.flags)) command.addOption(optionOf(key, flag));
   const examples = spec.examples.map((example) => `  ${example}`).join("\n");
-  command.addHelpText("after", `\nEvery flag also reads LASTCALL_<FLAG_NAME>.\n\nExamples:\n${examples}`);
+  command.addHelpText(
+    "after",
+    `\nEvery flag can also be set with the environment variable LASTCALL_<FLAG_NAME>.\n\nExamples:\n${examples}`,
+  );
   command.action(async () => {
     const typed = Object.fromEntries(Object.entries(command.opts()).map(([key, value]) => [key, String(value)]));
-    onExit(await spec.start(readFlags(spec.flags, typed, environment, sources), command.args, notes));
+    const flags = readFlags(spec.flags, typed, environment, sources);
+    const tables = COMMANDS.map((each) => each.flags);
+    const doubts = [
+      ...misspeltVariables(spec.flags, tables, environment),
+      ...flagDoubts(spec.flags, typed, environment, sources),
+    ];
+    // The controller puts them in its log instead.
+    if (spec.name !== "run") for (const doubt of doubts) complain(`warning: ${doubt}`);
+    const doubtful = doubts.map((text) => ({ event: "DoubtfulSetting", text }) as const);
+    onExit(await spec.start(flags, command.args, [...notes, ...doubtful]));
   });
-}
-
-function complain(line: string): void {
-  console.error(`lastcall: ${line}`);
 }
 
 /** Commander quotes an unknown option with its value, which could be a mistyped webhook's address. */
@@ -48,7 +59,7 @@ export async function runProgram(args: readonly string[], environment: Environme
     args[0] === "run" ? translateNth(args, environment) : { args: [...args], environment, sources: {}, notes: [] };
   let exitCode: ExitCode = EXIT.ok;
   const program = new Command("lastcall")
-    .description("Empties a Kubernetes node before AWS takes its instance away.")
+    .description("Drains a Kubernetes node before its Auto Scaling group (ASG) terminates the instance.")
     .version(VERSION)
     .enablePositionalOptions()
     .exitOverride()
@@ -66,4 +77,18 @@ export async function runProgram(args: readonly string[], environment: Environme
     complain(explain(error));
     return error instanceof UsageError ? EXIT.usage : EXIT.failed;
   }
+}
+
+/** As `runProgram`, but waits for its output to get out. A reader that has had enough, such as `head`, is no failure. */
+export async function runProcess(args: readonly string[], environment: Environment): Promise<ExitCode> {
+  catchOutputErrors();
+  const exitCode = await runProgram(args, environment);
+  await outputFlushed();
+  if (!outputFailed.aborted) return exitCode;
+  const isClosed = ["EPIPE", "ECONNRESET", "EIO"].includes(outputFailed.reason.code);
+  const cause = isClosed ? "its output was closed" : `its output was lost: ${messageOf(outputFailed.reason)}`;
+  if (exitCode === EXIT.interrupted) complain(`stopped, because ${cause}; the same command resumes it`);
+  else if (!isClosed) complain(cause);
+  await outputFlushed();
+  return isClosed || exitCode !== EXIT.ok ? exitCode : EXIT.failed;
 }

@@ -1,27 +1,29 @@
-import { CHANGE_FLAGS, SITE_FLAGS } from "./common-flags.ts";
+import { allowFlag, DOCTOR_CODES } from "./allow-flag.ts";
+import { CHANGE_FLAGS, SESSION_FLAGS } from "./common-flags.ts";
 import { optional, toggle, type ValuesOf } from "./flags.ts";
 import * as values from "./values.ts";
 
 export const ENROLL_FLAGS = {
-  launchHook: toggle("also hold each new instance until its Node is Ready"),
+  launchHook: toggle("also add a launch lifecycle hook, which holds each new instance until its Node is Ready"),
   retain: toggle("keep an instance whose drain misses its deadline, instead of deleting its pods"),
-  remove: toggle("undo what enroll did"),
+  remove: toggle("remove the lifecycle hooks, tags and retention setting that enroll added, and any rollout's marks"),
   roleArn: optional(
     "ARN",
     values.roleArn,
-    "the role with which hooks send to the queue (default: that of another group's hook)",
+    "IAM role that lets the lifecycle hooks send to the queue (default: the role on another ASG's hook)",
   ),
   ...CHANGE_FLAGS,
-  ...SITE_FLAGS,
+  ...SESSION_FLAGS,
 };
 
 export const DOCTOR_FLAGS = {
   controllerUser: optional(
     "USER",
     values.nonEmpty,
-    "whose RBAC to check (default: the leading pod's service account, else your own)",
+    "Kubernetes user whose RBAC to check (default: the leader pod's service account, else your own user)",
   ),
-  ...SITE_FLAGS,
+  allow: allowFlag(DOCTOR_CODES, "waive the warnings that have these codes, but never a blocker"),
+  ...SESSION_FLAGS,
 };
 
 export type EnrollFlags = ValuesOf<typeof ENROLL_FLAGS>;

@@ -1,29 +1,16 @@
+import { plainText } from "../../core/model/text.ts";
+import { HOUR_MS } from "../../core/model/time.ts";
+import { duration, expected, positiveDuration } from "../../core/model/typed.ts";
+
 /** Parsers for what users type. Each forgives what is harmless, and otherwise says what it expects. */
 
-import parseDurationMs from "parse-duration";
-import type { Requirement, Selector } from "../../core/cluster.ts";
-import { UserError } from "../../core/errors.ts";
-import type { TagFilter } from "../../core/ownership.ts";
-import type { Limit } from "../../core/policy.ts";
+import type { Limit } from "../../core/model/cluster.ts";
+import type { TagFilter } from "../../core/model/ownership.ts";
+import type { Requirement, Selector } from "../../core/model/scheduling.ts";
 
 export type Parser<Value> = (text: string) => Value;
 
-export function expected(what: string): never {
-  throw new UserError(`expected ${what}`);
-}
-
-const DURATION = /^(\d+(\.\d+)? ?(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) ?)+$/;
-
-export function duration(text: string): number {
-  if (text === "0") return 0;
-  if (/^[\d.]+$/.test(text)) expected(`a unit, as in ${text}s or ${text}m`);
-  const lower = text.toLowerCase();
-  return (DURATION.test(lower) ? parseDurationMs(lower) : null) ?? expected("a duration such as 90s, 5m or 1h30m");
-}
-
-export function positiveDuration(text: string): number {
-  return duration(text) || expected("a duration above zero");
-}
+export { duration, expected, positiveDuration };
 
 export function count(text: string): number {
   return /^(\d{1,9}|\d{1,3}(,\d{3}){1,2})$/.test(text) ? Number(text.replaceAll(",", "")) : expected("a whole number");
@@ -94,7 +81,7 @@ export function groupNames(text: string): string[] {
       .replace(/^arn:.*:autoScalingGroupName\//i, "")
       .replace(/\/+$/, ""),
   );
-  return list.some(Boolean) ? list.filter(Boolean) : expected("a group's name");
+  return list.some(Boolean) ? list.filter(Boolean) : expected("an ASG's name");
 }
 
 export function kubeletVersion(text: string): number[] {
@@ -133,4 +120,23 @@ export function webAddress(text: string): URL {
 
 export function roleArn(text: string): string {
   return /^arn:[\w-]+:iam::\d+:role\/\S+$/.test(text) ? text : expected("a role's ARN: arn:aws:iam::ACCOUNT:role/NAME");
+}
+
+/** An alarm's name or its ARN. AWS watches ten at most. */
+export function alarmNames(text: string): string[] {
+  const list = [
+    ...new Set(text.split(",").map((name) => name.trim().replace(/^arn:[\w-]+:cloudwatch:[\w-]*:\d*:alarm:/i, ""))),
+  ].filter(Boolean);
+  return list.length > 0 && list.length <= 10
+    ? list
+    : expected("one to ten CloudWatch alarm names, with commas between");
+}
+
+/** AWS takes a checkpoint delay of up to 48 hours. */
+export function refreshWait(text: string): number {
+  return duration(text) <= 48 * HOUR_MS ? duration(text) : expected("a duration of at most 48h");
+}
+
+export function reason(text: string): string {
+  return text.length <= 200 ? plainText(nonEmpty(text)) : expected("a reason of at most 200 characters");
 }

@@ -1,10 +1,8 @@
-import type { Loop } from "../../controller/context.ts";
-import type { Mirror } from "../../controller/mirror.ts";
-import type { NodeView } from "../../core/cluster.ts";
-import { realFirst } from "../../core/cluster.ts";
+import type { Informer } from "../../cache/informer.ts";
+import type { Loop } from "../../cache/loop.ts";
 import { isUnidentified } from "../../core/drain/absence.ts";
 import { isWorkload } from "../../core/drain/verdict.ts";
-import { failureOf } from "../../core/errors.ts";
+import type { Goal } from "../../core/growth/goal.ts";
 import {
   afterAction,
   FRESH_MEMORY,
@@ -14,17 +12,19 @@ import {
   slowedDown,
 } from "../../core/growth/planner.ts";
 import type { PoolReading, Pools } from "../../core/growth/pools.ts";
-import type { Goal } from "../../core/growth/standing.ts";
-import { joinVerdictNotBeforeMs } from "../../core/joining.ts";
-import type { Cluster } from "../../core/ports.ts";
+import { joinVerdictNotBeforeMs } from "../../core/join/joining.ts";
+import type { NodeView } from "../../core/model/cluster.ts";
+import { realFirst } from "../../core/model/cluster.ts";
+import { failureOf } from "../../core/model/errors.ts";
+import type { Cluster } from "../../core/model/ports.ts";
 import { sleep } from "../../runtime/clock.ts";
-import { persist } from "../rollout/persist.ts";
-import { itemsOf } from "../site/watch.ts";
+import { retryUntilDone } from "../session/retry.ts";
+import { itemsOf } from "../session/watch.ts";
 
 export interface Growing {
   pools: Pools;
   goal: Omit<Goal, "shrinksOnRemoval">;
-  nodes: Mirror<NodeView>;
+  nodes: Informer<NodeView>;
   cluster: Pick<Cluster, "pods">;
   /** Keeps repairing after the pools have arrived. */
   watches: boolean;
@@ -67,10 +67,11 @@ export function growerOf(growing: Growing, { clock, signal }: Timing): Grower {
     return planGrowth(look, memory, goal);
   }
 
-  /** A machine is removed only on a fresh look at the Nodes, and at the pods of its own. */
+  /** A machine is removed, and the pools have arrived, only on a fresh look at the Nodes. A removal needs its pods too. */
   async function planWithCare(reading: PoolReading): Promise<GrowthPlan> {
     const first = plan(reading, new Map());
-    if (first.actions.some(({ kind }) => kind === "remove")) await nodes.reload();
+    const isArriving = first.outcome.kind === "arrived" && !memory.hasArrived;
+    if (isArriving || first.actions.some(({ kind }) => kind === "remove")) await nodes.reload();
     else if (first.inspect.length === 0) return first;
     const verdicts = plan(reading, new Map()).inspect.map(async ({ name }): Promise<[string, boolean]> => {
       const { items } = await cluster.pods({ on: "node", nodeName: name }).list("consistent");
@@ -112,6 +113,6 @@ export async function growPools(growing: Growing & { onRetry(error: unknown): vo
     grower.noteFailure(error);
     growing.onRetry(error);
   };
-  const growth = await persist(grower.turn, onRetry, timing);
+  const growth = await retryUntilDone(grower.turn, onRetry, timing);
   return growth ?? { result: growing.watches && grower.hasArrived() ? "done" : "interrupted" };
 }

@@ -1,15 +1,14 @@
-import { UsageError, UserError } from "../../core/errors.ts";
-import { warning } from "../../core/findings.ts";
-import { plainText } from "../../core/text.ts";
-import { SECOND_MS } from "../../core/time.ts";
+import { warning } from "../../core/checks/findings.ts";
+import { UsageError, UserError } from "../../core/model/errors.ts";
+import { plainText } from "../../core/model/text.ts";
+import { SECOND_MS } from "../../core/model/time.ts";
 import { kubeCluster } from "../../kube/cluster.ts";
 import { loadKubeTarget } from "../../kube/config.ts";
 import { Connection } from "../../kube/connection.ts";
-import { systemClock } from "../../runtime/clock.ts";
 import { stopSignal } from "../../runtime/signals.ts";
 import type { GrowFlags } from "../cli/grow-flags.ts";
-import { itemsOf, watchAll } from "../site/watch.ts";
-import { type Ground, wrongCluster } from "./ground.ts";
+import { itemsOf, watchAll } from "../session/watch.ts";
+import { type GrowTarget, wrongCluster } from "./grow-target.ts";
 
 /** Listing a scale set's machines with their instance views is among Resource Manager's most rationed calls. */
 const POLL_EVERY_MS = 30 * SECOND_MS;
@@ -38,7 +37,7 @@ function addressOf({ aks = "", resourceGroup, subscription }: GrowFlags): {
   return { subscriptionId, resourceGroup: group, clusterName };
 }
 
-export async function openAks(typed: ReadonlyMap<string, number>, flags: GrowFlags): Promise<Ground> {
+export async function openAks(typed: ReadonlyMap<string, number>, flags: GrowFlags): Promise<GrowTarget> {
   const address = addressOf(flags);
   const { AksPools, LARGEST_AKS_POOL } = await loadAdapter();
   const targets = new Map([...typed].map(([name, size]) => [name.toLowerCase(), size]));
@@ -51,8 +50,10 @@ export async function openAks(typed: ReadonlyMap<string, number>, flags: GrowFla
       throw new UsageError(`an AKS node pool holds at most ${LARGEST_AKS_POOL} nodes; spread ${name} over several`);
   }
 
-  const loop = { clock: systemClock, signal: stopSignal(), report: (): void => {} };
-  const cluster = kubeCluster(new Connection(loadKubeTarget(flags), loop.report));
+  const unobserved = (): void => {};
+  const connection = new Connection(loadKubeTarget(flags), unobserved);
+  const loop = { clock: connection.serverClock, signal: stopSignal(), report: unobserved };
+  const cluster = kubeCluster(connection);
   const pollIntervalMs = flags.pollInterval ?? POLL_EVERY_MS;
   const template = { ...flags, tags: flags.tag, nodeSubnetId: flags.nodeSubnet, podSubnetId: flags.podSubnet };
   const pools = new AksPools({
@@ -63,11 +64,10 @@ export async function openAks(typed: ReadonlyMap<string, number>, flags: GrowFla
   });
   const [nodes, { pools: current }] = await Promise.all([watchAll(cluster.nodes, loop), pools.read()]);
 
-  const missing = [...targets.keys()].filter((name) => !pools.exists(name));
+  const missing = [...targets.keys()].filter((name) => !pools.existing.includes(name));
   if (missing.length > 0 && flags.vmSize === undefined) {
-    const existing = current.map(({ name }) => name).filter((name) => pools.exists(name));
     throw new UsageError(
-      `there is no node pool ${missing.join(" or ")} (there is ${existing.join(", ")}); give --vm-size to add it`,
+      `there is no node pool ${missing.join(" or ")} (there is ${pools.existing.join(", ")}); give --vm-size to add it`,
     );
   }
   const prefix = `${pools.nodeResourceGroup.toLowerCase()}/`;

@@ -1,24 +1,25 @@
 import { GroupPools } from "../../aws/pools.ts";
-import { UsageError } from "../../core/errors.ts";
-import { blocker } from "../../core/findings.ts";
-import type { GroupListing } from "../../core/fleet.ts";
-import { headroom, suspensions, weighting } from "../../core/rollout/preflight-groups.ts";
-import { shellWord } from "../../core/text.ts";
+import { blocker } from "../../core/checks/findings.ts";
+import { headroom, suspensions, weighting } from "../../core/checks/preflight-groups.ts";
+import { UsageError } from "../../core/model/errors.ts";
+import type { GroupListing } from "../../core/model/fleet.ts";
+import { shellWord } from "../../core/model/text.ts";
 import type { GrowFlags } from "../cli/grow-flags.ts";
 import { groupNames } from "../cli/values.ts";
-import { refuseOtherRollouts } from "../rollout/preflight.ts";
-import { findGroups, surveyGroups } from "../site/groups.ts";
-import { openSite } from "../site/site.ts";
-import { itemsOf, pollIntervalMs, watchAll } from "../site/watch.ts";
-import { type Ground, wrongCluster } from "./ground.ts";
+import { findGroups } from "../session/find-groups.ts";
+import { surveyGroups } from "../session/groups.ts";
+import { refuseOtherRollouts } from "../session/other-rollouts.ts";
+import { openSession } from "../session/session.ts";
+import { itemsOf, pollIntervalMs, watchAll } from "../session/watch.ts";
+import { type GrowTarget, wrongCluster } from "./grow-target.ts";
 
-export async function openGroups(typed: ReadonlyMap<string, number>, flags: GrowFlags): Promise<Ground> {
-  const site = await openSite(flags);
-  const nodes = await watchAll(site.cluster.nodes, site);
+export async function openGroups(typed: ReadonlyMap<string, number>, flags: GrowFlags): Promise<GrowTarget> {
+  const session = await openSession(flags);
+  const nodes = await watchAll(session.cluster.nodes, session);
   const targets = new Map<string, number>();
   const listings: GroupListing[] = [];
   for (const [name, size] of typed) {
-    for (const listing of await findGroups(groupNames(name), site)) {
+    for (const listing of await findGroups(groupNames(name), session)) {
       const earlier = targets.get(listing.group.name);
       if (earlier === undefined) listings.push(listing);
       else if (earlier !== size)
@@ -26,21 +27,21 @@ export async function openGroups(typed: ReadonlyMap<string, number>, flags: Grow
       targets.set(listing.group.name, size);
     }
   }
-  const groups = await surveyGroups(listings, itemsOf(nodes), site);
+  const groups = await surveyGroups(listings, itemsOf(nodes), session);
   refuseOtherRollouts(groups, "grow", false);
 
   const instanceIds = new Set(itemsOf(nodes).flatMap(({ instanceId }) => instanceId ?? []));
-  const instances = [...listings, ...(await site.fleet.groupsTagged(site.ownership.tag))].flatMap(
+  const instances = [...listings, ...(await session.fleet.groupsTagged(session.ownership.tag))].flatMap(
     (listing) => listing.instances,
   );
   const isStranger = instanceIds.size > 0 && !instances.some(({ id }) => instanceIds.has(id));
-  const pools = new GroupPools([...targets.keys()], flags.raiseMax, site);
+  const pools = new GroupPools([...targets.keys()], flags.raiseMax, session);
   return {
-    ...{ pools, targets, nodes, cluster: site.cluster, loop: site, current: (await pools.read()).pools },
+    ...{ pools, targets, nodes, cluster: session.cluster, loop: session, current: (await pools.read()).pools },
     pollIntervalMs: (machines) => pollIntervalMs(flags.pollInterval, machines),
     findings: [
       ...(isStranger || (itemsOf(nodes).length > 0 && instanceIds.size === 0)
-        ? [wrongCluster(`a group of ${site.clusterName}`)]
+        ? [wrongCluster(`an ASG of ${session.clusterName}`)]
         : []),
       ...groups.flatMap((survey) => {
         const { name } = survey.group;

@@ -1,6 +1,6 @@
 import type { Entry } from "../../core/diagnosis/diagnose.ts";
-import { formatSeconds } from "../../core/status.ts";
-import { listOf } from "../../core/text.ts";
+import { formatSeconds } from "../../core/diagnosis/status.ts";
+import { listOf } from "../../core/model/text.ts";
 import { advice, hanging, paragraph, styled } from "./terminal.ts";
 
 const MOST_BLOCKS = 20;
@@ -18,13 +18,14 @@ function block(entry: Entry, others: readonly Entry[]): string {
   ];
   return [
     `${styled("bold", subject)}: ${routine ? styled("dim", `${cause} (routine)`) : styled("yellow", cause)}`,
-    ...field("instance", instanceId && (group ? `${instanceId} in group ${group}` : instanceId)),
+    ...field("instance", instanceId && (group ? `${instanceId} in ASG ${group}` : instanceId)),
     ...field("likewise", listOf(others.map((other) => other.node ?? other.instanceId ?? `group ${other.group}`))),
     ...field("pod", pod && (owner ? `${pod}, of ${owner}` : pod)),
     ...chain.flatMap((link, index) => field(index === 0 ? "what" : "because", link)),
     ...field("evidence", evidence),
     ...field("time", times.filter(Boolean).join(", ")),
     advice("  next     ", entry.next),
+    ...(entry.otherwise ? [advice("  or       ", entry.otherwise)] : []),
   ].join("\n");
 }
 
@@ -34,6 +35,6 @@ export function diagnosisLines(entries: readonly Entry[]): string[] {
   const stories = Map.groupBy(entries, ({ cause, chain, evidence }) => JSON.stringify([cause, chain, evidence]));
   const blocks = [...stories.values()].flatMap(([first, ...others]) => (first ? block(first, others) : []));
   const rest = blocks.splice(MOST_BLOCKS).length;
-  if (rest > 0) blocks.push(paragraph(`and ${rest} more; name a group, instance or node, or use --output json`));
+  if (rest > 0) blocks.push(paragraph(`and ${rest} more; name an ASG, instance or node, or use --output json`));
   return [blocks.join("\n\n")];
 }

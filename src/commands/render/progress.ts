@@ -1,5 +1,6 @@
 import logUpdate from "log-update";
-import { formatDuration, SECOND_MS } from "../../core/time.ts";
+import { formatDuration, SECOND_MS } from "../../core/model/time.ts";
+import { isTerminalLent } from "../../runtime/terminal-loan.ts";
 import { hanging, paragraph, styled, type Terminal } from "./terminal.ts";
 
 export interface ProgressState {
@@ -60,7 +61,7 @@ export class Progress {
   }
 
   #draw(): void {
-    if (this.#state === undefined) return;
+    if (this.#state === undefined || isTerminalLent()) return;
     const { stage, remaining, waitingFor } = this.#state;
     const headline = [styled("bold", stage), remaining, styled("dim", this.#elapsed())].filter(Boolean).join("  ");
     logUpdate([headline, ...(waitingFor ? [hanging("  waiting  ", waitingFor, "dim")] : [])].join("\n"));

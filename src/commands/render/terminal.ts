@@ -2,9 +2,9 @@ import { createInterface } from "node:readline/promises";
 import { styleText } from "node:util";
 import Table from "cli-table3";
 import wrapAnsi from "wrap-ansi";
-import { UsageError } from "../../core/errors.ts";
-import type { Finding } from "../../core/findings.ts";
-import { plainText } from "../../core/text.ts";
+import type { Finding } from "../../core/checks/findings.ts";
+import { UsageError } from "../../core/model/errors.ts";
+import { plainText, terminalSafeJson } from "../../core/model/text.ts";
 
 type Style = Parameters<typeof styleText>[0];
 
@@ -59,10 +59,11 @@ export function table(head: readonly string[], rows: readonly (readonly string[]
 }
 
 export function findingLines(findings: readonly Finding[]): string[] {
-  return findings.flatMap(({ severity, text, fix }) => [
-    hanging(`${severity}  `, text, severity === "blocker" ? "red" : "yellow"),
-    advice("    fix  ", fix),
-  ]);
+  return findings.flatMap(({ severity, code, text, fix, waived }) =>
+    waived
+      ? hanging(" waived  ", `${text} (--allow ${code})`, "dim")
+      : [hanging(`${severity}  `, text, severity === "blocker" ? "red" : "yellow"), advice("    fix  ", fix)],
+  );
 }
 
 /** Where a command's words go. With `--output json`, standard output carries the one document and nothing else. */
@@ -82,7 +83,8 @@ export class Terminal {
   }
 
   result(document: object, lines: () => readonly string[]): void {
-    process.stdout.write(`${this.isJson ? JSON.stringify(document, undefined, 2) : lines().join("\n")}\n`);
+    const text = this.isJson ? terminalSafeJson(JSON.stringify(document, undefined, 2)) : lines().join("\n");
+    process.stdout.write(`${text}\n`);
   }
 
   async confirm(question: string, yes: boolean): Promise<boolean> {

@@ -1,31 +1,46 @@
 import { undoDrain } from "../../controller/drain/undo.ts";
-import type { NodeView } from "../../core/cluster.ts";
 import { unmarkPatch } from "../../core/drain/marks.ts";
-import type { NodePatch } from "../../core/ports.ts";
-import type { Operation, Scene } from "../../core/rollout/scene.ts";
+import type { NodeView } from "../../core/model/cluster.ts";
+import type { NodePatch } from "../../core/model/ports.ts";
+import type { Operation, RolloutSnapshot } from "../../core/rollout/snapshot.ts";
 import { ROLLOUT_TAG, stateFormat } from "../../core/rollout/state.ts";
-import { nodesByInstance } from "../site/groups.ts";
-import type { Site } from "../site/site.ts";
-import { itemsOf } from "../site/watch.ts";
-import type { Lookout } from "./lookout.ts";
+import { nodesByInstance } from "../session/groups.ts";
+import type { Session } from "../session/session.ts";
+import { itemsOf } from "../session/watch.ts";
+import type { RolloutObserver } from "./observer.ts";
 
 /** A patch that loses a race is planned again on the next look. */
-async function patchNode(node: NodeView, patch: NodePatch, site: Site, { nodes }: Lookout): Promise<void> {
-  const patched = await site.cluster.patchNode(node, patch);
-  const fresh = patched === "stale" ? await site.cluster.node(node.name) : patched;
+async function patchNode(
+  node: NodeView,
+  patch: NodePatch,
+  session: Session,
+  { nodes }: RolloutObserver,
+): Promise<void> {
+  const patched = await session.cluster.patchNode(node, patch);
+  const fresh = patched === "stale" ? await session.cluster.node(node.name) : patched;
   if (fresh?.uid === node.uid) nodes.update(fresh);
   else nodes.remove(node);
 }
 
-async function unfence(node: NodeView, scene: Scene, site: Site, lookout: Lookout): Promise<void> {
-  const all = nodesByInstance(itemsOf(lookout.nodes));
-  const group = scene.groups.find(({ members }) => members.some((member) => member.node === node))?.group;
-  await undoDrain(node, group, (instanceId) => all.has(instanceId), site);
-  await patchNode(node, unmarkPatch(node), site, lookout);
+async function uncordon(
+  node: NodeView,
+  snapshot: RolloutSnapshot,
+  session: Session,
+  observer: RolloutObserver,
+): Promise<void> {
+  const all = nodesByInstance(itemsOf(observer.nodes));
+  const group = snapshot.groups.find(({ members }) => members.some((member) => member.node === node))?.group;
+  await undoDrain(node, group, (instanceId) => all.has(instanceId), session);
+  await patchNode(node, unmarkPatch(node), session, observer);
 }
 
-export function operate(operation: Operation, scene: Scene, site: Site, lookout: Lookout): Promise<unknown> {
-  const { fleet, operations } = site;
+export function operate(
+  operation: Operation,
+  snapshot: RolloutSnapshot,
+  session: Session,
+  observer: RolloutObserver,
+): Promise<unknown> {
+  const { fleet, operations } = session;
   switch (operation.kind) {
     case "record": {
       const { groupName, state } = operation;
@@ -36,16 +51,17 @@ export function operate(operation: Operation, scene: Scene, site: Site, lookout:
     case "resize":
       return operations.resize(operation.groupName, operation.sizes);
     case "suspend":
+      return fleet.suspend(operation.groupName, operation.process);
     case "resume":
-      return operations[operation.kind](operation.groupName, operation.process);
+      return fleet.resume(operation.groupName, operation.process);
     case "unprotect":
       return operations.unprotect(operation.groupName, operation.instanceIds);
     case "terminate":
       return fleet.terminate(operation.instanceId, operation.capacity);
     case "patch-nodes":
-      return Promise.all(operation.patches.map(({ node, patch }) => patchNode(node, patch, site, lookout)));
-    case "unfence":
-      return Promise.all(operation.nodes.map((node) => unfence(node, scene, site, lookout)));
+      return Promise.all(operation.patches.map(({ node, patch }) => patchNode(node, patch, session, observer)));
+    case "uncordon":
+      return Promise.all(operation.nodes.map((node) => uncordon(node, snapshot, session, observer)));
     case "start-refresh":
       return fleet.startRefresh(operation.groupName, operation.request);
     case "cancel-refresh":

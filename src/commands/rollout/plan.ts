@@ -1,10 +1,10 @@
-import type { Member } from "../../core/capacity.ts";
-import { type Finding, tidy } from "../../core/findings.ts";
-import type { Group } from "../../core/fleet.ts";
-import type { Patience, Rollout } from "../../core/rollout/scene.ts";
+import { type Finding, uniqueBySeverity, waiving } from "../../core/checks/findings.ts";
+import type { Member } from "../../core/model/capacity.ts";
+import type { Group } from "../../core/model/fleet.ts";
+import type { Rollout, Timeouts } from "../../core/rollout/snapshot.ts";
 import type { RolloutFlags } from "../cli/operator-flags.ts";
 import { findingLines, paragraph, table } from "../render/terminal.ts";
-import type { Site } from "../site/site.ts";
+import type { Session } from "../session/session.ts";
 import { controllerFindings } from "./preflight.ts";
 
 /** What a command proposes to do. The three rollouts differ only in how they arrive at one. */
@@ -28,13 +28,17 @@ export interface Proposal {
 
 const MOST_NODES_SHOWN = 20;
 
-export interface Plan {
+export interface RolloutPlan {
   summary: string;
   nodes: { node: string | null; instanceId: string; group: string; zone: string; pods: number }[];
   findings: Finding[];
 }
 
-export function planOf({ summary, leaving, podCounts, findings, mode }: Proposal, site: Site): Plan {
+export function rolloutPlanOf(
+  { summary, leaving, podCounts, findings, mode }: Proposal,
+  { allow }: RolloutFlags,
+  session: Session,
+): RolloutPlan {
   const nodes = leaving.map(({ node, instance: { id, groupName, zone } }) => {
     return {
       node: node?.name ?? null,
@@ -47,11 +51,14 @@ export function planOf({ summary, leaving, podCounts, findings, mode }: Proposal
   return {
     summary,
     nodes,
-    findings: tidy([...(mode === "start" || mode === "resume" ? controllerFindings(site) : []), ...findings]),
+    findings: uniqueBySeverity([
+      ...(mode === "start" || mode === "resume" ? controllerFindings(session) : []),
+      ...waiving(findings, allow),
+    ]),
   };
 }
 
-export function planLines({ summary, nodes, findings }: Plan, showsAll: boolean): string[] {
+export function rolloutPlanLines({ summary, nodes, findings }: RolloutPlan, showsAll: boolean): string[] {
   const shown = showsAll ? nodes : nodes.slice(0, MOST_NODES_SHOWN);
   const rows = shown.map(({ node, instanceId, zone, pods }) => [node ?? "(no Node)", instanceId, zone, String(pods)]);
   return [
@@ -62,6 +69,6 @@ export function planLines({ summary, nodes, findings }: Plan, showsAll: boolean)
   ];
 }
 
-export function patienceOf({ joinTimeout, roomTimeout }: RolloutFlags): Patience {
+export function timeoutsOf({ joinTimeout, roomTimeout }: RolloutFlags): Timeouts {
   return { joinTimeoutMs: joinTimeout, roomTimeoutMs: roomTimeout };
 }

@@ -1,19 +1,43 @@
-import type { Member } from "../../core/capacity.ts";
-import { UserError } from "../../core/errors.ts";
-import type { Finding } from "../../core/findings.ts";
-import { isRefreshActive, isStaying, type LaunchSpec, type Refresh } from "../../core/fleet.ts";
-import { isOutdated } from "../../core/rollout/drift.ts";
-import { enrolment, idsOf, noRollback, refreshChoices, suspensions } from "../../core/rollout/preflight-groups.ts";
+import { pin, readLaunchTarget } from "../../cache/launch-target.ts";
+import type { Finding } from "../../core/checks/findings.ts";
+import { ownTemplateFinding, uncheckedImage } from "../../core/checks/preflight-drift.ts";
+import {
+  enrolment,
+  managedGroup,
+  noRollback,
+  refreshChoices,
+  suspensions,
+} from "../../core/checks/preflight-groups.ts";
+import type { Member } from "../../core/model/capacity.ts";
+import { UserError } from "../../core/model/errors.ts";
+import { isRefreshActive, type LaunchTarget, type Refresh } from "../../core/model/fleet.ts";
+import { countOf } from "../../core/model/text.ts";
+import { MINUTE_MS } from "../../core/model/time.ts";
+import { isOutdated, parameterOf } from "../../core/rollout/drift.ts";
+import { idsOf } from "../../core/rollout/members.ts";
 import type { RefreshPlan } from "../../core/rollout/refresh-canary.ts";
-import { outdatedAmong, refreshRequestFor, withVersion } from "../../core/rollout/refresh-request.ts";
-import type { GroupSurvey } from "../../core/rollout/scene.ts";
-import { countOf } from "../../core/text.ts";
+import {
+  canariesOf,
+  outdatedAmong,
+  presentAmong,
+  type RefreshSize,
+  refreshRequestFor,
+  whyNoDesiredConfiguration,
+  whyNoSkipping,
+  withVersion,
+} from "../../core/rollout/refresh-request.ts";
+import type { GroupSurvey } from "../../core/rollout/snapshot.ts";
+import { refreshCareOf } from "../cli/common-flags.ts";
 import type { RefreshFlags } from "../cli/operator-flags.ts";
-import { pin } from "../site/groups.ts";
-import type { Site } from "../site/site.ts";
+import type { Session } from "../session/session.ts";
+import { isBehind, ownTemplatesOf, type RefreshGoal } from "./refresh-outcome.ts";
 
-export interface GroupPlan extends RefreshPlan {
+/** A Node's creation time and a refresh's start come from different clocks. */
+const CLOCK_MARGIN_MS = MINUTE_MS;
+
+export interface ProposedRefresh extends RefreshPlan, RefreshGoal {
   leaving: Member[];
+  hasOverrideBehind?: boolean;
   findings: Finding[];
   summary: string;
 }
@@ -21,13 +45,13 @@ export interface GroupPlan extends RefreshPlan {
 async function numericVersion(
   { group }: GroupSurvey,
   { version }: RefreshFlags,
-  site: Site,
+  session: Session,
 ): Promise<number | undefined> {
   if (version === undefined) return undefined;
   const { template } = group.launch;
   if (template === undefined)
     throw new UserError(`${group.name} uses a launch configuration, which has no versions; leave out --version`);
-  const versions = await site.fleet.templateVersions(template);
+  const versions = await session.fleet.templateVersions(template);
   if (typeof version === "string") return version === "$Latest" ? versions.latest : versions.default;
   if (version > versions.latest)
     throw new UserError(
@@ -36,8 +60,16 @@ async function numericVersion(
   return version;
 }
 
-function describe({ template, configurationName }: LaunchSpec): string {
-  return template ? `version ${template.version}` : `launch configuration ${configurationName}`;
+function describe(target: LaunchTarget): string {
+  const { template, configurationName, images } = target;
+  if (template === undefined) return `launch configuration ${configurationName}`;
+  const resolved = Object.values(images?.ofTemplates ?? {}).find(({ parameter }) => parameter)?.imageId;
+  return `version ${template.version}${resolved ? ` with ${resolved}` : ""}`;
+}
+
+function describeCanary(size: RefreshSize): string {
+  if (size.replaced <= 1) return "";
+  return canariesOf(size) === 1 ? ", after one canary" : `, after ${canariesOf(size)} canaries`;
 }
 
 /** The plan for a refresh that is already running, whoever started it. */
@@ -45,61 +77,109 @@ async function attach(
   survey: GroupSurvey,
   refresh: Refresh,
   version: number | undefined,
-  site: Site,
-): Promise<GroupPlan> {
-  const { group } = survey;
-  const target = await pin(refresh.desired ?? group.launch, site);
+  session: Session,
+): Promise<ProposedRefresh> {
+  const { group, members } = survey;
+  const target = await readLaunchTarget(group.name, refresh.desired ?? group.launch, session.fleet);
   if (version !== undefined && target.template?.version !== String(version)) {
     throw new UserError(
       `${group.name} is already being refreshed to ${describe(target)}; let that finish, or stop it with --cancel`,
     );
   }
-  const isOld = ({ instance, node }: Member): boolean =>
-    refresh.skipsMatching
-      ? isOutdated(instance, target)
-      : (node?.createdAtMs ?? Infinity) < (refresh.startedAtMs ?? Infinity);
-  const leaving = presentIn(survey).filter(isOld);
-  const summary = `Follow the refresh of ${group.name} to ${describe(target)}, which is already running.`;
+  const predates = ({ node }: Member, byMs: number): boolean =>
+    (node?.createdAtMs ?? Infinity) + byMs < (refresh.startedAtMs ?? Infinity);
+  const present = presentAmong(members);
+  const leaving = present.filter((member) =>
+    refresh.skipsMatching ? isOutdated(member.instance, target) : predates(member, 0),
+  );
+  const old = new Set(idsOf(leaving));
   return {
     request: undefined,
     earlierRefreshId: undefined,
     target,
+    version,
     leaving,
-    summary,
-    old: new Set(idsOf(leaving)),
-    findings: enrolment(survey),
+    summary: `Follow the refresh of ${group.name} to ${describe(target)}, which is already running.`,
+    old,
+    kept: new Set(idsOf(present.filter((member) => predates(member, CLOCK_MARGIN_MS)))).difference(old),
+    // A new root volume leaves the instance in place.
+    condemned: refresh.skipsMatching || refresh.replacesRootVolumes ? new Set() : old,
+    findings: [...enrolment(survey), ...uncheckedImage(group.name, target)],
   };
 }
 
-function presentIn({ members }: GroupSurvey): Member[] {
-  return members.filter(({ instance }) => isStaying(instance) || instance.state === "Standby");
+/** Where a parameter is known to name the AMI, matching versions are no evidence that there is nothing to do. */
+function refuseToGuess(groupName: string, target: LaunchTarget): void {
+  const [doubt] = parameterOf(target) === undefined ? [] : uncheckedImage(groupName, target);
+  if (doubt) throw new UserError(`${doubt.text}; ${doubt.fix}, or add --replace-all`);
 }
 
-export async function planGroup(survey: GroupSurvey, flags: RefreshFlags, site: Site): Promise<GroupPlan> {
+export async function proposeGroupRefresh(
+  survey: GroupSurvey,
+  flags: RefreshFlags,
+  session: Session,
+): Promise<ProposedRefresh> {
   const { group, members, refresh } = survey;
-  const version = await numericVersion(survey, flags, site);
-  if (isRefreshActive(refresh)) return attach(survey, refresh, version, site);
+  const version = await numericVersion(survey, flags, session);
+  if (isRefreshActive(refresh)) return attach(survey, refresh, version, session);
 
-  const target = await pin(withVersion(group.launch, version), site);
-  const leaving = flags.replaceAll ? presentIn(survey) : outdatedAmong(members, target);
-  const common = { target, leaving, earlierRefreshId: refresh?.id, old: new Set(idsOf(leaving)) };
+  const launch = withVersion(group.launch, version);
+  const target = await readLaunchTarget(group.name, launch, session.fleet);
+  const present = presentAmong(members);
+  const outdated = outdatedAmong(members, target);
+  const noSkipping = whyNoSkipping(members, target);
+  const replacesAll = flags.replaceAll || noSkipping !== undefined;
+  const leaving = flags.replaceAll || (replacesAll && outdated.length > 0) ? present : outdated;
+  const old = new Set(idsOf(leaving));
+  const ownTemplates = await ownTemplatesOf(launch, target, members, version, session);
+  const common = {
+    hasOverrideBehind: ownTemplates.some((own) => isBehind(own, flags)),
+    target,
+    version,
+    leaving,
+    earlierRefreshId: refresh?.id,
+    old,
+    kept: new Set(idsOf(present)).difference(old),
+    condemned: flags.replaceAll ? old : new Set<string>(),
+  };
+  const doubts = [...uncheckedImage(group.name, target), ...ownTemplates.map(ownTemplateFinding)];
   // With matching instances and a group that names something else, the refresh still has the group to repoint.
   const isRepointing =
     version !== undefined &&
     group.launch.template?.version !== String(version) &&
-    (await pin(group.launch, site)).template?.version !== String(version);
-  if (leaving.length === 0 && !isRepointing)
-    return { ...common, request: undefined, findings: [], summary: `${group.name} already runs ${describe(target)}.` };
-  const choices = { ...flags, version, canaryWaitMs: flags.canaryWait, replacesAll: flags.replaceAll };
+    (await pin(group.launch, session.fleet)).template?.version !== String(version);
+  if (leaving.length === 0 && !isRepointing) {
+    if (present.length > 0) refuseToGuess(group.name, target);
+    return {
+      ...common,
+      request: undefined,
+      findings: doubts,
+      summary: `${group.name} already runs ${describe(target)}.`,
+    };
+  }
+  const named = isRepointing || whyNoDesiredConfiguration(target) === undefined ? version : undefined;
+  const size = { replaced: leaving.length, present: present.length };
+  const aside =
+    !flags.replaceAll && leaving.length > outdated.length
+      ? ` AWS cannot skip the ${leaving.length - outdated.length} of them that already match, because ${noSkipping}.`
+      : "";
   return {
     ...common,
-    request: refreshRequestFor(group, leaving.length, choices),
-    summary: `Refresh ${countOf(leaving.length, "instance")} of ${group.name} to ${describe(target)}, launching first${leaving.length > 1 ? ", after one canary" : ""}.`,
+    request: refreshRequestFor(group, size, {
+      ...flags,
+      ...refreshCareOf(flags),
+      version: named,
+      canaryWaitMs: flags.canaryWait,
+      replacesAll,
+    }),
+    summary: `Refresh ${countOf(leaving.length, "instance")} of ${group.name} to ${describe(target)}, launching first${describeCanary(size)}.${aside}`,
     findings: [
       ...enrolment(survey),
       ...suspensions(survey, ["Launch", "Terminate", "InstanceRefresh"]),
       ...refreshChoices(leaving, flags),
-      ...noRollback(survey, version, target),
+      ...noRollback(survey, named, target),
+      ...(isRepointing ? managedGroup(group, "and EKS reports another launch template version as a health error") : []),
+      ...doubts,
     ],
   };
 }

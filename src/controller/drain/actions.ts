@@ -1,131 +1,174 @@
-import { type NodeView, nameOf, type PodView } from "../../core/cluster.ts";
-import { versionsOf } from "../../core/drain/budget-line.ts";
-import { isFenced } from "../../core/drain/marks.ts";
+import type { Action, ActionResult } from "../../core/drain/actions.ts";
+import { DONE } from "../../core/drain/actions.ts";
+import { losesLocalData } from "../../core/drain/annotations.ts";
+import { isFenced, isHardFenced, reopenPatch } from "../../core/drain/marks.ts";
+import type { Membership } from "../../core/drain/memberships.ts";
 import { recordOf } from "../../core/drain/record.ts";
-import { ownerOf, surgePatch } from "../../core/drain/surge-record.ts";
-import type { Membership } from "../../core/drain/traffic.ts";
-import type { Action, EvictionAttempt } from "../../core/drain/view.ts";
-import { failureOf, messageOf } from "../../core/errors.ts";
-import type { NodePatch } from "../../core/ports.ts";
-import { listOf } from "../../core/text.ts";
-import { formatTime } from "../../core/time.ts";
-import type { Departure } from "./departure.ts";
+import { abandonSurgePatch, HASH_LABEL, ownerOf, surgeOf, surgePatch } from "../../core/drain/surge-record.ts";
+import { EXCEPTION_REASONS } from "../../core/drain/verdict.ts";
+import type { NodeView, PodView } from "../../core/model/cluster.ts";
+import { nameOf } from "../../core/model/cluster.ts";
+import { failureOf, messageOf } from "../../core/model/errors.ts";
+import { isInService } from "../../core/model/fleet.ts";
+import type { NodePatch, PodPatch } from "../../core/model/ports.ts";
+import { listOf, plainText } from "../../core/model/text.ts";
+import { formatTime } from "../../core/model/time.ts";
+import type { ActionContext, DrainDeps } from "./deps.ts";
 import { abandon, releaseIfNoNode, verify, verifyAndRelease } from "./release.ts";
-
-export function perform(action: Action, departure: Departure): Promise<void> {
+import { undoDrain } from "./undo.ts";
+/** Carries out one action and says what came of it. Nothing here changes what a departure remembers. */
+export function perform(action: Action, context: ActionContext): Promise<ActionResult> {
   switch (action.kind) {
     case "mark":
-      return mark(action.node, action.patch, departure);
+      return mark(action.node, action.patch, context);
+    case "reopen":
+      return reopen(action.node, context);
     case "leave-balancers":
-      return leaveBalancers(action.memberships, departure);
+      return leaveBalancers(action.memberships, context);
     case "surge":
-      return surge(action.pod, departure);
+      return surge(action.pod, action.available, context);
+    case "unsurge":
+      return unsurge(action.pod, action.isOrphaned, context);
     case "evict":
-      return evict(action.pod, departure);
+      return evict(action.pod, context);
+    case "evict-daemon":
+      return evictDaemon(action.pod, action.isSuccessor, context);
     case "force-delete":
-      return forceDelete(action.pod, departure);
+      return forceDelete(action.pod, context);
     case "replace":
-      return replace(departure);
+      return replace(context);
     case "verify":
-      return verify(departure);
+      return verify(context);
     case "verify-and-release":
-      return verifyAndRelease(departure);
+      return verifyAndRelease(context);
     case "release-if-no-node":
-      return releaseIfNoNode(departure);
+      return releaseIfNoNode(context);
     case "abandon":
-      return abandon(departure);
+      return abandon(context);
     default:
       return action satisfies never;
   }
 }
 
-async function mark(node: NodeView, patch: NodePatch, departure: Departure): Promise<void> {
-  const marked = await departure.world.nodes.patch(node, patch);
-  if (marked === undefined) return;
-  const { cause, deadline } = departure.reasons;
+async function mark(node: NodeView, patch: NodePatch, { deps, trigger, report }: ActionContext): Promise<ActionResult> {
+  const marked = await deps.nodes.patch(node, patch);
+  if (marked === undefined) return DONE;
+  const { cause, deadline } = trigger();
   if (patch.taints !== undefined || patch.cordoned) {
     // An admission webhook can accept a patch and undo it.
-    if (!isFenced(marked)) throw new Error("the API server accepted the taint and the cordon, but did not store them");
+    const hasEffect = isHardFenced(marked) === isHardFenced({ ...marked, taints: patch.taints ?? node.taints });
+    if (!isFenced(marked) || !hasEffect)
+      throw new Error("the API server accepted the taint and the cordon, but did not store them");
     const text = `tainted and cordoned${deadline ? `; the deadline is ${formatTime(deadline.atMs)}` : ""}`;
-    departure.report({ event: "Fenced", text, cause });
+    if (!isFenced(node)) report({ event: "Fenced", text, cause });
   }
   if (recordOf(node)?.drainStartedAt === undefined && recordOf(marked)?.drainStartedAt !== undefined) {
-    departure.report({ event: "Draining", text: "the drain has begun", cause });
+    report({ event: "Draining", text: "the drain has begun", cause });
   }
+  return DONE;
 }
 
-async function leaveBalancers(memberships: readonly Membership[], departure: Departure): Promise<void> {
-  const { left, connectionsEndAtMs } = await departure.world.traffic.leave(departure.instanceId, memberships);
+async function reopen(node: NodeView, { deps, entry, report }: ActionContext): Promise<ActionResult> {
+  // The record goes last, so that a crash before then has all of this done again.
+  await undoDrain(node, deps.inventory.group(entry().groupName)?.group, (id) => deps.nodes.of(id) !== undefined, deps);
+  if (!(await deps.nodes.patch(node, reopenPatch(node)))) return DONE;
+  report({
+    event: "Reopened",
+    text: "the node takes pods again for as long as the brake holds it; its lifecycle hook stays open",
+  });
+  return { kind: "reopened" };
+}
+
+async function leaveBalancers(
+  memberships: readonly Membership[],
+  { deps, instanceId, report }: ActionContext,
+): Promise<ActionResult> {
+  const { left, connectionsEndAtMs } = await deps.traffic.leave(instanceId, memberships);
+  if (connectionsEndAtMs === 0) return { kind: "left-balancers", connectionsEndAtMs, deregistered: undefined };
+  const names = listOf(left.map(({ balancerName }) => balancerName));
+  report({ event: "Deregistered", text: `left ${names}; connections end by ${formatTime(connectionsEndAtMs)}` });
   const deregistered = left.flatMap(({ balancerId, targets }) =>
     targets.map(({ port }) => ({ balancer: balancerId, port })),
   );
-  departure.leftBalancers = { connectionsEndAtMs, deregistered: connectionsEndAtMs ? deregistered : undefined };
-  if (connectionsEndAtMs === 0) return;
-  const names = listOf(left.map(({ balancerName }) => balancerName));
-  departure.report({
-    event: "Deregistered",
-    text: `left ${names}; connections end by ${formatTime(connectionsEndAtMs)}`,
-  });
+  return { kind: "left-balancers", connectionsEndAtMs, deregistered };
 }
 
-async function surge(pod: PodView, departure: Departure): Promise<void> {
-  const { world, pods } = departure;
-  world.neighbourhood.take(pod);
+async function patchPod(pod: PodView, patch: PodPatch, { cluster }: DrainDeps): Promise<ActionResult> {
   try {
-    const surged = await world.cluster.patchPod(pod, surgePatch(pod, world.clock.now()));
-    if (surged === undefined) return pods?.mirror.remove(pod);
-    pods?.mirror.update(surged);
-    departure.report({ event: "Surged", text: `pod ${nameOf(pod)} gets a copy before it leaves`, pod: nameOf(pod) });
+    const patched = await cluster.patchPod(pod, patch);
+    if (patched === undefined) return { kind: "vanished", pod };
+    if (HASH_LABEL in patched.labels === (patch.labels[HASH_LABEL] !== null)) return { kind: "patched", pod: patched };
+    return { kind: "patch-refused", pod, message: `an admission webhook undid the change to its ${HASH_LABEL} label` };
   } catch (error) {
     const kind = failureOf(error)?.kind;
     if (kind !== "denied" && kind !== "rejected") throw error;
-    world.neighbourhood.giveBack(pod);
-    pods?.surgeFailures.set(pod.uid, messageOf(error));
+    return { kind: "patch-refused", pod, message: plainText(messageOf(error), 300) };
   }
 }
 
-async function evict(pod: PodView, departure: Departure): Promise<void> {
-  const { world, pods } = departure;
-  const budgetVersions = versionsOf(world.budgets.of(pod));
-  const note = (answer: EvictionAttempt["answer"]): unknown =>
-    pods?.attempts.set(pod.uid, { answer, budgetVersions, atMs: world.clock.now() });
-  note({ kind: "pending" });
-  pods?.noteEviction(pod, world.clock.now());
-  world.neighbourhood.take(pod);
-  const answer = await world.budgets.evict(pod).catch((error: unknown) => {
-    note({ kind: "failed" });
-    throw error;
-  });
-  note(answer);
-  if (answer.kind !== "accepted" && answer.kind !== "gone") world.neighbourhood.giveBack(pod);
-  if (answer.kind !== "accepted") return;
-
-  const name = nameOf(pod);
-  departure.report({ event: "Evicted", text: `evicted pod ${name}`, pod: name });
-  if (pod.usesEmptyDir) {
-    departure.report({ event: "LocalDataLost", text: `pod ${name} loses what it kept in emptyDir`, pod: name });
-  }
-  if (ownerOf(pod) === undefined) {
-    departure.report({ event: "OwnerlessPodEvicted", text: `pod ${name} has no owner to recreate it`, pod: name });
-  }
+async function surge(pod: PodView, available: number, { deps, report }: ActionContext): Promise<ActionResult> {
+  const result = await patchPod(pod, surgePatch(pod, available, deps.clock.now()), deps);
+  if (result.kind === "patched")
+    report({ event: "Surged", text: `pod ${nameOf(pod)} gets a copy before it leaves`, pod: nameOf(pod) });
+  return result;
 }
 
-async function forceDelete(pod: PodView, departure: Departure): Promise<void> {
-  const { world, pods, reasons, instanceId } = departure;
+async function unsurge(pod: PodView, isOrphaned: boolean, { deps }: ActionContext): Promise<ActionResult> {
+  const record = surgeOf(pod);
+  return record ? patchPod(pod, abandonSurgePatch(record, isOrphaned, deps.clock.now()), deps) : DONE;
+}
+
+function isUrgent(trigger: ActionContext["trigger"]): () => boolean {
+  return () => trigger().deadline?.cutsPower ?? false;
+}
+
+async function evict(pod: PodView, { deps, trigger, report }: ActionContext): Promise<ActionResult> {
+  const answer = await deps.budgets.evict(pod, isUrgent(trigger));
+  if (answer.kind === "accepted") {
+    const name = nameOf(pod);
+
+    report({ event: "Evicted", text: `evicted pod ${name}`, pod: name });
+    if (losesLocalData(pod)) report({ event: "LocalDataLost", text: `pod ${name} loses its emptyDir data`, pod: name });
+    if (ownerOf(pod) === undefined)
+      report({ event: "OwnerlessPodEvicted", text: `pod ${name} has no owner to recreate it`, pod: name });
+  }
+  return { kind: "answered", pod, answer };
+}
+
+async function evictDaemon(
+  pod: PodView,
+  isSuccessor: boolean,
+  { deps, trigger, report }: ActionContext,
+): Promise<ActionResult> {
+  const answer = await deps.budgets.evict(pod, isUrgent(trigger));
+  if (answer.kind === "accepted" && !isSuccessor) {
+    const text = `evicted DaemonSet pod ${nameOf(pod)}, so that it stops before the instance loses power`;
+    report({ event: "DaemonPodEvicted", text, pod: nameOf(pod) });
+  }
+  return { kind: "answered", pod, answer };
+}
+
+async function forceDelete(pod: PodView, { deps, instanceId, trigger, report }: ActionContext): Promise<ActionResult> {
+  const { interruption, deadline } = trigger();
   // A hook of ours that has yet to open sets no deadline.
-  if (!reasons.interruption && !(await world.hooks.prove(world.hooks.open(instanceId, "terminate")))) return;
-  await world.cluster.deletePod(pod);
-  pods?.attempts.set(pod.uid, { answer: { kind: "accepted" }, budgetVersions: "", atMs: world.clock.now() });
-  const text = `deleted pod ${nameOf(pod)}, whose eviction was refused, so that it can stop before the deadline`;
-  departure.report({ event: "ForcedDeletion", text, pod: nameOf(pod) });
+  const isDue =
+    interruption || deadline?.isOperators || (await deps.hooks.prove(deps.hooks.open(instanceId, "terminate")));
+  if (!isDue) return DONE;
+  await deps.cluster.deletePod(pod, isUrgent(trigger));
+  const purpose = deadline?.isOperators
+    ? `since ${EXCEPTION_REASONS.operator}`
+    : "so that it can shut down before the deadline";
+  const text = `deleted pod ${nameOf(pod)}, whose eviction was refused, ${purpose}`;
+  report({ event: "ForcedDeletion", text, pod: nameOf(pod) });
+  return { kind: "answered", pod, answer: { kind: "accepted" } };
 }
 
-async function replace(departure: Departure): Promise<void> {
-  const { world, instanceId } = departure;
-  await world.inventory.rereadInstance(instanceId);
-  if (world.inventory.instance(instanceId)?.state !== "InService" || world.signal.aborted) return;
-  await world.fleet.terminate(instanceId, "replace");
-  const { cause } = departure.reasons;
-  departure.report({ event: "Replacing", text: `asked its group to replace it, after a ${cause} notice`, cause });
-  await world.inventory.rereadInstance(instanceId);
+async function replace({ deps, instanceId, trigger, report }: ActionContext): Promise<ActionResult> {
+  await deps.inventory.rereadInstance(instanceId);
+  if (!isInService(deps.inventory.instance(instanceId)) || deps.signal.aborted) return DONE;
+  await deps.fleet.terminate(instanceId, "replace");
+  const { cause } = trigger();
+  report({ event: "Replacing", text: `asked its ASG to replace it, after a ${cause} notice`, cause });
+  await deps.inventory.rereadInstance(instanceId);
+  return DONE;
 }

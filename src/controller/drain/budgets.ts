@@ -1,75 +1,88 @@
-import { byUrgency, type Candidate } from "../../core/admission.ts";
-import type { BudgetView, PodView } from "../../core/cluster.ts";
-import { type BudgetLine, disruptionsLeft, turnAtMs } from "../../core/drain/budget-line.ts";
+import { Informer } from "../../cache/informer.ts";
+import { type BudgetQueue, disruptionsLeft, turnAtMs } from "../../core/drain/budget-queue.ts";
+import { byUrgency, type QueueEntry } from "../../core/drain/queue.ts";
 import type { BudgetTurn } from "../../core/drain/view.ts";
-import type { EvictionAnswer } from "../../core/ports.ts";
-import { budgetsOf } from "../../core/selectors.ts";
+import type { BudgetView, PodView } from "../../core/model/cluster.ts";
+import type { EvictionAnswer } from "../../core/model/ports.ts";
+import { BudgetIndex } from "../../core/scheduling/budget-index.ts";
 import type { Context } from "../context.ts";
-import { Mirror } from "../mirror.ts";
 
-interface Line extends BudgetLine {
-  waiting: (Candidate & { pods: number })[];
+interface Line extends BudgetQueue {
+  waiting: (QueueEntry & { pods: number })[];
+  grantedAtMs?: number;
 }
 
 /** The cluster's disruption budgets, and the line of nodes that waits at each. */
 export class Budgets {
-  readonly #byNamespace = new Map<string, Map<string, BudgetView>>();
+  readonly #index = new BudgetIndex();
   readonly #lines = new Map<string, Line>();
   /** By instance id, the budgets at which it stands in line. */
   readonly #wanted = new Map<string, readonly string[]>();
-  readonly #mirror: Mirror<BudgetView>;
+  readonly #informer: Informer<BudgetView>;
   readonly #context: Context;
   readonly #wake: (instanceId: string) => void;
 
-  constructor(context: Context, wake: (instanceId: string) => void, wakeNamespace: (namespace?: string) => void) {
+  constructor(
+    context: Context,
+    wake: (instanceId: string) => void,
+    onChange: (budgets?: readonly BudgetView[]) => void,
+  ) {
     this.#context = context;
     this.#wake = wake;
-    this.#mirror = new Mirror(context.cluster.budgets, context, {
+    this.#informer = new Informer(context.cluster.budgets, context, {
       freshness: "consistent",
       onChange: (before, after) => {
-        const budget = after ?? before;
-        if (budget === undefined) return wakeNamespace();
-        const inNamespace = this.#byNamespace.get(budget.namespace) ?? new Map<string, BudgetView>();
-        if (after) inNamespace.set(budget.uid, after);
-        else inNamespace.delete(budget.uid);
-        if (inNamespace.size > 0) this.#byNamespace.set(budget.namespace, inNamespace);
-        else this.#byNamespace.delete(budget.namespace);
-        if (after === undefined) this.#lines.delete(budget.uid);
-        wakeNamespace(budget.namespace);
+        if (before) this.#index.remove(before);
+        if (after) this.#index.add(after);
+        else if (before) this.#lines.delete(before.uid);
+        onChange(before || after ? [before, after].filter((budget) => budget !== undefined) : undefined);
       },
     });
   }
 
   /** True once the first list has either arrived or failed. Without it, evictions still get their answers. */
   get settled(): boolean {
-    return this.#mirror.items !== undefined || this.#mirror.error !== undefined;
+    return this.#informer.items !== undefined || this.#informer.error !== undefined;
   }
 
   of(pod: PodView): BudgetView[] {
-    return budgetsOf(pod, this.#byNamespace.get(pod.namespace)?.values() ?? []);
+    return this.#index.of(pod);
   }
 
-  turnsOf(pod: PodView, candidate: Candidate): BudgetTurn[] {
+  /** One that has been deleted stands in nobody's way. */
+  allowsEviction(uid: string): boolean {
+    return (this.#informer.items?.get(uid)?.disruptionsAllowed ?? 1) > 0;
+  }
+
+  /** With the evictions that the watch has yet to show taken off. */
+  healthyUnder(budget: BudgetView): number {
+    return Math.min(
+      budget.healthyPods,
+      budget.neededPods + Math.max(0, disruptionsLeft(budget, this.#line(budget.uid))),
+    );
+  }
+
+  turnsOf(pod: PodView, entry: QueueEntry): BudgetTurn[] {
     return this.of(pod).map((budget) => {
       const line = this.#line(budget.uid);
       let podsAhead = 0;
       for (const other of line.waiting) {
-        if (other.instanceId === candidate.instanceId || byUrgency(other, candidate) > 0) break;
+        if (other.instanceId === entry.instanceId || byUrgency(other, entry) > 0) break;
         podsAhead += other.pods;
       }
-      return { ...budget, mayTryAtMs: turnAtMs(budget, line, podsAhead) };
+      return { ...budget, mayTryAtMs: turnAtMs(budget, line, podsAhead), grantedAtMs: line.grantedAtMs };
     });
   }
 
   /** Replaces a node's places in line. `wants` names a budget once for each pod. */
-  standInLine(candidate: Candidate, wants: readonly string[]): void {
-    const { instanceId } = candidate;
+  queueAt(entry: QueueEntry, wants: readonly string[]): void {
+    const { instanceId } = entry;
     const before = this.#wanted.get(instanceId) ?? [];
     for (const uid of new Set([...before, ...wants])) {
       const line = this.#line(uid);
       const pods = wants.filter((wanted) => wanted === uid).length;
       line.waiting = line.waiting.filter((other) => other.instanceId !== instanceId);
-      if (pods > 0) line.waiting = [...line.waiting, { ...candidate, pods }].sort(byUrgency);
+      if (pods > 0) line.waiting = [...line.waiting, { ...entry, pods }].sort(byUrgency);
       if (pods < before.filter((wanted) => wanted === uid).length) this.#wakeFront(uid);
     }
     if (wants.length > 0) this.#wanted.set(instanceId, wants);
@@ -77,17 +90,18 @@ export class Budgets {
   }
 
   /** Evicts, keeping the books of the pod's budget until the watch catches up. */
-  async evict(pod: PodView): Promise<EvictionAnswer> {
+  async evict(pod: PodView, isUrgent: () => boolean): Promise<EvictionAnswer> {
     const [budget, ...others] = this.of(pod);
-    if (budget === undefined || others.length > 0 || !pod.ready) return this.#context.cluster.evict(pod);
+    if (budget === undefined || others.length > 0 || !pod.ready) return this.#context.cluster.evict(pod, isUrgent);
     const line = this.#line(budget.uid);
     line.busy = true;
     try {
-      const answer = await this.#context.cluster.evict(pod);
+      const answer = await this.#context.cluster.evict(pod, isUrgent);
       const disruptions = budget.disruptionsAllowed - disruptionsLeft(budget, line);
       if (answer.kind === "accepted") line.spent = { version: budget.version, disruptions: disruptions + 1 };
       if (answer.kind === "budget") line.spent = { version: budget.version, disruptions: Infinity };
       line.triedAtMs = this.#context.clock.now();
+      if (answer.kind === "accepted") line.grantedAtMs = line.triedAtMs;
       return answer;
     } finally {
       line.busy = false;
@@ -97,13 +111,13 @@ export class Budgets {
 
   #line(uid: string): Line {
     const line = this.#lines.get(uid) ?? { waiting: [], busy: false, triedAtMs: -Infinity, spent: undefined };
-    if (this.#mirror.items?.has(uid)) this.#lines.set(uid, line);
+    if (this.#informer.items?.has(uid)) this.#lines.set(uid, line);
     return line;
   }
 
   /** Each node that takes its turn or leaves the line wakes the next. */
   #wakeFront(uid: string): void {
-    const allowed = this.#mirror.items?.get(uid)?.disruptionsAllowed ?? 0;
+    const allowed = this.#informer.items?.get(uid)?.disruptionsAllowed ?? 0;
     for (const { instanceId } of this.#line(uid).waiting.slice(0, Math.max(1, allowed))) this.#wake(instanceId);
   }
 }

@@ -1,242 +1,294 @@
-import type { Candidate } from "../../core/admission.ts";
-import { type Blocker, cappedWait } from "../../core/blockers.ts";
-import { type NodeView, nameOf, type PodView } from "../../core/cluster.ts";
-import { losesPowerNow, mustStartAtMs } from "../../core/drain/deadline.ts";
+import type { Action } from "../../core/drain/actions.ts";
+import { taskNameOf } from "../../core/drain/actions.ts";
+import { daemonEvictionUnderWay } from "../../core/drain/daemon-pods.ts";
+import { cappedWait } from "../../core/drain/hold.ts";
 import { isFenced } from "../../core/drain/marks.ts";
-import { planDeparture } from "../../core/drain/plan.ts";
+import { NOTHING_OBSERVED, observe } from "../../core/drain/observations.ts";
+import type { DrainPlan } from "../../core/drain/plan.ts";
+import { planDrain } from "../../core/drain/planner.ts";
+import type { QueueEntry } from "../../core/drain/queue.ts";
+import { isAwaitingReplicas, queueEntryOf } from "../../core/drain/queue-entry.ts";
+import type { Phase } from "../../core/drain/record.ts";
 import { recordOf } from "../../core/drain/record.ts";
-import { isOwnPod, type VerdictFacts, verdictFor } from "../../core/drain/verdict.ts";
-import type { Surroundings } from "../../core/drain/view.ts";
-import { type Action, type DepartureView, type Plan, planOf } from "../../core/drain/view.ts";
-import { messageOf } from "../../core/errors.ts";
-import type { Report } from "../../core/reports.ts";
-import { plainText } from "../../core/text.ts";
-import { earliest, formatDuration, formatTime } from "../../core/time.ts";
-import { Effects } from "../../runtime/effects.ts";
-import { reportFailure } from "../context.ts";
-import type { World } from "../world.ts";
+import type { DrainTrigger } from "../../core/drain/trigger.ts";
+import { workloadOf } from "../../core/drain/verdict.ts";
+import type { DepartureView } from "../../core/drain/view.ts";
+import { UNSTARTED_DRAIN } from "../../core/drain/view.ts";
+import type { Blocker } from "../../core/model/blockers.ts";
+import type { BudgetView, NodeView } from "../../core/model/cluster.ts";
+import { messageOf } from "../../core/model/errors.ts";
+import type { Report } from "../../core/model/reports.ts";
+import { plainText } from "../../core/model/text.ts";
+import { earliest } from "../../core/model/time.ts";
+import { selects } from "../../core/scheduling/selectors.ts";
+import { Logbook } from "../history/logbook.ts";
+import { ProgressReporter } from "../telemetry/progress-reporter.ts";
 import { perform } from "./actions.ts";
-import type { Budgets } from "./budgets.ts";
-import { Narrator } from "./narrator.ts";
-import type { Neighbourhood } from "./neighbourhood.ts";
+import type { ActionContext, DrainDeps } from "./deps.ts";
 import { NodePods } from "./node-pods.ts";
-import type { Reasons } from "./reasons.ts";
-import type { Traffic } from "./traffic.ts";
+import { PodsAtRisk } from "./pods-at-risk.ts";
 
-/** What departures share with one another. */
-export interface DrainWorld extends World {
-  budgets: Budgets;
-  neighbourhood: Neighbourhood;
-  traffic: Traffic;
-  outlook(): { somewhereToGo: boolean; capacityComing: boolean };
-  wake(instanceId: string, atMs?: number): void;
-  othersWaiting(instanceId: string): boolean;
+/** All that the rest of the controller may know of a departure. It is as of the last reconcile. */
+export interface DepartureStatus {
+  phase: Phase;
+  blockers: readonly Blocker[];
+  trigger: DrainTrigger;
+  entry: QueueEntry;
+  hasReplacementTurn: boolean;
 }
 
-function keyOf(action: Action): string {
-  // The Node can go before AWS has replied to the release, which must not start a second.
-  if (action.kind === "verify-and-release" || action.kind === "release-if-no-node") return "release";
-  return "pod" in action ? `${action.kind} ${action.pod.uid}` : action.kind;
+function gistOf(admission: DepartureView["admission"]): string | undefined {
+  return typeof admission === "object" ? admission.blocker.text : admission;
 }
 
 /** One leaving instance: gathers what is known of it, has the core plan, and starts what the plan asks for. */
 export class Departure {
   readonly instanceId: string;
-  readonly world: DrainWorld;
-  readonly narrator = new Narrator((report) => this.report(report));
-  reasons: Reasons;
-  plan: Plan = planOf("fence");
-  pods: NodePods | undefined;
+  readonly #deps: DrainDeps;
+  readonly #progress: ProgressReporter;
+  readonly #logbook: Logbook;
+  readonly #atRisk = new PodsAtRisk();
+  #trigger: DrainTrigger;
+  #entry: QueueEntry;
+  #phase: Phase = "fence";
+  #blockers: readonly Blocker[] = [];
+  #observed = NOTHING_OBSERVED;
+  #queued: Pick<DepartureView, "admission" | "admittedAtMs" | "hasReplacementTurn"> = {
+    admission: undefined,
+    admittedAtMs: undefined,
+    hasReplacementTurn: false,
+  };
+  #pods: NodePods | undefined;
   /** Set once this process has taken the node out of its balancers. */
-  leftBalancers: Pick<DepartureView, "connectionsEndAtMs" | "deregistered"> | undefined;
-  unidentified: DepartureView["unidentified"];
-  hasReplacementTurn = false;
-  verifiedEmpty = false;
-  fenceSeenAtMs: number | undefined;
-  candidate: Candidate;
-
-  readonly #effects: Effects;
-  readonly #around: Surroundings;
-  #admission: DepartureView["admission"];
-  #admittedAtMs: number | undefined;
-  #emptySinceMs: number | undefined;
-  #idleSinceMs: number | undefined;
+  #leftBalancers: Pick<DepartureView, "connectionsEndAtMs" | "deregistered"> | undefined;
+  #unidentified: DepartureView["unidentified"];
+  #markFailingSinceMs: number | undefined;
   #lastNode: NodeView | undefined;
+  #plannedAtMs = 0;
 
-  constructor(instanceId: string, reasons: Reasons, world: DrainWorld) {
+  constructor(instanceId: string, trigger: DrainTrigger, deps: DrainDeps) {
     this.instanceId = instanceId;
-    this.reasons = reasons;
-    this.world = world;
-    this.narrator.published = this.node && recordOf(this.node)?.progress;
-    this.candidate = this.#asCandidate(undefined);
-    this.#effects = new Effects({
-      clock: world.clock,
-      wake: (atMs) => world.wake(instanceId, atMs),
-      onError: (_, error, failures) => reportFailure(world, error, failures, { instanceId, node: this.node }),
-    });
-    this.#around = {
-      ...world.neighbourhood.seenBy(this.wake),
-      memberships: () => world.traffic.membershipsOf(instanceId, () => world.outlook().capacityComing, this.wake),
-      hasSomewhereToGo: () => world.outlook().somewhereToGo,
-    };
-    // Begun now, the scan overlaps the fence.
-    world.traffic.clusterBalancers(this.wake);
+    this.#trigger = trigger;
+    this.#deps = deps;
+    const record = this.#node && recordOf(this.#node);
+    this.#progress = new ProgressReporter(this.#report, record?.progress);
+    this.#logbook = new Logbook(instanceId, record, deps);
+    this.#entry = queueEntryOf(this.#view(), deps.inventory.instance(instanceId), deps.clock.now());
   }
 
-  readonly wake = (): void => this.world.wake(this.instanceId);
+  get status(): DepartureStatus {
+    const { hasReplacementTurn } = this.#queued;
+    return {
+      phase: this.#phase,
+      blockers: this.#blockers,
+      trigger: this.#trigger,
+      entry: this.#entry,
+      hasReplacementTurn,
+    };
+  }
 
-  /** Undefined leaves the last decision standing. */
+  /** It is fenced and its pods are known, so the drain queue can decide on it. */
+  get isQueueable(): boolean {
+    return this.#node !== undefined && isFenced(this.#node) && this.#pods?.informer.items !== undefined;
+  }
+
+  isDrainingUnder(budgets: readonly BudgetView[]): boolean {
+    return (
+      this.#entry.draining &&
+      !!this.#pods?.informer.items?.values().some((pod) => budgets.some((budget) => selects(budget, pod)))
+    );
+  }
+
+  /** Takes the drain queue's decision. Undefined leaves the last one standing. */
   decide(admission: DepartureView["admission"]): void {
-    const hasChanged = admission !== undefined && JSON.stringify(admission) !== JSON.stringify(this.#admission);
-    const before = this.#admission;
-    const isPastCap = this.world.clock.now() >= this.reasons.startedAtMs + this.world.policy.roomTimeoutMs;
-    if (admission === "admitted" && typeof before === "object" && before.kind === "room" && isPastCap) {
-      this.narrator.once(cappedWait(before));
-    }
-    this.#admission = admission ?? this.#admission;
+    const before = this.#queued.admission;
+    const nowMs = this.#deps.clock.now();
+    this.#queued.admission = admission ?? before;
     if (admission === "admitted") {
-      this.candidate.draining = true;
-      this.#admittedAtMs ??= this.world.clock.now();
+      const isPastCap = nowMs >= this.#trigger.startedAtMs + this.#deps.policy.roomTimeoutMs;
+      if (typeof before === "object" && before.blocker.kind === "room" && isPastCap)
+        this.#progress.once(cappedWait(before.blocker));
+      this.#entry = { ...this.#entry, draining: true };
+      this.#queued.admittedAtMs ??= nowMs;
     }
-    if (hasChanged || this.candidate.hostsController) this.wake();
+    if (gistOf(this.#queued.admission) !== gistOf(before) || this.#entry.hostsController) this.#wake();
   }
 
   grantReplacement(): void {
-    if (!this.hasReplacementTurn) this.wake();
-    this.hasReplacementTurn = true;
+    if (!this.#queued.hasReplacementTurn) this.#wake();
+    this.#queued.hasReplacementTurn = true;
   }
 
-  get node(): NodeView | undefined {
-    return this.world.nodes.of(this.instanceId);
-  }
+  /** Returns when to reconcile again. */
+  reconcile(trigger: DrainTrigger): number {
+    const { reconciler, cache, budgets, hooks, policy, clock } = this.#deps;
+    const nowMs = clock.now();
+    this.#plannedAtMs = nowMs;
+    this.#trigger = trigger;
+    this.#followNode();
+    const view = this.#observe(nowMs);
+    const plan = planDrain(view, policy, nowMs);
+    this.#atRisk.note(view, workloadOf(view, nowMs), plan.phase, hooks.open(this.instanceId, "terminate"));
+    if (!plan.actions.some(({ kind }) => kind === "mark")) this.#markFailingSinceMs = undefined;
+    if (plan.phase !== this.#phase) this.#wake();
+    this.#phase = plan.phase;
+    this.#entry.isAwaitingReplicas = isAwaitingReplicas(plan);
+    this.#blockers = [...plan.holds.map(({ blocker }) => blocker), ...this.#errorsBehind(plan)];
+    this.#logbook.notePlan(trigger, plan.phase, this.#blockers);
+    this.#deps.baselines.keep(plan.baselines);
+    this.#pods?.noteHolds(plan.holds, nowMs);
 
-  report(report: Report): void {
-    const { instanceId, candidate } = this;
-    this.world.report({ instanceId, group: candidate.groupName, node: this.node ?? this.#lastNode, ...report });
-  }
-
-  verdictFacts(node: NodeView): VerdictFacts {
-    const returns = this.pods?.returns ?? new Map<string, number>();
-    return { node, deadline: this.reasons.deadline, ownPod: this.world.identity.pod, returns };
-  }
-
-  pass(reasons: Reasons): void {
-    const { world, instanceId } = this;
-    const nowMs = world.clock.now();
-    this.reasons = reasons;
-    const pods = this.#observe(nowMs);
-    const plan = planDeparture(this.#view(pods), world.policy, nowMs);
-    const blockers = [...plan.blockers, ...this.#errors(plan)];
-    if (plan.phase !== this.plan.phase) this.wake();
-    this.plan = { ...plan, blockers };
-    this.pods?.noteBlockers(blockers, nowMs);
-    for (const action of plan.actions) this.#effects.start(keyOf(action), () => perform(action, this));
-    world.budgets.standInLine(this.candidate, plan.wants);
-
-    for (const note of plan.notes) this.narrator.once(note);
-    const tellAtMs = this.narrator.tell(blockers, nowMs);
-    const publishAtMs = this.narrator.publish(plan.phase, blockers, reasons.deadline?.atMs, nowMs);
-    world.wake(instanceId, earliest([plan.wakeAtMs, tellAtMs, publishAtMs]));
+    for (const action of plan.actions) reconciler.start(this.instanceId, taskNameOf(action), () => this.#run(action));
+    // A scan made without the Nodes would take no balancer for the cluster's, and that answer would be kept.
+    cache.need(this.#wakeSoon, this.#deps.nodes.known ? plan.needs : []);
+    budgets.queueAt(
+      this.#entry,
+      plan.holds.flatMap(({ wantsBudget }) => wantsBudget ?? []),
+    );
+    for (const note of plan.notes) this.#progress.once(note);
+    const tellAtMs = this.#progress.tell(this.#blockers, nowMs);
+    const publishAtMs = this.#progress.publish(plan.phase, this.#blockers, trigger.deadline?.atMs, nowMs);
+    return earliest([plan.wakeAtMs, tellAtMs, publishAtMs]);
   }
 
   end(): void {
-    this.pods?.stop();
-    this.world.neighbourhood.release(this.wake);
-    this.world.budgets.standInLine(this.candidate, []);
+    const warning = this.#atRisk.warning();
+    if (warning !== undefined) this.#report(warning);
+    this.#logbook.close(this.#trigger, this.#node ?? this.#lastNode);
+    this.#pods?.stop();
+    this.#deps.cache.need(this.#wakeSoon, []);
+    this.#deps.budgets.queueAt(this.#entry, []);
+    this.#deps.reconciler.forget(this.instanceId);
   }
 
-  /** Keeps the times at which this process first saw each thing. None of them is worth carrying over a restart. */
-  #observe(nowMs: number): PodView[] | undefined {
-    const { node, world } = this;
+  readonly #wake = (): void => this.#deps.reconciler.enqueue(this.instanceId);
+
+  readonly #wakeSoon = (): void => {
+    const { reconciler, clock, replanGapMs } = this.#deps;
+    reconciler.enqueue(this.instanceId, Math.max(clock.now(), this.#plannedAtMs + replanGapMs()));
+  };
+
+  readonly #report = (report: Report): void => {
+    const about = { instanceId: this.instanceId, group: this.#entry.groupName, node: this.#node ?? this.#lastNode };
+    this.#logbook.noteReport(report);
+    this.#deps.report({ ...about, ...report });
+  };
+
+  get #node(): NodeView | undefined {
+    return this.#deps.nodes.of(this.instanceId);
+  }
+
+  /** An instance can lose its Node, or come back under another. */
+  #followNode(): void {
+    const node = this.#node;
+    if (node !== undefined && this.#lastNode === undefined)
+      this.#deps.baselines.adopt(Object.entries(recordOf(node)?.apps ?? {}));
     this.#lastNode = node ?? this.#lastNode;
-    if (this.pods !== undefined && this.pods.nodeUid !== node?.uid) {
-      this.pods.stop();
-      this.pods = undefined;
-      this.fenceSeenAtMs = undefined;
+    if (this.#pods !== undefined && this.#pods.nodeUid !== node?.uid) {
+      this.#pods.stop();
+      this.#pods = undefined;
+      this.#observed = NOTHING_OBSERVED;
     }
-    if (node !== undefined && this.plan.phase !== "scheduled") {
-      this.pods ??= new NodePods(node, world, this.wake);
-    }
-    this.fenceSeenAtMs = node && isFenced(node) ? (this.fenceSeenAtMs ?? nowMs) : undefined;
+    if (node !== undefined && this.#phase !== "scheduled") this.#pods ??= new NodePods(node, this.#deps, this.#wake);
+  }
 
-    const pods = world.budgets.settled ? this.pods?.list() : undefined;
-    const workload = node && pods?.filter((pod) => verdictFor(pod, this.verdictFacts(node), nowMs) === "workload");
-    const isEmpty = workload?.length === 0;
-    this.#emptySinceMs = isEmpty ? (this.#emptySinceMs ?? nowMs) : undefined;
-    this.verifiedEmpty &&= isEmpty && this.fenceSeenAtMs !== undefined;
-    // Nodes that wait on their balancers keep their slots, or they would all start together when the wait ended.
-    const hasBegun = !["fence", "queue", "traffic"].includes(this.plan.phase);
-    const isIdle = hasBegun && !workload?.some(({ stopping }) => stopping && nowMs < stopping.dueAtMs);
-    this.#idleSinceMs = isIdle ? (this.#idleSinceMs ?? nowMs) : undefined;
-    this.candidate = this.#asCandidate(workload, pods);
+  #observe(nowMs: number): DepartureView {
+    const { instanceId } = this;
+    const before = this.#view();
+    this.#observed = observe(
+      before,
+      { node: before.node, workload: workloadOf(before, nowMs), phase: this.#phase },
+      nowMs,
+    );
+    const view = { ...before, ...this.#observed };
+    this.#entry = queueEntryOf(view, this.#deps.inventory.instance(instanceId), nowMs);
     // A release may queue for its consistent list, which finds whatever a watch would have brought meanwhile.
-    this.pods?.mirror.follow(this.candidate.draining && this.plan.phase !== "release");
-    if (isEmpty) world.neighbourhood.releaseSiblings(this.wake);
-    // Asked for now, the volumes are known by the time that the pods have gone.
-    if (this.plan.phase === "evict") world.neighbourhood.prepareVolumes(this.wake);
-    for (const pod of workload ?? []) this.#warnOfLongGrace(pod);
-    return pods;
-  }
-
-  #warnOfLongGrace(pod: PodView): void {
-    const { deadline } = this.reasons;
-    if (deadline === undefined || pod.graceMs <= deadline.windowMs || this.reasons.cause === "stopped") return;
-    const grace = `pod ${nameOf(pod)} has a grace period of ${formatDuration(pod.graceMs)}`;
-    const text = `${grace}, which does not fit before the deadline at ${formatTime(deadline.atMs)}`;
-    this.narrator.once({ event: "GraceTooLong", text, pod: nameOf(pod) });
-  }
-
-  #asCandidate(workload: readonly PodView[] | undefined, pods: readonly PodView[] = []): Candidate {
-    const { instanceId, node, reasons, world } = this;
-    const record = node && recordOf(node);
-    const instance = world.inventory.instance(instanceId);
+    // A DaemonSet's next pod would be serving by then.
+    const needsWatch = this.#phase !== "release" || daemonEvictionUnderWay(view.node, nowMs) !== undefined;
+    this.#pods?.informer.follow(this.#entry.draining && needsWatch);
     return {
-      instanceId,
-      groupName: instance?.groupName,
-      zone: node?.zone ?? instance?.zone,
-      startedAtMs: reasons.startedAtMs,
-      fenceSeenAtMs: this.fenceSeenAtMs,
-      deadlineAtMs: reasons.deadline?.atMs ?? Number.MAX_SAFE_INTEGER,
-      mustStartAtMs: mustStartAtMs(workload ?? [], reasons.deadline),
-      losesPower: losesPowerNow(reasons.interruption),
-      hostsController: pods.some((pod) => isOwnPod(pod, world.identity.pod)),
-      empty: workload?.length === 0,
-      draining: this.#admission === "admitted" || record?.drainStartedAt !== undefined,
-      idleSinceMs: this.#idleSinceMs,
-      heldForRoom: record?.heldForRoom ?? false,
+      ...view,
+      arePodsStale: !!this.#pods?.informer.isCatchingUp,
+      othersWaiting: this.#entry.hostsController && this.#deps.othersWaiting(instanceId),
     };
   }
 
-  #view(pods: readonly PodView[] | undefined): DepartureView {
-    const { instanceId, world, candidate, node } = this;
+  #view(): DepartureView {
+    const { nodes, budgets, traffic, disruptions, identity, outlook, hasBegunToLeave } = this.#deps;
+    const node = this.#node;
     const record = node && recordOf(node);
     return {
-      ...this.reasons,
-      ...(this.leftBalancers ?? { connectionsEndAtMs: record?.connectionsEndAt, deregistered: record?.deregistered }),
-      instanceId,
-      pods,
+      ...UNSTARTED_DRAIN,
+      ...this.#trigger,
+      ...this.#observed,
+      ...this.#queued,
+      ...this.#pods?.history,
+      ...(this.#leftBalancers ?? { connectionsEndAtMs: record?.connectionsEndAt, deregistered: record?.deregistered }),
+      instanceId: this.instanceId,
       node,
-      hasReplacementTurn: this.hasReplacementTurn,
-      unidentified: this.unidentified,
-      fenceSeenAtMs: this.fenceSeenAtMs,
-      emptySinceMs: this.#emptySinceMs,
-      verifiedEmpty: this.verifiedEmpty,
-      admission: this.#admission,
-      admittedAtMs: this.#admittedAtMs,
-      around: this.#around,
-      surgeFailures: this.pods?.surgeFailures ?? new Map(),
-      attempts: this.pods?.attempts ?? new Map(),
-      returns: this.pods?.returns ?? new Map(),
-      lastReplicaSinceMs: this.pods?.lastReplicaSinceMs ?? new Map(),
-      budgetsOf: (pod) => world.budgets.turnsOf(pod, candidate),
-      ownPod: world.identity.pod,
-      othersWaiting: candidate.hostsController && world.othersWaiting(instanceId),
-      progress: this.narrator.published,
+      pods: budgets.settled ? this.#pods?.list() : undefined,
+      answers: this.#deps.cache,
+      unidentified: this.#unidentified,
+      unwritableSinceMs: this.#markFailingSinceMs && nodes.reachableSinceMs(this.#markFailingSinceMs),
+      budgetsOf: (pod) => budgets.turnsOf(pod, this.#entry),
+      isEvicted: (pod) => disruptions.of(pod) === "evicting" || disruptions.of(pod) === "evicted",
+      isSurging: (pod) => disruptions.of(pod) === "surging",
+      baselineOf: (appKey) => this.#deps.baselines.get(appKey),
+      brake: this.#deps.brakes.holdOf(this.instanceId),
+      trialPeriodEndsAtMs: this.#deps.brakes.trialPeriodOf(this.#deps.inventory.instance(this.instanceId)?.groupName),
+      outlook: outlook(),
+      lastBalancerScan: traffic.lastScan,
+      targetFacts: () => traffic.targetFacts(hasBegunToLeave, outlook().capacityComing),
+      ownPod: identity.pod,
+      progress: this.#progress.published,
+      tally: this.#logbook.publishedAlong(this.#progress.published),
     };
   }
 
-  #errors({ actions }: Plan): Blocker[] {
-    const errors = [this.pods?.mirror.error, ...actions.map((action) => this.#effects.errorOf(keyOf(action)))];
+  async #run(action: Action): Promise<void> {
+    const pods = this.#pods;
+    const context: ActionContext = {
+      deps: this.#deps,
+      instanceId: this.instanceId,
+      trigger: () => this.#trigger,
+      entry: () => this.#entry,
+      viewOf: (node) => ({ ...this.#view(), node }),
+      report: this.#report,
+      reportOnce: (report) => this.#progress.once(report),
+    };
+    pods?.noteStart(action);
+    const performed = perform(action, context).finally(() => pods?.noteEnd(action));
+    const result = await performed.catch(async (error: unknown) => {
+      const { reconciler, clock } = this.#deps;
+      if (action.kind === "mark") this.#markFailingSinceMs ??= clock.now();
+      await pods?.noteFailure(action, error, reconciler.errorOf(this.instanceId, taskNameOf(action)) !== undefined);
+      throw error;
+    });
+    if (action.kind === "mark") this.#markFailingSinceMs = undefined;
+    if ("pod" in result) pods?.noteResult(result);
+    if (result.kind === "answered" && result.answer.kind === "accepted" && action.kind !== "evict-daemon")
+      this.#logbook.noteMoved(result.pod, action.kind === "evict" ? "evicted" : "deleted");
+    if (result.kind === "left-balancers")
+      this.#leftBalancers = { connectionsEndAtMs: result.connectionsEndAtMs, deregistered: result.deregistered };
+    if (result.kind === "reopened") {
+      this.#leftBalancers = undefined;
+      this.#queued = { ...this.#queued, admission: undefined, admittedAtMs: undefined };
+    }
+    if (result.kind === "doubted") this.#unidentified = { atMs: this.#deps.clock.now(), doubt: result.doubt };
+    if (result.kind === "empty") this.#observed = { ...this.#observed, verifiedEmpty: true };
+    if (result.kind === "occupied") await this.#pods?.informer.reload();
+  }
+
+  #errorsBehind({ actions, needs, holds }: DrainPlan): Blocker[] {
+    const { reconciler, cache } = this.#deps;
+    const awaited = holds.some(({ blocker }) => blocker.kind === "lookup")
+      ? needs.filter(({ isPrefetch }) => !isPrefetch)
+      : [];
+    const errors = [
+      this.#pods?.informer.error,
+      ...actions.map((action) => reconciler.errorOf(this.instanceId, taskNameOf(action))),
+      ...awaited.map((need) => cache.errorOf(need)),
+    ];
     const texts = errors.filter((error) => error !== undefined).map((error) => plainText(messageOf(error), 300));
     return [...new Set(texts)].map((text) => ({ kind: "api-error", text }));
   }

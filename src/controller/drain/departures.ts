@@ -1,18 +1,27 @@
-import type { NodeView } from "../../core/cluster.ts";
+import { reportFailure } from "../../cache/loop.ts";
+import { CONTROLS } from "../../core/controls/controls.ts";
 import { expiresAtMs, mostUrgent } from "../../core/drain/interruptions.ts";
 import { hasDepartureMarks } from "../../core/drain/marks.ts";
 import { recordOf } from "../../core/drain/record.ts";
-import type { Interruption } from "../../core/notices.ts";
+import type { BudgetView, NodeView } from "../../core/model/cluster.ts";
+import { isBeforeTerminateHook, isStaying } from "../../core/model/fleet.ts";
+import type { Interruption } from "../../core/model/notices.ts";
 import { REQUEST_ANNOTATION } from "../../core/rollout/state.ts";
-import { Wakeups } from "../../runtime/wakeups.ts";
-import type { World } from "../world.ts";
-import { Admissions, type Advisers } from "./admissions.ts";
+import { Reconciler } from "../../runtime/reconciler.ts";
+import type { LeaderDeps } from "../leader/deps.ts";
+import { Baselines } from "./baselines.ts";
 import { Budgets } from "./budgets.ts";
-import { Departure, type DrainWorld } from "./departure.ts";
-import { Neighbourhood } from "./neighbourhood.ts";
-import { reasonsOf } from "./reasons.ts";
-import { Tidier } from "./tidier.ts";
-import { Traffic } from "./traffic.ts";
+import { Departure } from "./departure.ts";
+import type { DrainDeps } from "./deps.ts";
+import { Disruptions } from "./disruptions.ts";
+import { type Advisers, DrainQueue } from "./drain-queue.ts";
+import { ReleasedNodes } from "./released-nodes.ts";
+import { currentTrigger } from "./trigger.ts";
+import { UncordonReconciler } from "./uncordon.ts";
+
+/** A change to one replica concerns every node that has another, so a mass drain would plan thousands of times a second. */
+const REPLAN_GAP_PER_NODE_MS = 3;
+const LONGEST_REPLAN_GAP_MS = 500;
 
 /** Every instance that is leaving. Wakes each when something it depends on changes. */
 export class Departures {
@@ -21,39 +30,63 @@ export class Departures {
   readonly #unrecorded = new Map<string, { interruption: Interruption; onRecorded: (() => void)[] }>();
   /** Instances whose Node carries a command's request, which a change of the group's tag can make or unmake. */
   readonly #requested = new Set<string>();
-  readonly #world: DrainWorld;
-  readonly #passes: Wakeups<string>;
-  readonly #admissions: Admissions;
-  readonly #tidier: Tidier;
+  readonly #deps: DrainDeps;
+  readonly #reconciler: Reconciler<string>;
+  readonly #drainQueue: DrainQueue;
+  readonly #uncordon: UncordonReconciler;
+  readonly #released: ReleasedNodes;
 
-  constructor(world: World, advisers: Advisers) {
-    const { clock, signal, nodes, inventory, hooks } = world;
-    const wake = (instanceId: string, atMs?: number): void => this.#passes.wake(instanceId, atMs);
-    this.#passes = new Wakeups(clock, signal, (instanceId) => this.#pass(instanceId));
-    this.#admissions = new Admissions(this.#departures, advisers, world);
-    this.#world = {
-      ...world,
-      wake,
-      budgets: new Budgets(world, wake, (namespace) => this.#wakeDraining(namespace)),
-      neighbourhood: new Neighbourhood(world),
-      traffic: new Traffic(world, (instanceId) => this.#departures.get(instanceId)?.plan.phase === "traffic"),
-      outlook: () => this.#admissions.outlook,
+  constructor(deps: LeaderDeps, advisers: Advisers) {
+    const { clock, signal, nodes, inventory, hooks } = deps;
+    const wake = (instanceId: string): void => this.#reconciler.enqueue(instanceId);
+    this.#reconciler = new Reconciler(deps, {
+      reconcile: (instanceId) => this.#reconcile(instanceId),
+      onError: (instanceId, error, failures) =>
+        reportFailure(deps, error, failures, { instanceId, node: nodes.of(instanceId) }),
+    });
+    const budgets = new Budgets(deps, wake, (changed) => {
+      this.#wakeDraining(changed);
+      this.#drainQueue.soon();
+    });
+    this.#drainQueue = new DrainQueue(this.#departures, { ...advisers, budgets }, deps, wake);
+    this.#deps = {
+      ...deps,
+      reconciler: this.#reconciler,
+      budgets,
+      baselines: new Baselines(clock),
+      brakes: advisers.brakes,
+      disruptions: new Disruptions(clock),
+      outlook: () => this.#drainQueue.outlook,
+      replanGapMs: () => Math.min(LONGEST_REPLAN_GAP_MS, this.#departures.size * REPLAN_GAP_PER_NODE_MS),
+      isShort: (groupName) => this.#isShort(groupName),
+      hasBegunToLeave: (instanceId) => this.#departures.get(instanceId)?.status.phase === "traffic",
       othersWaiting: (instanceId) => this.#othersWaiting(instanceId),
     };
-    this.#tidier = new Tidier(this.#world, (instanceId) => this.#isLeaving(instanceId));
+    this.#uncordon = new UncordonReconciler(this.#deps, (instanceId) => this.#isLeaving(instanceId));
+    this.#released = new ReleasedNodes(this.#deps, (instanceId) => this.#isLeaving(instanceId));
 
     const onInstance = (instanceId: string): void => {
       wake(instanceId);
-      this.#admissions.soon();
+      this.#drainQueue.soon();
     };
     hooks.changed.add(onInstance, signal);
+    advisers.brakes.changed.add(() => this.#wakeDraining(undefined), signal);
+    deps.lease.changed.add((key) => key === CONTROLS.key && this.#wakeDraining(undefined), signal);
     inventory.instanceChanged.add(onInstance, signal);
     inventory.groupChanged.add(() => {
       for (const instanceId of this.#requested) wake(instanceId);
     }, signal);
     nodes.changed.add((before, after) => this.#onNode(before, after), signal);
+    const onEveryNode = (): void => {
+      for (const node of nodes.all()) this.#onNode(undefined, node);
+    };
+    inventory.becameKnown.add(onEveryNode, signal);
     for (const instanceId of hooks.instanceIds()) wake(instanceId);
-    for (const node of nodes.all()) this.#onNode(undefined, node);
+    onEveryNode();
+  }
+
+  get budgets(): Budgets {
+    return this.#deps.budgets;
   }
 
   all(): Departure[] {
@@ -68,66 +101,80 @@ export class Departures {
         interruption: mostUrgent([known?.interruption, interruption]) ?? interruption,
         onRecorded: [...(known?.onRecorded ?? []), resolve],
       });
-      this.#passes.wake(instanceId);
+      this.#reconciler.enqueue(instanceId);
     });
   }
 
   #isLeaving(instanceId: string): boolean {
-    return reasonsOf(instanceId, this.#unrecorded.get(instanceId)?.interruption, this.#world) !== undefined;
+    return currentTrigger(instanceId, this.#unrecorded.get(instanceId)?.interruption, this.#deps) !== undefined;
   }
 
   #onNode(before: NodeView | undefined, after: NodeView | undefined): void {
     const node = after ?? before;
-    if (node === undefined) for (const instanceId of this.#departures.keys()) this.#passes.wake(instanceId);
+    if (node === undefined) for (const instanceId of this.#departures.keys()) this.#reconciler.enqueue(instanceId);
     const instanceId = node?.instanceId;
     if (instanceId !== undefined) {
       if (after && REQUEST_ANNOTATION in after.annotations) this.#requested.add(instanceId);
       else this.#requested.delete(instanceId);
-      const isOfInterest = this.#departures.has(instanceId) || this.#requested.has(instanceId);
-      if (isOfInterest || (after && hasDepartureMarks(after))) this.#passes.wake(instanceId);
+      const isOfInterest =
+        this.#departures.has(instanceId) || this.#released.has(instanceId) || this.#requested.has(instanceId);
+      if (isOfInterest || (after && hasDepartureMarks(after))) this.#reconciler.enqueue(instanceId);
     }
-    if (before?.ready !== after?.ready) this.#admissions.soon();
+    if (before?.ready !== after?.ready) this.#drainQueue.soon();
   }
 
-  #pass(instanceId: string): void {
+  #reconcile(instanceId: string): number | undefined {
     const unrecorded = this.#unrecorded.get(instanceId);
-    const reasons = reasonsOf(instanceId, unrecorded?.interruption, this.#world);
-    const node = this.#world.nodes.of(instanceId);
+    const trigger = currentTrigger(instanceId, unrecorded?.interruption, this.#deps);
+    const node = this.#deps.nodes.of(instanceId);
     const recordedAtMs = node && recordOf(node)?.interruption?.at;
-    const hasNoNode = this.#world.nodes.known && node === undefined;
-    if (unrecorded && (hasNoNode || recordedAtMs === reasons?.interruption?.atMs || reasons === undefined)) {
+    const hasNoNode = this.#deps.nodes.known && node === undefined;
+    if (unrecorded && (hasNoNode || recordedAtMs === trigger?.interruption?.atMs || trigger === undefined)) {
       this.#unrecorded.delete(instanceId);
       for (const resolve of unrecorded.onRecorded) resolve();
     }
 
     const known = this.#departures.get(instanceId);
-    if (reasons === undefined) {
+    if (trigger === undefined) {
       known?.end();
-      if (this.#departures.delete(instanceId)) this.#admissions.soon();
-      this.#tidier.tidy(instanceId);
-      return;
+      if (this.#departures.delete(instanceId)) this.#drainQueue.soon();
+      const releasedUntilMs = this.#released.reconcile(instanceId);
+      if (releasedUntilMs === undefined) this.#uncordon.reconcile(instanceId);
+      return releasedUntilMs;
     }
-    const departure = known ?? new Departure(instanceId, reasons, this.#world);
+    this.#released.forget(instanceId);
+    const departure = known ?? new Departure(instanceId, trigger, this.#deps);
     this.#departures.set(instanceId, departure);
-    departure.pass(reasons);
-    this.#admissions.notice(departure);
-    const overAtMs = reasons.interruption ? expiresAtMs(reasons.interruption) : 0;
-    if (overAtMs > this.#world.clock.now()) this.#passes.wake(instanceId, overAtMs);
+    const requeueAtMs = departure.reconcile(trigger);
+    this.#drainQueue.notice(departure);
+    const overAtMs = trigger.interruption ? expiresAtMs(trigger.interruption) : 0;
+    return overAtMs > this.#deps.clock.now() ? Math.min(requeueAtMs, overAtMs) : requeueAtMs;
   }
 
-  #wakeDraining(namespace: string | undefined): void {
-    for (const { instanceId, candidate, pods } of this.#departures.values()) {
-      const isConcerned = candidate.draining && pods?.mirror.items?.values().some((pod) => pod.namespace === namespace);
-      if (namespace === undefined || isConcerned) this.#passes.wake(instanceId);
+  /** With no PDBs named, wakes them all. */
+  #wakeDraining(budgets: readonly BudgetView[] | undefined): void {
+    for (const departure of this.#departures.values()) {
+      const isConcerned = budgets === undefined || departure.isDrainingUnder(budgets);
+      if (isConcerned) this.#reconciler.enqueue(departure.instanceId);
     }
+  }
+
+  #isShort(groupName: string | undefined): boolean {
+    const { inventory, nodes } = this.#deps;
+    const desired = inventory.group(groupName)?.group.desired ?? 0;
+    if (desired === 0) return false;
+    const serving = inventory
+      .instances()
+      .filter((each) => each.groupName === groupName && isStaying(each) && nodes.of(each.id)?.ready);
+    return serving.reduce((units, { weight }) => units + weight, 0) < desired;
   }
 
   #othersWaiting(instanceId: string): boolean {
-    const { hooks, inventory } = this.#world;
+    const { hooks, inventory } = this.#deps;
     return (
       hooks.all().some((tracked) => tracked.state === "open" && tracked.instanceId !== instanceId) ||
       // These are still leaving their balancers; their hooks are yet to open.
-      inventory.instances().some(({ state, groupName }) => state === "Terminating" && inventory.isOurs(groupName))
+      inventory.instances().some((each) => isBeforeTerminateHook(each) && inventory.isOurs(each.groupName))
     );
   }
 }

@@ -1,41 +1,62 @@
-import type { Blocker } from "../../core/blockers.ts";
-import type { PodView } from "../../core/cluster.ts";
-import type { EvictionAttempt } from "../../core/drain/view.ts";
-import { MINUTE_MS, SECOND_MS } from "../../core/time.ts";
-import { type Context, scoped } from "../context.ts";
-import { Mirror } from "../mirror.ts";
+import { Informer } from "../../cache/informer.ts";
+import { scoped } from "../../cache/loop.ts";
+import type { Action, ActionResult } from "../../core/drain/actions.ts";
+import { versionsOf } from "../../core/drain/budget-queue.ts";
+import type { Hold } from "../../core/drain/hold.ts";
+import { ownerOf } from "../../core/drain/surge-record.ts";
+import type { DepartureView, EvictionAttempt } from "../../core/drain/view.ts";
+import type { PodView } from "../../core/model/cluster.ts";
+import { nameOf } from "../../core/model/cluster.ts";
+import { failureOf, messageOf } from "../../core/model/errors.ts";
+import { plainText } from "../../core/model/text.ts";
+import { MINUTE_MS, SECOND_MS } from "../../core/model/time.ts";
+import type { DrainDeps } from "./deps.ts";
 
 /** Thousands of nodes can be queued. Only those that drain get a watch. */
 const QUEUED_LIST_EVERY_MS = 5 * MINUTE_MS;
 
 /** A bare pod that something recreates is known by its name. */
 function lineageOf(pod: PodView): string {
-  return pod.owner?.uid ?? `${pod.namespace}/${pod.name}`;
+  return ownerOf(pod)?.uid ?? nameOf(pod);
 }
+
+export type PodHistory = Pick<DepartureView, "attempts" | "returns" | "patchFailures" | "heldSinceMs">;
 
 /** The pods on one leaving node, and what we have done to them. */
 export class NodePods {
   readonly nodeUid: string;
-  readonly mirror: Mirror<PodView>;
-  readonly attempts = new Map<string, EvictionAttempt>();
-  readonly returns = new Map<string, number>();
-  readonly surgeFailures = new Map<string, string>();
-  readonly lastReplicaSinceMs = new Map<string, number>();
+  readonly informer: Informer<PodView>;
   readonly stop: () => void;
+  readonly #deps: DrainDeps;
+  readonly #attempts = new Map<string, EvictionAttempt>();
+  readonly #returns = new Map<string, number>();
+  readonly #patchFailures = new Map<string, { message: string; isFinal: boolean }>();
+  /** By blocker kind and pod name. */
+  readonly #holds = new Map<string, { sinceMs: number; progress: string | undefined }>();
   readonly #evictedLineages = new Map<string, { atMs: number; returns: number }>();
+  readonly history: PodHistory = {
+    attempts: this.#attempts,
+    returns: this.#returns,
+    patchFailures: this.#patchFailures,
+    heldSinceMs: (kind, pod, progress) => {
+      const hold = this.#holds.get(`${kind} ${nameOf(pod)}`);
+      return hold?.progress === progress ? hold?.sinceMs : undefined;
+    },
+  };
 
-  constructor(node: { name: string; uid: string }, parent: Context, wake: () => void) {
-    const { context, stop } = scoped(parent);
+  constructor(node: { name: string; uid: string }, deps: DrainDeps, wake: () => void) {
+    const { context, stop } = scoped(deps);
     this.nodeUid = node.uid;
     this.stop = stop;
-    this.mirror = new Mirror(context.cluster.pods({ on: "node", nodeName: node.name }), context, {
+    this.#deps = deps;
+    this.informer = new Informer(deps.cluster.pods({ on: "node", nodeName: node.name }), context, {
       freshness: "cached",
       listEveryMs: QUEUED_LIST_EVERY_MS,
       onChange: (before, after) => {
         if (after && !before) this.#noteArrival(after);
         if (before && !after) {
-          this.attempts.delete(before.uid);
-          this.returns.delete(before.uid);
+          this.#attempts.delete(before.uid);
+          this.#returns.delete(before.uid);
         }
         wake();
       },
@@ -43,25 +64,87 @@ export class NodePods {
   }
 
   list(): PodView[] | undefined {
-    return this.mirror.items && [...this.mirror.items.values()];
+    return this.informer.items && [...this.informer.items.values()];
+  }
+
+  noteHolds(holds: readonly Hold[], nowMs: number): void {
+    for (const {
+      blocker: { kind, pod },
+      progress,
+    } of holds) {
+      if (pod === undefined) continue;
+      if (kind !== "lookup") this.#holds.delete(`lookup ${pod}`);
+      const known = this.#holds.get(`${kind} ${pod}`);
+      if (known === undefined || known.progress !== progress)
+        this.#holds.set(`${kind} ${pod}`, { sinceMs: nowMs, progress });
+    }
   }
 
   /** Called before the request, because the watch can bring the pod's successor ahead of the reply. */
-  noteEviction(pod: PodView, nowMs: number): void {
+  noteStart(action: Action): void {
+    const { disruptions, budgets, clock } = this.#deps;
+    if (action.kind === "unsurge") disruptions.set(action.pod, undefined);
+    if (action.kind === "evict-daemon" && !this.#attempts.has(action.pod.uid))
+      this.#noteAnswer(action.pod, { kind: "pending" });
+    if (action.kind !== "evict" && action.kind !== "surge") return;
+    const { pod } = action;
+    disruptions.noteRequestBegun(pod, action.kind === "evict" ? "evicting" : "surging");
+    const budgetVersions = versionsOf(budgets.of(pod));
+    if (action.kind === "evict")
+      this.#attempts.set(pod.uid, { answer: { kind: "pending" }, budgetVersions, atMs: clock.now() });
     const previous = this.#evictedLineages.get(lineageOf(pod));
-    const returns = Math.max(previous?.returns ?? 0, this.returns.get(pod.uid) ?? 0);
-    this.#evictedLineages.set(lineageOf(pod), { atMs: previous?.atMs ?? nowMs, returns });
+    const returns = Math.max(previous?.returns ?? 0, this.#returns.get(pod.uid) ?? 0);
+    this.#evictedLineages.set(lineageOf(pod), { atMs: previous?.atMs ?? clock.now(), returns });
   }
 
-  noteBlockers(blockers: readonly Blocker[], nowMs: number): void {
-    for (const { kind, pod = "" } of blockers) {
-      if (kind === "last-replica" && !this.lastReplicaSinceMs.has(pod)) this.lastReplicaSinceMs.set(pod, nowMs);
+  noteEnd(action: Action): void {
+    if (action.kind === "evict" || action.kind === "surge") this.#deps.disruptions.noteRequestEnded(action.pod);
+  }
+
+  async noteFailure(action: Action, error: unknown, isRepeated: boolean): Promise<void> {
+    if (action.kind === "evict" || action.kind === "evict-daemon") this.#noteAnswer(action.pod, { kind: "failed" });
+    if (action.kind === "surge" || action.kind === "unsurge")
+      this.#patchFailures.set(action.pod.uid, { message: plainText(messageOf(error), 300), isFinal: false });
+    // A request that got no answer may yet take effect, and a server that sheds load needs no more lists.
+    const isFinal = !["unreachable", "throttled"].includes(failureOf(error)?.kind ?? "");
+    if (action.kind === "evict" && isRepeated && isFinal) await this.#clearIfUntouched(action.pod);
+  }
+
+  /** A failed eviction counts against the pod's app, whose other pods wait, until it is known to have had no effect. */
+  async #clearIfUntouched(pod: PodView): Promise<void> {
+    const fresh = await this.informer.reload().then(
+      () => this.informer.items?.get(pod.uid),
+      () => undefined,
+    );
+    if (fresh !== undefined && fresh.stopping === undefined) this.#deps.disruptions.set(pod, undefined);
+  }
+
+  noteResult(result: Extract<ActionResult, { pod: PodView }>): void {
+    const { disruptions } = this.#deps;
+    const { pod } = result;
+    if (result.kind === "vanished") this.informer.remove(pod);
+    if (result.kind === "patched") {
+      this.informer.update(pod);
+      this.#patchFailures.delete(pod.uid);
     }
+    if (result.kind === "patch-refused") {
+      this.#patchFailures.set(pod.uid, { message: result.message, isFinal: true });
+      disruptions.set(pod, undefined);
+    }
+    if (result.kind === "answered") {
+      this.#noteAnswer(pod, result.answer);
+      disruptions.set(pod, ["accepted", "gone"].includes(result.answer.kind) ? "evicted" : undefined);
+    }
+  }
+
+  #noteAnswer({ uid }: PodView, answer: EvictionAttempt["answer"]): void {
+    const budgetVersions = this.#attempts.get(uid)?.budgetVersions ?? "";
+    this.#attempts.set(uid, { answer, budgetVersions, atMs: this.#deps.clock.now() });
   }
 
   #noteArrival(pod: PodView): void {
     const evicted = this.#evictedLineages.get(lineageOf(pod));
     // Creation times are cut to whole seconds.
-    if (evicted && pod.createdAtMs > evicted.atMs - SECOND_MS) this.returns.set(pod.uid, evicted.returns + 1);
+    if (evicted && pod.createdAtMs > evicted.atMs - SECOND_MS) this.#returns.set(pod.uid, evicted.returns + 1);
   }
 }

@@ -1,111 +1,121 @@
 /** The irreversible steps. Each reads afresh, and lets an error through: "could not tell" never means "empty". */
-
-import { nameOf, type PodView } from "../../core/cluster.ts";
 import { isUnidentified, strangerDoubt, unidentifiedDoubt, wrongClusterDoubt } from "../../core/drain/absence.ts";
-import { isFenced } from "../../core/drain/marks.ts";
-import { EXCEPTION_REASONS, type Verdict, verdictFor } from "../../core/drain/verdict.ts";
-import { messageOf } from "../../core/errors.ts";
-import { formatDuration } from "../../core/time.ts";
-import type { Departure } from "./departure.ts";
+import type { ActionResult } from "../../core/drain/actions.ts";
+import { DONE } from "../../core/drain/actions.ts";
+import { isHardFenced } from "../../core/drain/marks.ts";
+import { mayReleaseUnmarked } from "../../core/drain/unmarked.ts";
+import type { Verdict } from "../../core/drain/verdict.ts";
+import { EXCEPTION_REASONS, verdictFor } from "../../core/drain/verdict.ts";
+import type { PodView } from "../../core/model/cluster.ts";
+import { nameOf } from "../../core/model/cluster.ts";
+import { messageOf } from "../../core/model/errors.ts";
+import { formatDuration } from "../../core/model/time.ts";
+import type { ActionContext } from "./deps.ts";
 
 type Verdicts = { pod: PodView; verdict: Verdict }[];
 
-/** Undefined unless the node is still fenced and one consistent list shows no workload. */
-async function proveEmpty(departure: Departure): Promise<Verdicts | undefined> {
-  const { world, node: cached, fenceSeenAtMs } = departure;
-  const node = cached && (await world.nodes.reread(cached));
-  if (node === undefined || !isFenced(node)) return undefined;
-  const { items } = await world.cluster.pods({ on: "node", nodeName: node.name }).list("consistent");
-  const facts = departure.verdictFacts(node);
-  const verdicts = items.map((pod) => ({ pod, verdict: verdictFor(pod, facts, world.clock.now()) }));
-  if (verdicts.some(({ verdict }) => verdict === "workload")) {
-    await departure.pods?.mirror.reload();
-    return undefined;
+/** The verdicts on what remains, if the node is still fenced and one consistent list shows no workload. */
+async function proveEmpty(context: ActionContext): Promise<Verdicts | ActionResult> {
+  const { deps, instanceId, entry, viewOf, reportOnce } = context;
+  const { fenceSeenAtMs } = entry();
+  const cached = deps.nodes.of(instanceId);
+  const node = cached && (await deps.nodes.reread(cached));
+  if (node === undefined) return DONE;
+  if (!isHardFenced(node)) {
+    if (!mayReleaseUnmarked(viewOf(node), deps.clock.now())) return DONE;
+    const text = `the node could not be cordoned and tainted, and ${EXCEPTION_REASONS.deadline}`;
+    reportOnce({ event: "ReleaseException", text, exception: "deadline" });
   }
-  return departure.fenceSeenAtMs === fenceSeenAtMs ? verdicts : undefined;
+  const { items } = await deps.cluster.pods({ on: "node", nodeName: node.name }).list("consistent");
+  const facts = viewOf(node);
+  const verdicts = items.map((pod) => ({ pod, verdict: verdictFor(pod, facts, deps.clock.now()) }));
+  if (verdicts.some(({ verdict }) => verdict === "workload")) return { kind: "occupied" };
+  return entry().fenceSeenAtMs === fenceSeenAtMs ? verdicts : DONE;
 }
 
-function reportExceptions(verdicts: Verdicts, departure: Departure): void {
+function reportExceptions(verdicts: Verdicts, { reportOnce }: ActionContext): void {
   for (const { pod, verdict } of verdicts) {
     if (verdict === "stays" || verdict === "workload") continue;
     const text = `pod ${nameOf(pod)} is still on the node and is not waited for: ${EXCEPTION_REASONS[verdict]}`;
-    departure.narrator.once({ event: "ReleaseException", text, pod: nameOf(pod), exception: verdict });
+    reportOnce({ event: "ReleaseException", text, pod: nameOf(pod), exception: verdict });
   }
 }
 
-async function release(departure: Departure, state: string): Promise<void> {
-  const { world, instanceId, reasons } = departure;
-  const accepted = await world.hooks.complete(world.hooks.open(instanceId, "terminate"), "CONTINUE");
-  const elapsedMs = world.clock.now() - reasons.startedAtMs;
-  const outcome = accepted ? "completed the hook" : "AWS shows the hook as over";
-  departure.report({ event: "Released", text: `${state}; ${outcome} after ${formatDuration(elapsedMs)}`, elapsedMs });
+async function release({ deps, instanceId, trigger, report }: ActionContext, state: string): Promise<void> {
+  const { startedAtMs } = trigger();
+  const accepted = await deps.hooks.complete(deps.hooks.open(instanceId, "terminate"), "CONTINUE");
+  const elapsedMs = deps.clock.now() - startedAtMs;
+  const outcome = accepted ? "completed the lifecycle hook" : "AWS shows the lifecycle hook as already ended";
+  report({ event: "Released", text: `${state}; ${outcome} after ${formatDuration(elapsedMs)}`, elapsedMs });
 }
 
-export async function verify(departure: Departure): Promise<void> {
-  const verdicts = await proveEmpty(departure);
-  if (verdicts === undefined) return;
-  departure.verifiedEmpty = true;
-  reportExceptions(verdicts, departure);
-  departure.narrator.once({ event: "Drained", text: "the node is empty", cause: departure.reasons.cause });
+export async function verify(context: ActionContext): Promise<ActionResult> {
+  const verdicts = await proveEmpty(context);
+  if (!Array.isArray(verdicts)) return verdicts;
+  reportExceptions(verdicts, context);
+  context.reportOnce({ event: "Drained", text: "the node is empty", cause: context.trigger().cause });
+  return { kind: "empty" };
 }
 
-export async function verifyAndRelease(departure: Departure): Promise<void> {
-  const { world, instanceId, candidate, reasons } = departure;
-  if (candidate.hostsController && world.clock.now() < (reasons.deadline?.atMs ?? Infinity)) {
-    await world.ownPod.allowHandover(world.signal);
-    if (world.signal.aborted) return;
+export async function verifyAndRelease(context: ActionContext): Promise<ActionResult> {
+  const { deps, instanceId, entry, trigger } = context;
+  if (entry().hostsController && deps.clock.now() < (trigger().deadline?.atMs ?? Infinity)) {
+    await deps.ownPod.allowHandover(deps.signal);
+    if (deps.signal.aborted) return DONE;
     // Whatever is still in the queue would have no one to answer it.
-    await world.inventory.sweep();
-    if (world.othersWaiting(instanceId)) return;
+    await deps.inventory.sweep();
+    if (deps.othersWaiting(instanceId)) return DONE;
   }
-  const verdicts = await proveEmpty(departure);
-  if (verdicts === undefined) return;
-  reportExceptions(verdicts, departure);
+  const verdicts = await proveEmpty(context);
+  if (!Array.isArray(verdicts)) return verdicts;
+  reportExceptions(verdicts, context);
   const isClean = verdicts.every(({ verdict }) => verdict === "stays");
-  await release(departure, isClean ? "the node is empty" : "no pod is left to wait for");
-
+  await release(context, isClean ? "the node is empty" : "no pod is left to wait for");
   // Otherwise no replica would run until Kubernetes noticed that the machine is gone.
   const own = verdicts.find(({ verdict }) => verdict === "own-replica");
-  if (own !== undefined) await world.cluster.evict(own.pod);
+  if (own !== undefined) await deps.cluster.evict(own.pod);
+  return DONE;
 }
 
-export async function releaseIfNoNode(departure: Departure): Promise<void> {
-  const { world, instanceId, reasons } = departure;
-  await world.nodes.mirror.reload();
-  if (departure.node !== undefined || reasons.cause !== "hook") return;
-  const doubt = await doubtAbout(departure);
-  if (departure.node !== undefined) return;
+export async function releaseIfNoNode(context: ActionContext): Promise<ActionResult> {
+  const { deps, instanceId } = context;
+  const { cause, deadline } = context.trigger();
+  await deps.nodes.informer.reload();
+  if (deps.nodes.of(instanceId) !== undefined || cause !== "hook") return DONE;
+  const doubt = await doubtAbout(context);
+  if (deps.nodes.of(instanceId) !== undefined) return DONE;
   if (doubt !== undefined) {
-    departure.unidentified = { atMs: world.clock.now(), doubt };
-    if (world.clock.now() < (reasons.deadline?.atMs ?? Infinity) || reasons.deadline?.retains) return;
+    if (deps.clock.now() < (deadline?.atMs ?? Infinity) || deadline?.retains) return { kind: "doubted", doubt };
     const text = `no Node is known to be ${instanceId}, and ${EXCEPTION_REASONS.deadline}`;
-    departure.report({ event: "ReleaseException", text, exception: "deadline" });
+    context.report({ event: "ReleaseException", text, exception: "deadline" });
   }
-  await release(departure, "the instance has no Node");
+  await release(context, "the instance has no Node");
+  return DONE;
 }
 
-async function doubtAbout(departure: Departure): Promise<string | undefined> {
-  const { nodes, inventory, fleet, ownership } = departure.world;
+async function doubtAbout({ deps, instanceId, entry, reportOnce }: ActionContext): Promise<string | undefined> {
+  const { nodes, inventory, fleet, ownership } = deps;
   if (nodes.all().some(isUnidentified)) {
-    const addresses = await fleet.machine(departure.instanceId).then(
+    const addresses = await fleet.machine(instanceId).then(
       (machine) => machine?.addresses ?? [],
-      (error: unknown) => void departure.narrator.once({ event: "CallFailed", text: messageOf(error) }),
+      (error: unknown) => void reportOnce({ event: "CallFailed", text: messageOf(error) }),
     );
     const doubt = unidentifiedDoubt(nodes.all(), addresses);
     if (doubt !== undefined) return doubt;
   }
-  const group = inventory.group(departure.candidate.groupName)?.group;
+  const group = inventory.group(entry().groupName)?.group;
   const [all, instances] = [nodes.all(), inventory.instances()];
   return wrongClusterDoubt(all, instances) ?? (group && strangerDoubt(group, ownership.tag, all, instances));
 }
 
-export async function abandon(departure: Departure): Promise<void> {
-  const { world, instanceId, candidate } = departure;
+export async function abandon({ deps, instanceId, entry, report }: ActionContext): Promise<ActionResult> {
+  const { groupName = "" } = entry();
   // With retention switched off meanwhile, ABANDON would terminate the instance under its pods.
-  await world.inventory.rereadGroup(candidate.groupName ?? "");
-  if (!world.inventory.group(candidate.groupName)?.group.retainsOnAbandon) return;
-  if (!(await world.hooks.complete(world.hooks.open(instanceId, "terminate"), "ABANDON"))) return;
+  await deps.inventory.rereadGroup(groupName);
+  if (!deps.inventory.group(groupName)?.group.retainsOnAbandon) return DONE;
+  if (!(await deps.hooks.complete(deps.hooks.open(instanceId, "terminate"), "ABANDON"))) return DONE;
   const text =
-    "the deadline has come; the group retains the instance, with its pods, until someone terminates it again";
-  departure.report({ event: "Retained", text });
+    "the deadline was reached; the ASG retains the instance, with its pods, until someone terminates it again";
+  report({ event: "Retained", text });
+  return DONE;
 }

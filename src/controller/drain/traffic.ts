@@ -1,59 +1,56 @@
+import { BalancerIndex } from "../../cache/balancer-index.ts";
+import type { Nodes } from "../../cache/nodes.ts";
 import { BALANCER_EXCLUSION_LABEL, isFenced } from "../../core/drain/marks.ts";
-import { type Membership, membershipIn, TARGETS_FRESH_FOR_MS, type TargetFacts } from "../../core/drain/traffic.ts";
-import type { Looked } from "../../core/drain/view.ts";
-import { messageOf, unlessDenied } from "../../core/errors.ts";
-import type { Balancer } from "../../core/fleet.ts";
-import { latest, MINUTE_MS, SECOND_MS } from "../../core/time.ts";
-import { Lookups } from "../lookups.ts";
-import type { World } from "../world.ts";
+import type { Membership, TargetFacts } from "../../core/drain/memberships.ts";
+import { recordOf } from "../../core/drain/record.ts";
+import { failureOf, messageOf, unlessDenied } from "../../core/model/errors.ts";
+import type { Balancer } from "../../core/model/fleet.ts";
+import { latest, MINUTE_MS, SECOND_MS } from "../../core/model/time.ts";
+import { sleep } from "../../runtime/clock.ts";
+import type { Context } from "../context.ts";
 
-const SCAN_FRESH_FOR_MS = MINUTE_MS;
-const PATIENCE_MS = 30 * SECOND_MS;
 /** A load balancer controller registers a node some time after it turns Ready. */
 const REGISTRATION_LAG_MS = MINUTE_MS;
+const READ_AHEAD_EVERY_MS = MINUTE_MS;
+/** How long a deregistration delay is remembered, for each balancer of the cluster, and at the least. */
+const DELAY_FRESH_FOR_EACH_MS = 10 * SECOND_MS;
+const SHORTEST_DELAY_FRESHNESS_MS = MINUTE_MS;
 
-/** Which balancers the nodes are in. One scan of the account finds the cluster's; only those are read again. */
+/** Which balancers the nodes are in, and the way out of them. */
 export class Traffic {
-  readonly #world: World;
-  readonly #scans: Lookups<Balancer[]>;
-  readonly #readings: Lookups<Balancer[]>;
-  readonly #isLeaving: (instanceId: string) => boolean;
-  readonly #delaysMs = new Map<string, Promise<number>>();
-  /** Instances that have left since the last scan began. A kept reading can outlast their Nodes, and show them healthy. */
-  readonly #leftSinceScan = new Set<string>();
+  readonly #nodes: Nodes;
+  readonly #context: Context;
+  readonly #index: BalancerIndex;
+  readonly #delays = new Map<string, { askedAtMs: number; delayMs: Promise<number> }>();
+  /** When each instance left, until every reading is newer. One can outlast the Node, and show it healthy. */
+  readonly #leftAtMs = new Map<string, number>();
   #lastScan: Balancer[] | undefined;
+  #firstScanEndsAtMs = Infinity;
+  #isReadingAhead = false;
   #hasWarned = false;
 
-  constructor(world: World, hasBegunToLeave: (instanceId: string) => boolean) {
-    const onGiveUp = (error: unknown): void => this.#warnOnce(error);
-    this.#world = world;
-    this.#scans = new Lookups(world, { freshForMs: SCAN_FRESH_FOR_MS, patienceMs: PATIENCE_MS, onGiveUp });
-    this.#readings = new Lookups(world, { freshForMs: TARGETS_FRESH_FOR_MS, patienceMs: PATIENCE_MS, onGiveUp });
-    this.#isLeaving = (id) => {
-      const node = world.nodes.of(id);
-      return hasBegunToLeave(id) || (node ? BALANCER_EXCLUSION_LABEL in node.labels : this.#leftSinceScan.has(id));
+  constructor(nodes: Nodes, context: Context) {
+    this.#nodes = nodes;
+    this.#context = context;
+    this.#index = new BalancerIndex({
+      ...context,
+      isOurs: ({ targets }) => targets.some(({ instanceId }) => nodes.of(instanceId)),
+      onDenied: (error) => this.warnOnce(error),
+    });
+    void this.#readAhead();
+  }
+
+  get lastScan(): readonly Balancer[] | undefined {
+    return this.#lastScan;
+  }
+
+  targetFacts(hasBegunToLeave: (instanceId: string) => boolean, isCapacityComing: boolean): TargetFacts {
+    const isLeaving = (id: string): boolean => {
+      const node = this.#nodes.of(id);
+      return hasBegunToLeave(id) || (node ? BALANCER_EXCLUSION_LABEL in node.labels : this.#leftAtMs.has(id));
     };
-  }
-
-  clusterBalancers(wake: () => void): Looked<Balancer[]> {
-    // A scan made without the Nodes would take no balancer for the cluster's, and that answer would be kept.
-    if (!this.#world.nodes.known) return "pending";
-    return this.#scans.get("scan", () => this.#scan(), wake);
-  }
-
-  membershipsOf(instanceId: string, isCapacityComing: () => boolean, wake: () => void): Looked<Membership[]> {
-    const answer = this.clusterBalancers(wake);
-    const scanned = answer === "unavailable" ? (this.#lastScan ?? answer) : answer;
-    if (typeof scanned === "string") return scanned;
-    if (scanned.length === 0) return [];
-    // One key for all of them: read one by one, the first of many would go stale before the last had arrived.
-    const reading = this.#readings.get("targets", () => this.#reread(scanned), wake);
-    if (reading === "pending") return reading;
-    const newcomers = { coming: isCapacityComing(), instanceIds: this.#newcomers() };
-    const facts: TargetFacts = { isLeaving: this.#isLeaving, newcomers };
-    return (reading === "unavailable" ? scanned : reading).flatMap(
-      (balancer) => membershipIn(balancer, instanceId, facts) ?? [],
-    );
+    const newNodes = { coming: isCapacityComing, instanceIds: this.#newNodes() };
+    return { isLeaving, newNodes, firstScanEndsAtMs: this.#firstScanEndsAtMs };
   }
 
   /** Leaves the balancers that we may leave. The last connection to them ends at zero if there were none. */
@@ -61,57 +58,91 @@ export class Traffic {
     instanceId: string,
     memberships: readonly Membership[],
   ): Promise<{ left: Membership[]; connectionsEndAtMs: number }> {
-    const { balancers, clock } = this.#world;
+    const { balancers, clock } = this.#context;
     const leavings = memberships.map(async (membership) => {
       const delayMs = await this.#delayMs(membership.balancerId);
-      for (const { port, state } of membership.targets)
-        if (state !== "draining") await balancers.deregister(membership.balancerId, instanceId, port);
+      const registered = membership.targets.filter(({ state }) => state !== "draining");
+      await Promise.all(registered.map(({ port }) => balancers.deregister(membership.balancerId, instanceId, port)));
       return { ...membership, delayMs };
     });
-    const left = await unlessDenied(leavings, (error) => this.#warnOnce(error));
-    if (memberships.length > 0) this.#leftSinceScan.add(instanceId);
+    const left = await unlessDenied(leavings, (error) => this.warnOnce(error));
+    if (memberships.length > 0) this.#leftAtMs.set(instanceId, clock.now());
     return { left, connectionsEndAtMs: left.length > 0 ? clock.now() + latest(left.map(({ delayMs }) => delayMs)) : 0 };
   }
 
   #delayMs(balancerId: string): Promise<number> {
-    const known = this.#delaysMs.get(balancerId);
-    if (known !== undefined) return known;
-    const delayMs = this.#world.balancers.drainDelayMs(balancerId);
-    this.#delaysMs.set(balancerId, delayMs);
-    delayMs.catch(() => this.#delaysMs.delete(balancerId));
+    const { balancers, clock } = this.#context;
+    const freshForMs = Math.max(SHORTEST_DELAY_FRESHNESS_MS, (this.#lastScan?.length ?? 0) * DELAY_FRESH_FOR_EACH_MS);
+    for (const [id, { askedAtMs }] of this.#delays) if (clock.now() >= askedAtMs + freshForMs) this.#delays.delete(id);
+    const known = this.#delays.get(balancerId);
+    if (known !== undefined) return known.delayMs;
+    const delayMs = balancers.drainDelayMs(balancerId);
+    this.#delays.set(balancerId, { askedAtMs: clock.now(), delayMs });
+    delayMs.catch(() => this.#delays.delete(balancerId));
     return delayMs;
   }
 
-  async #scan(): Promise<Balancer[]> {
-    const { balancers, nodes } = this.#world;
-    const leftBefore = [...this.#leftSinceScan];
-    const all = await balancers.scan((error) => this.#warnOnce(error));
-    for (const instanceId of leftBefore) this.#leftSinceScan.delete(instanceId);
-    const ours = all.filter(({ targets }) => targets.some(({ instanceId }) => nodes.of(instanceId)));
-    this.#delaysMs.clear();
-    this.#readings.seed("targets", ours);
+  async scan(): Promise<Balancer[]> {
+    const { clock } = this.#context;
+    const ours = await this.#index.scan(this.#registeredByMs()).catch((error: unknown) => {
+      this.#firstScanEndsAtMs = Math.min(this.#firstScanEndsAtMs, clock.now());
+      throw error;
+    });
+    if (this.#lastScan === undefined) this.#firstScanEndsAtMs = clock.now();
+    if (this.#index.isLarge) void this.#readAhead();
+    return this.#keep(ours);
+  }
+
+  async reread(): Promise<Balancer[]> {
+    return this.#keep(await this.#index.reread(this.#registeredByMs()));
+  }
+
+  #keep(ours: Balancer[]): Balancer[] {
+    const { oldestReadAtMs } = this.#index;
+    for (const [instanceId, atMs] of this.#leftAtMs) if (atMs < oldestReadAtMs) this.#leftAtMs.delete(instanceId);
     this.#lastScan = ours;
     return ours;
   }
 
-  #reread(scanned: readonly Balancer[]): Promise<Balancer[]> {
-    return Promise.all(
-      scanned.map(async (balancer) => ({ ...balancer, targets: await this.#world.balancers.targets(balancer.id) })),
-    );
+  /** By when every leaving node was in all of its balancers. An earlier reading could miss one that left soon after it joined. */
+  #registeredByMs(): number {
+    const timesMs = this.#nodes.all().flatMap((node) => {
+      const record = node.ready ? recordOf(node) : undefined;
+      const leavesAtMs = record?.drainStartedAt ?? record?.fencedAt;
+      return leavesAtMs === undefined ? [] : Math.min(leavesAtMs, node.readyChangedAtMs + REGISTRATION_LAG_MS);
+    });
+    // The times are from other machines' clocks, and one in our future would have every reading taken again and again.
+    return latest(timesMs.filter((atMs) => atMs <= this.#context.clock.now()));
   }
 
-  #newcomers(): string[] {
-    const { nodes, clock } = this.#world;
-    const sinceMs = clock.now() - REGISTRATION_LAG_MS;
-    return nodes
+  /** Reading hundreds of balancers takes longer than a Spot warning allows, so it is done before a drain needs them. */
+  async #readAhead(): Promise<void> {
+    if (this.#isReadingAhead) return;
+    this.#isReadingAhead = true;
+    const { clock, signal } = this.#context;
+    for (let isWanted = true; isWanted; ) {
+      await sleep(clock, READ_AHEAD_EVERY_MS, signal);
+      if (signal.aborted) return;
+      // A drain that meets the same failure reports it.
+      isWanted = await this.#index.readAhead().then(
+        () => this.#index.isLarge,
+        (error: unknown) => failureOf(error)?.kind !== "rejected",
+      );
+    }
+    this.#isReadingAhead = false;
+  }
+
+  #newNodes(): string[] {
+    const sinceMs = this.#context.clock.now() - REGISTRATION_LAG_MS;
+    return this.#nodes
       .all()
       .flatMap((node) => (node.ready && node.readyChangedAtMs > sinceMs && !isFenced(node) && node.instanceId) || []);
   }
 
-  #warnOnce(error: unknown): void {
+  warnOnce(error: unknown): void {
     if (this.#hasWarned) return;
     this.#hasWarned = true;
     const text = `${messageOf(error)}; nodes leave such load balancers by the exclusion label alone`;
-    this.#world.report({ event: "BalancersUnknown", text });
+    this.#context.report({ event: "BalancersUnknown", text });
   }
 }

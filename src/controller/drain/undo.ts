@@ -1,14 +1,14 @@
-import type { NodeView } from "../../core/cluster.ts";
 import { recordOf } from "../../core/drain/record.ts";
-import { surgeOf, unsurgePatch } from "../../core/drain/surge-record.ts";
-import type { Group } from "../../core/fleet.ts";
-import type { Cluster, Ports } from "../../core/ports.ts";
+import { surgeRecordOf, unsurgePatch } from "../../core/drain/surge-record.ts";
+import type { NodeView } from "../../core/model/cluster.ts";
+import type { Group } from "../../core/model/fleet.ts";
+import type { Cluster, Ports } from "../../core/model/ports.ts";
 
 /** Gives surged pods back to their ReplicaSets, on a node that is not going to be emptied after all. */
 export async function unsurgePodsOn(node: NodeView, cluster: Cluster): Promise<void> {
   const { items } = await cluster.pods({ on: "node", nodeName: node.name }).list("consistent");
   for (const pod of items) {
-    const record = surgeOf(pod);
+    const record = surgeRecordOf(pod);
     if (record !== undefined && pod.stopping === undefined) await cluster.patchPod(pod, unsurgePatch(record));
   }
 }

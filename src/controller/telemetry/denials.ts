@@ -1,5 +1,5 @@
-import type { Failure } from "../../core/errors.ts";
-import { MINUTE_MS } from "../../core/time.ts";
+import type { Failure } from "../../core/model/errors.ts";
+import { MINUTE_MS } from "../../core/model/time.ts";
 
 /** Without these no node is drained. Lacking any other costs a feature, and is logged where it is missed. */
 const ESSENTIAL =

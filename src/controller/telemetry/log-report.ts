@@ -1,5 +1,5 @@
 import type { Logger } from "pino";
-import { EVENTS, type Report } from "../../core/reports.ts";
+import { EVENTS, type Report } from "../../core/model/reports.ts";
 
 export function logReport(log: Logger, { text, node, event, ...fields }: Report): void {
   log[EVENTS[event].level]({ event, node: node?.name, ...fields }, text);

@@ -1,9 +1,9 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
-import { BLOCKER_KINDS } from "../../core/blockers.ts";
 import { PHASES } from "../../core/drain/record.ts";
-import type { Failure, Service } from "../../core/errors.ts";
-import { EVENTS, EXCEPTIONS, type Report } from "../../core/reports.ts";
-import { earliest, SECOND_MS } from "../../core/time.ts";
+import { BLOCKER_KINDS } from "../../core/model/blockers.ts";
+import type { Failure, Service } from "../../core/model/errors.ts";
+import { EVENTS, EXCEPTIONS, type Report } from "../../core/model/reports.ts";
+import { earliest, SECOND_MS } from "../../core/model/time.ts";
 import type { Snapshot } from "../controller.ts";
 
 const DRAIN_BUCKETS_SECONDS = [5, 15, 30, 60, 120, 300, 600, 1800, 3600, 14_400, 86_400];
@@ -14,14 +14,24 @@ export class Metrics {
 
   readonly #events = this.#counter("events_total", "Things that lastcall logged, by event", ["event"]);
   readonly #heartbeats = this.#counter("heartbeats_total", "Heartbeats that AWS accepted");
-  readonly #forced = this.#counter("forced_deletions_total", "Pods deleted past a refusal, ahead of a deadline");
-  readonly #exceptions = this.#counter("release_exceptions_total", "Pods not waited for at a release", ["exception"]);
+  readonly #forced = this.#counter(
+    "forced_deletions_total",
+    "Pods deleted ahead of a power cut because their eviction was refused",
+  );
+  readonly #exceptions = this.#counter(
+    "release_exceptions_total",
+    "Pods still on a node when its lifecycle hook was completed",
+    ["exception"],
+  );
   readonly #calls = this.#counter("api_calls_total", "Calls to AWS and Kubernetes", ["service", "action"]);
   readonly #errors = this.#counter("api_errors_total", "Calls that failed", ["service", "action", "kind"]);
   readonly #leader = this.#gauge("leader", "1 on the replica that holds the Lease");
   readonly #hooks = this.#gauge("open_hooks", "Lifecycle actions that this replica keeps alive");
-  readonly #unclaimed = this.#gauge("unclaimed_hooks", "Terminate hooks on tagged groups that have none of ours");
+  readonly #unclaimed = this.#gauge("unclaimed_hooks", "Terminate hooks on tagged ASGs that have no lastcall hook");
   readonly #joining = this.#gauge("joining_instances", "Instances held by a launch hook");
+  readonly #paused = this.#gauge("paused_seconds", "How long the oldest pause in force has lasted, or 0");
+  readonly #brakes = this.#gauge("brakes", "ASGs whose new nodes break applications, and that wait for a person");
+  readonly #due = this.#gauge("due_nodes", "Nodes that the replacement policy wants replaced, and has not started on");
   readonly #nodes = this.#gauge("nodes", "Leaving nodes, by phase", ["phase"]);
   readonly #blocked = this.#gauge("blocked_nodes", "Leaving nodes that wait, by blocker", ["blocker"]);
   readonly #deadline = this.#gauge(
@@ -55,11 +65,15 @@ export class Metrics {
     if (failure !== undefined) this.#errors.inc({ service, action, kind: failure.kind });
   }
 
-  render({ role, openHooks, unclaimedHooks, launches, departures }: Snapshot, nowMs: number): Promise<string> {
+  render(snapshot: Snapshot, nowMs: number): Promise<string> {
+    const { role, openHooks, unclaimedHooks, launches, departures, pausedSinceMs = Infinity, brakes = 0 } = snapshot;
+    this.#brakes.set(brakes);
+    this.#due.set(snapshot.dueNodes ?? 0);
     this.#leader.set(Number(role === "leader"));
     this.#hooks.set(openHooks);
     this.#unclaimed.set(unclaimedHooks);
     this.#joining.set(launches);
+    this.#paused.set(Math.max(0, nowMs - pausedSinceMs) / SECOND_MS);
     for (const phase of PHASES) this.#nodes.set({ phase }, departures.filter((each) => each.phase === phase).length);
     for (const blocker of BLOCKER_KINDS) {
       this.#blocked.set(

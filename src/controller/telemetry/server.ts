@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { createServer, type Server } from "node:http";
-import { messageOf, UserError } from "../../core/errors.ts";
+import { messageOf, UserError } from "../../core/model/errors.ts";
 
 export interface ListenAddress {
   host: string | undefined;

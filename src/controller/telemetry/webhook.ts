@@ -2,11 +2,12 @@ import http from "node:http";
 import https from "node:https";
 import PQueue from "p-queue";
 import { ProxyAgent } from "proxy-agent";
-import { announcement, type Milestone, milestoneOf } from "../../core/announcements.ts";
-import type { Report } from "../../core/reports.ts";
-import { SECOND_MS } from "../../core/time.ts";
+import type { Loop } from "../../cache/loop.ts";
+import { announcement, type Milestone, milestoneOf } from "../../core/model/announcements.ts";
+import type { Report } from "../../core/model/reports.ts";
+import { terminalSafeJson } from "../../core/model/text.ts";
+import { SECOND_MS } from "../../core/model/time.ts";
 import { backoffMs, sleep } from "../../runtime/clock.ts";
-import type { Loop } from "../context.ts";
 
 const POST_TIMEOUT_MS = 5 * SECOND_MS;
 const ATTEMPTS = 3;
@@ -42,7 +43,7 @@ export class Webhook {
     }
     const { url, format, clusterName } = this.#options;
     const shape = format !== "auto" ? format : url.hostname === "hooks.slack.com" ? "slack" : "json";
-    const body = JSON.stringify(announcement(report, shape, clusterName, this.#loop.clock.now()));
+    const body = terminalSafeJson(JSON.stringify(announcement(report, shape, clusterName, this.#loop.clock.now())));
     void this.#posts.add(() => this.#deliver(body));
   }
 

@@ -1,12 +1,15 @@
-import { isRoutine } from "../blockers.ts";
-import { nameOf } from "../cluster.ts";
-import { displacedAmong } from "../displacement.ts";
+import { displacedAmong } from "../drain/displacement.ts";
 import { recordOf } from "../drain/record.ts";
-import { secondsBetween } from "../status.ts";
-import { type Casebook, type Diagnosis, isInFocus } from "./casebook.ts";
+import { isRoutine } from "../model/blockers.ts";
+import { nameOf } from "../model/cluster.ts";
+import { controlDiagnoses } from "./controls.ts";
+import { STOPS } from "./drains.ts";
 import { groupCauses } from "./groups.ts";
+import { type Diagnosis, type DiagnosisInput, isInFocus } from "./input.ts";
 import { instanceCauses, leavingCauses, noController } from "./instances.ts";
-import { ownerName, whyPending } from "./pods.ts";
+import { whyPending } from "./pending.ts";
+import { ownerName } from "./pods.ts";
+import { secondsBetween } from "./status.ts";
 
 /** The JSON output, which programs rely on: add fields, and change none. */
 export interface Entry {
@@ -24,19 +27,22 @@ export interface Entry {
   waitingSeconds: number | null;
   secondsLeft: number | null;
   next: string;
+  otherwise: string | null;
 }
 
-const ROUTINE_CAUSES = ["leaving", "checkpoint", "rollout"];
+/** These explain most of the others. */
+const FIRST_CAUSES = ["no-controller", "brake", "paused"];
+const ROUTINE_CAUSES = ["leaving", "checkpoint", "rollout", "skipped"];
 
 /** One for each owner, and none that another diagnosis has already followed to its root. */
-function displacedDiagnoses(casebook: Casebook, known: readonly Diagnosis[]): Diagnosis[] {
-  const { pendingPods, groups } = casebook;
+function displacedDiagnoses(input: DiagnosisInput, known: readonly Diagnosis[]): Diagnosis[] {
+  const { pendingPods, groups } = input;
   const byName = new Map(pendingPods.map((pod) => [nameOf(pod), pod]));
   const explained = new Set(known.flatMap(({ rootPod = "" }) => byName.get(rootPod)?.owner?.uid ?? []));
   const found: Diagnosis[] = [];
   for (const { instance, node } of groups.flatMap(({ members }) => members)) {
     const { displaces, drainStartedAt = 0 } = (node && recordOf(node)) ?? {};
-    if (displaces === undefined || !isInFocus(instance.id, casebook)) continue;
+    if (displaces === undefined || !isInFocus(instance.id, input)) continue;
     const about = { cause: "pending-pods", group: instance.groupName, instanceId: instance.id, node: node?.name };
     for (const { pod: name, sinceMs } of displacedAmong(
       pendingPods,
@@ -45,20 +51,20 @@ function displacedDiagnoses(casebook: Casebook, known: readonly Diagnosis[]): Di
       const pod = byName.get(name);
       if (pod?.owner === undefined || explained.has(pod.owner.uid)) continue;
       explained.add(pod.owner.uid);
-      found.push({ ...about, ...whyPending(pod, casebook), pod: name, owner: ownerName(pod, casebook), sinceMs });
+      found.push({ ...about, ...whyPending(pod, input), pod: name, owner: ownerName(pod, input), sinceMs });
     }
   }
   return found;
 }
 
-function fleetDiagnoses(casebook: Casebook): Diagnosis[] {
-  const inGroups = casebook.groups.flatMap((survey) => {
+function fleetDiagnoses(input: DiagnosisInput): Diagnosis[] {
+  const inGroups = input.groups.flatMap((survey) => {
     const group = survey.group.name;
-    const members = survey.members.filter(({ instance }) => isInFocus(instance.id, casebook));
+    const members = survey.members.filter(({ instance }) => isInFocus(instance.id, input));
     return [
-      ...groupCauses(survey, casebook).map((cause) => ({ ...cause, group })),
+      ...groupCauses(survey, input).map((cause) => ({ ...cause, group })),
       ...members.flatMap((member) =>
-        instanceCauses(member, survey, casebook).map((cause) => ({
+        instanceCauses(member, survey, input).map((cause) => ({
           ...cause,
           group,
           instanceId: member.instance.id,
@@ -67,14 +73,34 @@ function fleetDiagnoses(casebook: Casebook): Diagnosis[] {
       ),
     ];
   });
-  const loose = casebook.looseNodes.flatMap((node) =>
-    leavingCauses(node, { hooks: [], openedAtMs: undefined }, casebook).map((cause) => ({
+  const loose = input.looseNodes.flatMap((node) =>
+    leavingCauses(node, { hooks: [], openedAtMs: undefined }, input).map((cause) => ({
       ...cause,
       instanceId: node.instanceId,
       node: node.name,
     })),
   );
   return [...inGroups, ...loose];
+}
+
+/** The waits that only a pod's owner or the deadline would end. */
+const RELEASABLE_CAUSES = [
+  "budget",
+  "overlapping-budgets",
+  "unhealthy-pod",
+  "eviction-refused",
+  "ownerless",
+  "held-job",
+  "unidentified-node",
+];
+/** Each further drain would leave more pods with nowhere to run. */
+const PAUSABLE_CAUSES = ["pending-pods", "failed-join", "no-capacity"];
+
+function withWayOut(diagnosis: Diagnosis): Diagnosis {
+  const { cause, node, givesUpAtMs } = diagnosis;
+  if (RELEASABLE_CAUSES.includes(cause) && node && givesUpAtMs)
+    return { ...diagnosis, otherwise: `lastcall release ${node}` };
+  return PAUSABLE_CAUSES.includes(cause) ? { ...diagnosis, otherwise: "lastcall pause --for 1h" } : diagnosis;
 }
 
 export function entryOf(diagnosis: Diagnosis, nowMs: number): Entry {
@@ -87,17 +113,23 @@ export function entryOf(diagnosis: Diagnosis, nowMs: number): Entry {
     waitingSeconds: secondsBetween(sinceMs, nowMs),
     secondsLeft: secondsBetween(nowMs, givesUpAtMs),
     next,
+    otherwise: diagnosis.otherwise ?? null,
   };
 }
 
 /** All that is stuck or waiting: what needs a person first, and within that, what runs out first. */
-export function diagnose(casebook: Casebook): Entry[] {
-  const found = fleetDiagnoses(casebook);
-  const all = [...found, ...displacedDiagnoses(casebook, found)];
-  if (!casebook.controller.running && !all.some(({ cause }) => cause === "no-controller")) {
-    all.push(noController("the next node to leave will not be drained", casebook));
+export function diagnose(input: DiagnosisInput): Entry[] {
+  const found = fleetDiagnoses(input);
+  const all = [...controlDiagnoses(input), ...found.map(withWayOut), ...displacedDiagnoses(input, found)];
+  if (!input.controller.running && !all.some(({ cause }) => cause === "no-controller")) {
+    all.push(noController("the next node to leave will not be drained", input));
   }
-  const rank = ({ cause, routine }: Entry): number => (cause === "no-controller" ? 0 : routine ? 2 : 1);
+  const rank = ({ cause, routine }: Entry): number =>
+    FIRST_CAUSES.includes(cause) ? FIRST_CAUSES.indexOf(cause) : FIRST_CAUSES.length + Number(routine);
+  // A brake or a pause comes before the nodes that it holds.
+  const isOnItsAccount = ({ cause, instanceId }: Entry): boolean => STOPS.includes(cause) && instanceId !== null;
   const left = ({ secondsLeft }: Entry): number => secondsLeft ?? Number.MAX_SAFE_INTEGER;
-  return all.map((each) => entryOf(each, casebook.nowMs)).sort((a, b) => rank(a) - rank(b) || left(a) - left(b));
+  return all
+    .map((each) => entryOf(each, input.nowMs))
+    .sort((a, b) => rank(a) - rank(b) || Number(isOnItsAccount(a)) - Number(isOnItsAccount(b)) || left(a) - left(b));
 }

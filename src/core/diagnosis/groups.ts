@@ -1,12 +1,15 @@
-import { capacityOf, type Member, unitsOf } from "../capacity.ts";
-import { type Activity, isRefreshActive, isRefreshAdvancing, isStaying } from "../fleet.ts";
-import { exitStandbyCommand, idsOf, protectedIn, resumeCommand, standbyIn } from "../rollout/preflight-groups.ts";
-import type { GroupSurvey } from "../rollout/scene.ts";
-import { countOf, listOf, shellWord } from "../text.ts";
-import { DAY_MS } from "../time.ts";
-import type { Casebook, Cause } from "./casebook.ts";
+import { BRAKES } from "../brake/record.ts";
+import { exitStandbyCommand, resumeCommand } from "../checks/preflight-groups.ts";
+import { capacityOf, type Member, unitsOf } from "../model/capacity.ts";
+import { type Activity, isRefreshActive, isRefreshAdvancing, isStaying } from "../model/fleet.ts";
+import { countOf, listOf, shellWord } from "../model/text.ts";
+import { DAY_MS } from "../model/time.ts";
+import { whyNeedsPerson } from "../rollout/halts.ts";
+import { idsOf, protectedIn, standbyIn } from "../rollout/members.ts";
+import type { GroupSurvey } from "../rollout/snapshot.ts";
+import type { Cause, DiagnosisInput } from "./input.ts";
 
-type Check = (survey: GroupSurvey, casebook: Casebook) => Cause | undefined;
+type Check = (survey: GroupSurvey, input: DiagnosisInput) => Cause | undefined;
 
 function surplus({ group, members }: GroupSurvey): number {
   return unitsOf(members.filter(({ instance }) => isStaying(instance))) - group.desired;
@@ -16,7 +19,7 @@ function activitiesCommand({ group }: GroupSurvey): string {
   return `aws autoscaling describe-scaling-activities --max-items 5 --auto-scaling-group-name ${shellWord(group.name)}`;
 }
 
-function endedLaunches({ group }: GroupSurvey, { activities }: Casebook): Activity[] {
+function endedLaunches({ group }: GroupSurvey, { activities }: DiagnosisInput): Activity[] {
   return (activities.get(group.name) ?? []).filter(
     ({ transition, status }) => transition === "launch" && status !== "running",
   );
@@ -27,15 +30,15 @@ function idsAre(members: readonly Member[]): string {
 }
 
 /** A refresh that launches first needs an instance even though its group is not short of one. */
-const failedLaunch: Check = (survey, casebook) => {
+const failedLaunch: Check = (survey, input) => {
   const { refresh, group } = survey;
-  const newest = casebook.activities.get(group.name)?.find(({ transition }) => transition === "launch");
+  const newest = input.activities.get(group.name)?.find(({ transition }) => transition === "launch");
   if (newest?.status !== "failed") return undefined;
   const stallsRefresh = isRefreshAdvancing(refresh) && newest.startedAtMs >= (refresh.startedAtMs ?? Infinity);
   if (surplus(survey) >= 0 && !stallsRefresh) return undefined;
   const symptom = stallsRefresh
     ? "the refresh cannot go on"
-    : `the group is ${countOf(-surplus(survey), "instance")} short`;
+    : `the ASG is ${countOf(-surplus(survey), "instance")} short`;
   const lacksCapacity = /capacity|limit|quota/i.test(newest.message ?? "");
   return {
     cause: lacksCapacity ? "no-capacity" : "launch-failed",
@@ -45,27 +48,28 @@ const failedLaunch: Check = (survey, casebook) => {
   };
 };
 
-const abandonedLaunches: Check = (survey, casebook) => {
+const abandonedLaunches: Check = (survey, input) => {
   const { shortfall, joining } = capacityOf(survey.group, survey.members);
   if (shortfall + joining === 0) return undefined;
-  const launches = endedLaunches(survey, casebook);
+  const launches = endedLaunches(survey, input);
   const streak = launches.findIndex(({ status }) => status !== "cancelled");
   const count = streak === -1 ? launches.length : streak;
   if (count === 0) return undefined;
   const chain = [
     `${count === 1 ? "the last launch" : `the last ${count} launches`} never entered service`,
-    "the usual reason is a bad image or bootstrap script",
+    "the usual reason is a bad AMI or bootstrap script",
   ];
   return { cause: "failed-join", chain, next: activitiesCommand(survey) };
 };
 
-const suspended: Check = (survey) => {
+const suspended: Check = (survey, { lease }) => {
   const { group, refresh, state } = survey;
   const isRefreshing = isRefreshAdvancing(refresh);
   const needed = {
     Launch: isRefreshing || surplus(survey) < 0,
     Terminate: isRefreshing || surplus(survey) > 0,
-    InstanceRefresh: isRefreshing,
+    InstanceRefresh:
+      isRefreshing && !BRAKES.of(lease).brakes.some((brake) => brake.group === group.name && brake.suspended),
   };
   const names = Object.entries(needed).flatMap(([name, isNeeded]) =>
     isNeeded && group.suspended.includes(name) ? name : [],
@@ -74,14 +78,17 @@ const suspended: Check = (survey) => {
   if (names.every((name) => name === state?.suspended)) {
     return {
       cause: "canary",
-      chain: ["the refresh is paused", "lastcall refresh holds it until the canary has proved itself"],
+      chain: [
+        "the refresh is paused",
+        `lastcall refresh holds it until ${state?.stage === "replace" ? "a batch has drained" : "the canary node is healthy"}`,
+      ],
       next: `lastcall refresh ${shellWord(group.name)}`,
     };
   }
-  const symptom = isRefreshing ? "the refresh cannot go on" : "the group cannot reach its desired capacity";
+  const symptom = isRefreshing ? "the refresh cannot go on" : "the ASG cannot reach its desired capacity";
   return {
     cause: "suspended",
-    chain: [symptom, `the group has ${names.join(" and ")} suspended`],
+    chain: [symptom, `the ASG has ${names.join(" and ")} suspended`],
     next: resumeCommand(group.name, names),
   };
 };
@@ -89,17 +96,20 @@ const suspended: Check = (survey) => {
 const protection: Check = (survey) => {
   const { group, members, refresh } = survey;
   const staying = members.filter(({ instance }) => isStaying(instance));
-  const shielded = protectedIn(staying);
+  const protectedMembers = protectedIn(staying);
   const stallsRefresh = isRefreshAdvancing(refresh) && refresh.waitsOnProtected;
-  if (shielded.length === 0 || !(stallsRefresh || (surplus(survey) > 0 && shielded.length > group.desired)))
+  if (
+    protectedMembers.length === 0 ||
+    !(stallsRefresh || (surplus(survey) > 0 && protectedMembers.length > group.desired))
+  )
     return undefined;
   return {
     cause: "protected",
     chain: [
-      stallsRefresh ? "the refresh waits, and fails after an hour" : "the group stays above its desired capacity",
-      `${idsAre(shielded)} protected from scale-in`,
+      stallsRefresh ? "the refresh waits, and fails after an hour" : "the ASG stays above its desired capacity",
+      `${idsAre(protectedMembers)} protected from scale-in`,
     ],
-    next: `aws autoscaling set-instance-protection --no-protected-from-scale-in --auto-scaling-group-name ${shellWord(group.name)} --instance-ids ${idsOf(shielded).slice(0, 50).join(" ")}`,
+    next: `aws autoscaling set-instance-protection --no-protected-from-scale-in --auto-scaling-group-name ${shellWord(group.name)} --instance-ids ${idsOf(protectedMembers).slice(0, 50).join(" ")}`,
   };
 };
 
@@ -118,7 +128,7 @@ const checkpoint: Check = ({ group, refresh }) => {
     return undefined;
   return {
     cause: "checkpoint",
-    chain: [`the refresh rests at ${refresh.percentComplete ?? 0}%, and goes on by itself`],
+    chain: [`the refresh is waiting at ${refresh.percentComplete ?? 0}%, and goes on by itself`],
     evidence: refresh.statusReason,
     next: `lastcall refresh ${shellWord(group.name)}`,
   };
@@ -137,12 +147,21 @@ const failedRefresh: Check = ({ group, refresh }, { nowMs }) => {
   };
 };
 
-const openRollout: Check = ({ state }) => {
+const openRollout: Check = (survey, { groups, nowMs }) => {
+  const { state } = survey;
   if (state === undefined || state.kind === "refresh") return undefined;
+  const reason = whyNeedsPerson(survey, groups, nowMs);
+  if (reason !== undefined) {
+    return {
+      cause: "rollout-halted",
+      chain: [reason, "its taints stay on the old nodes until it is finished or undone"],
+      next: `repeat the lastcall ${state.kind} command, with --abort to undo it`,
+    };
+  }
   return {
     cause: "rollout",
     chain: [`a ${state.kind} is at its ${state.stage} stage, and advances only while its command runs`],
-    next: `if nobody is running it, repeat the lastcall ${state.kind} command, with --abort to take it back`,
+    next: `if nobody is running it, repeat the lastcall ${state.kind} command, with --abort to undo it`,
   };
 };
 
@@ -157,6 +176,6 @@ const CHECKS: readonly Check[] = [
   openRollout,
 ];
 
-export function groupCauses(survey: GroupSurvey, casebook: Casebook): Cause[] {
-  return CHECKS.flatMap((check) => check(survey, casebook) ?? []);
+export function groupCauses(survey: GroupSurvey, input: DiagnosisInput): Cause[] {
+  return CHECKS.flatMap((check) => check(survey, input) ?? []);
 }

@@ -1,16 +1,20 @@
-import { isRoutine } from "../blockers.ts";
-import type { Member } from "../capacity.ts";
-import type { NodeView } from "../cluster.ts";
+import { isFenced } from "../drain/marks.ts";
 import { recordOf } from "../drain/record.ts";
-import { type Hook, isRetained, isStaying, type Transition } from "../fleet.ts";
-import type { GroupSurvey } from "../rollout/scene.ts";
-import { givesUpAtMs, isHeldForTermination, isLeaving, ourOpenHooks } from "../status.ts";
-import { listOf, shellWord } from "../text.ts";
-import { earliest, formatDuration, MINUTE_MS } from "../time.ts";
-import type { Casebook, Cause, TimedCause } from "./casebook.ts";
-import { drainCauses, podsHolding, WATCH_COMMAND } from "./drains.ts";
+import { awaitedTaintAmong, stillTainted } from "../join/startup.ts";
+import { joinVerdictOf } from "../join/verdict.ts";
+import { isRoutine } from "../model/blockers.ts";
+import type { Member } from "../model/capacity.ts";
+import type { NodeView } from "../model/cluster.ts";
+import { type Hook, isBeforeTerminateHook, isRetained, isStaying, type Transition } from "../model/fleet.ts";
+import { listOf, shellWord } from "../model/text.ts";
+import { earliest, formatDuration, MINUTE_MS } from "../model/time.ts";
+import { type GroupSurvey, nodesOf } from "../rollout/snapshot.ts";
+import { isStartupTaint } from "../scheduling/usable.ts";
+import { drainCauses, podsHolding, STOPS, WATCH_COMMAND } from "./drains.ts";
+import type { Cause, DiagnosisInput, TimedCause } from "./input.ts";
+import { givesUpAtMs, isHeldForTermination, isLeaving, ourOpenHooks } from "./status.ts";
 
-export function noController(symptom: string, { controller }: Casebook): Cause {
+export function noController(symptom: string, { controller }: DiagnosisInput): Cause {
   return {
     cause: "no-controller",
     chain: [symptom, "no lastcall controller is running"],
@@ -18,7 +22,7 @@ export function noController(symptom: string, { controller }: Casebook): Cause {
   };
 }
 
-function startedAtMs({ instance }: Member, transition: Transition, { activities }: Casebook): number | undefined {
+function startedAtMs({ instance }: Member, transition: Transition, { activities }: DiagnosisInput): number | undefined {
   const own = activities.get(instance.groupName)?.find(({ instanceId }) => instanceId === instance.id);
   return own?.transition === transition ? own.startedAtMs : undefined;
 }
@@ -32,9 +36,28 @@ function foreignHook({ group, hooks, ourHooks }: GroupSurvey, transition: Transi
     cause: "foreign-hook",
     chain: [
       `the instance waits on hook ${listOf(foreign.map(({ name }) => name))}, which ends after ${timeout} without a heartbeat`,
-      "that hook is someone else's, and lastcall answers only those in --hook-name or on its queue",
+      "that lifecycle hook is not lastcall's, and lastcall answers only those in --hook-name or on its queue",
     ],
     next: `aws autoscaling describe-lifecycle-hooks --auto-scaling-group-name ${shellWord(group.name)}`,
+  };
+}
+
+/** Longer than a takeover and a sweep together. */
+const CORDON_DUE_MS = MINUTE_MS;
+
+function isOverdueForCordon(node: NodeView, openedAtMs: number | undefined, nowMs: number): boolean {
+  return !isFenced(node) && nowMs >= (openedAtMs ?? Infinity) + CORDON_DUE_MS;
+}
+
+/** The controller cannot record this on the Node, so it is told from the lack of any record. */
+function uncordonedCause({ name }: NodeView): Cause {
+  return {
+    cause: "api-error",
+    chain: [
+      "its lifecycle hook is open, but the controller has not cordoned it",
+      "an admission webhook or RBAC may be refusing changes to the Node; its Events have the error",
+    ],
+    next: `kubectl describe node ${name}`,
   };
 }
 
@@ -42,14 +65,18 @@ function foreignHook({ group, hooks, ourHooks }: GroupSurvey, transition: Transi
 export function leavingCauses(
   node: NodeView | undefined,
   open: { hooks: readonly Hook[]; openedAtMs: number | undefined },
-  casebook: Casebook,
+  input: DiagnosisInput,
 ): TimedCause[] {
   const progress = node && recordOf(node)?.progress;
-  const causes = node && progress?.phase !== "scheduled" ? drainCauses(node, casebook) : [];
-  if (!casebook.controller.running) {
+  const isStopped = progress?.blockers.some(({ kind }) => STOPS.includes(kind));
+  const isScheduled = progress?.phase === "scheduled";
+  const causes = node && (!isScheduled || isStopped) ? drainCauses(node, input) : [];
+  if (!input.controller.running) {
     causes.unshift(
-      noController(`nothing drains the node${open.hooks.length > 0 ? " or extends its hook" : ""}`, casebook),
+      noController(`nothing drains the node${open.hooks.length > 0 ? " or extends its hook" : ""}`, input),
     );
+  } else if (!isScheduled && node && isOverdueForCordon(node, open.openedAtMs, input.nowMs)) {
+    causes.unshift(uncordonedCause(node));
   } else if (causes.length === 0) {
     const state = progress
       ? `it is in phase ${progress.phase}, with no blocker`
@@ -58,20 +85,21 @@ export function leavingCauses(
   }
   const times = {
     sinceMs: open.openedAtMs ?? progress?.since,
-    givesUpAtMs: givesUpAtMs(node, open, casebook.controller),
+    givesUpAtMs: givesUpAtMs(node, open, input.controller),
   };
   return causes.map((cause) => ({ ...cause, ...times }));
 }
 
-function departureCauses(member: Member, survey: GroupSurvey, casebook: Casebook): TimedCause[] {
+function departureCauses(member: Member, survey: GroupSurvey, input: DiagnosisInput): TimedCause[] {
   const { node } = member;
-  if (!isHeldForTermination(member)) return leavingCauses(node, { hooks: [], openedAtMs: undefined }, casebook);
-  const openedAtMs = (node && recordOf(node)?.hookOpenedAt) ?? startedAtMs(member, "terminate", casebook);
+  if (!isHeldForTermination(member)) return leavingCauses(node, { hooks: [], openedAtMs: undefined }, input);
+  const openedAtMs = (node && recordOf(node)?.hookOpenedAt) ?? startedAtMs(member, "terminate", input);
   const hooks = ourOpenHooks(member, survey);
-  const causes = hooks.length > 0 ? leavingCauses(node, { hooks, openedAtMs }, casebook) : [];
+  const causes = hooks.length > 0 ? leavingCauses(node, { hooks, openedAtMs }, input) : [];
   // AWS does not say which hook is open. With nothing left for ours to wait for, it is the other.
-  const isEmpty = node === undefined || podsHolding(node, casebook)?.length === 0;
-  const isOursDone = isEmpty && causes.every(({ cause }) => cause === "leaving" || isRoutine({ kind: cause }));
+  const isEmpty = node === undefined || podsHolding(node, input)?.length === 0;
+  const isOursDone =
+    isEmpty && causes.every(({ cause }) => ["leaving", "skipped"].includes(cause) || isRoutine({ kind: cause }));
   const foreign = hooks.length === 0 || isOursDone ? foreignHook(survey, "terminate") : undefined;
   if (foreign === undefined) return causes;
   return [
@@ -80,9 +108,9 @@ function departureCauses(member: Member, survey: GroupSurvey, casebook: Casebook
   ];
 }
 
-function launchHookCause(node: NodeView, survey: GroupSurvey, casebook: Casebook): Cause | undefined {
+function launchHookCause(node: NodeView, survey: GroupSurvey, input: DiagnosisInput): Cause | undefined {
   const hasOurs = survey.ourHooks.some(({ transition }) => transition === "launch");
-  if (hasOurs && !casebook.controller.running) return noController("nothing answers its launch hook", casebook);
+  if (hasOurs && !input.controller.running) return noController("nothing answers its launch hook", input);
   const foreign = foreignHook(survey, "launch");
   if (foreign || !hasOurs) return foreign;
   return {
@@ -93,52 +121,64 @@ function launchHookCause(node: NodeView, survey: GroupSurvey, casebook: Casebook
 }
 
 /** A Node registers as not Ready, so a much later change means that it has been Ready in between. */
-function hasFallen({ taints, readyChangedAtMs, createdAtMs }: NodeView): boolean {
+function wasOnceReady({ taints, readyChangedAtMs, createdAtMs }: NodeView): boolean {
   return (
     taints.some(({ key }) => key === "node.kubernetes.io/unreachable") || readyChangedAtMs > createdAtMs + MINUTE_MS
   );
 }
 
-function stayingCause(member: Member, survey: GroupSurvey, casebook: Casebook): TimedCause | undefined {
+function unreadyCause(member: Member, survey: GroupSurvey, input: DiagnosisInput): TimedCause | undefined {
   const { instance, node } = member;
-  const sinceMs = startedAtMs(member, "launch", casebook);
-  if (node?.ready) {
-    const cause = instance.state === "Pending:Wait" ? launchHookCause(node, survey, casebook) : undefined;
+  const sinceMs = startedAtMs(member, "launch", input);
+  const { joinTimeoutMs } = input.policy;
+  const awaitedTaint =
+    node?.ready && node.taints.some(isStartupTaint)
+      ? awaitedTaintAmong(nodesOf(survey.members), joinTimeoutMs, input.nowMs)(node)
+      : undefined;
+  if (node?.ready && awaitedTaint === undefined) {
+    const cause = instance.lifecycle.hook === "open" ? launchHookCause(node, survey, input) : undefined;
     return cause && { ...cause, sinceMs };
   }
   const next = node
     ? `kubectl describe node ${node.name}`
     : `aws ec2 get-console-output --latest --instance-id ${instance.id}`;
-  if (node && hasFallen(node)) {
-    const chain = ["the instance is in the group, but its Node has stopped being Ready"];
+  if (node && !node.ready && wasOnceReady(node)) {
+    const chain = ["the instance is in the ASG, but its Node has stopped being Ready"];
     return { cause: "not-ready", sinceMs: node.readyChangedAtMs, chain, next };
   }
   // A launch that is not among the activities read is at least as old as the oldest of them.
-  const launchedByMs = sinceMs ?? casebook.activities.get(instance.groupName)?.at(-1)?.startedAtMs ?? 0;
-  const { joinTimeoutMs } = casebook.policy;
-  const state = node ? "its Node is not Ready" : "no Node has registered for it";
-  return casebook.nowMs - launchedByMs >= joinTimeoutMs
+  const launchedByMs = sinceMs ?? input.activities.get(instance.groupName)?.at(-1)?.startedAtMs ?? 0;
+  const unready = node ? "its Node is not Ready" : "no Node has registered for it";
+  const missing = awaitedTaint ? stillTainted(awaitedTaint) : unready;
+  const verdict = joinVerdictOf({ missing, sinceMs: launchedByMs, timeoutMs: joinTimeoutMs }, input.nowMs);
+  return verdict.state === "failed"
     ? {
         cause: "failed-join",
         sinceMs,
-        chain: [`the instance is not serving after ${formatDuration(joinTimeoutMs)}`, state],
+        chain: [`the instance is not serving after ${formatDuration(joinTimeoutMs)}`, missing],
         next,
       }
-    : { cause: "joining", sinceMs, chain: ["the instance is still joining", state], next };
+    : { cause: "joining", sinceMs, chain: ["the instance is still joining", missing], next };
 }
 
-export function instanceCauses(member: Member, survey: GroupSurvey, casebook: Casebook): TimedCause[] {
+export function instanceCauses(member: Member, survey: GroupSurvey, input: DiagnosisInput): TimedCause[] {
   const { instance } = member;
   if (isRetained(instance)) {
-    const chain = ["the instance is retained, and billed", "its hook was abandoned before its drain finished"];
+    const chain = [
+      "the instance is retained, and billed",
+      "its lifecycle hook was abandoned before its drain finished",
+    ];
     const next = `aws autoscaling terminate-instance-in-auto-scaling-group --no-should-decrement-desired-capacity --instance-id ${instance.id}`;
     return [{ cause: "retained", chain, next }];
   }
-  if (instance.state === "Terminating" && survey.group.balancerIds.length > 0) {
-    const chain = ["its hook has not opened yet", "AWS first drains its connections from the group's balancers"];
-    return [{ cause: "balancer", chain, next: WATCH_COMMAND, sinceMs: startedAtMs(member, "terminate", casebook) }];
+  if (isBeforeTerminateHook(instance) && survey.group.balancerIds.length > 0) {
+    const chain = [
+      "its lifecycle hook has not started yet",
+      "AWS first drains its connections from the ASG's load balancers",
+    ];
+    return [{ cause: "balancer", chain, next: WATCH_COMMAND, sinceMs: startedAtMs(member, "terminate", input) }];
   }
-  if (isLeaving(member)) return departureCauses(member, survey, casebook);
-  const cause = isStaying(instance) ? stayingCause(member, survey, casebook) : undefined;
+  if (isLeaving(member)) return departureCauses(member, survey, input);
+  const cause = isStaying(instance) ? unreadyCause(member, survey, input) : undefined;
   return cause ? [cause] : [];
 }

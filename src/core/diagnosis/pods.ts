@@ -1,51 +1,22 @@
-import { type BudgetView, type NodeView, nameOf, type PodView } from "../cluster.ts";
-import { neverAllows } from "../drain/budget-line.ts";
-import { budgetBlocker } from "../drain/budget-rule.ts";
+import { DRAIN_ANNOTATION, SAFE_TO_EVICT } from "../drain/annotations.ts";
+import { neverAllows } from "../drain/budget-queue.ts";
 import { stoppingBlocker } from "../drain/evict.ts";
-import { holdAnnotationOf } from "../drain/pod-rules.ts";
+import type { Obstacle } from "../drain/obstacles.ts";
+import { obstaclesOf } from "../drain/obstacles.ts";
 import { ownerOf } from "../drain/surge-record.ts";
-import { isOutdatedTaint } from "../rollout/marks.ts";
-import { budgetsOf, mayRunOn, placementAllows } from "../selectors.ts";
-import { countOf, listOf } from "../text.ts";
-import type { Casebook, Cause } from "./casebook.ts";
-
-type Explanation = Pick<Cause, "chain" | "evidence" | "next" | "rootPod">;
-
-function kubectlOn({ namespace, name }: { namespace: string; name: string }, verb: string): string {
-  return `kubectl -n ${namespace} ${verb} ${name}`;
-}
+import { type BudgetView, type NodeView, nameOf, type PodView } from "../model/cluster.ts";
+import { countOf, listOf } from "../model/text.ts";
+import { budgetsOf } from "../scheduling/selectors.ts";
+import type { Cause, DiagnosisInput } from "./input.ts";
+import type { Explanation } from "./pending.ts";
+import { kubectlOn, whyPending } from "./pending.ts";
 
 /** The Deployment rather than its ReplicaSet, since that is what people know and edit. */
-export function ownerName(pod: PodView, { read }: Casebook): string | undefined {
+export function ownerName(pod: PodView, { ask }: DiagnosisInput): string | undefined {
   const owner = ownerOf(pod);
-  const workload = owner?.kind === "ReplicaSet" ? read.workload(pod.namespace, owner) : undefined;
+  const workload = owner?.kind === "ReplicaSet" ? ask("workload", pod.namespace, owner) : undefined;
   const top = (typeof workload === "object" && workload.owner) || owner;
   return top && `${top.kind} ${pod.namespace}/${top.name}`;
-}
-
-export function whyPending(pod: PodView, { nodes, read }: Casebook): Explanation {
-  const volumes = read.volumePlacements(pod);
-  const allowed = nodes.filter(
-    (node) => placementAllows(pod.placement, node) && volumes.every((placement) => placementAllows(placement, node)),
-  );
-  const open = allowed.filter((node) => node.ready && !node.cordoned && mayRunOn(pod, node, isOutdatedTaint));
-  const zonesOf = (some: readonly NodeView[]): string[] => [...new Set(some.flatMap(({ zone }) => zone ?? []))].sort();
-  const named = [...volumes.flat(), ...pod.placement]
-    .flat()
-    .flatMap(({ key, operator, values = [] }) => (key.endsWith("/zone") && operator === "In" ? values : []));
-  const zones =
-    named.length > 0 ? [...new Set(named)] : zonesOf(allowed).length < zonesOf(nodes).length ? zonesOf(allowed) : [];
-  const tie = volumes.some((placement) => placement.length > 0) ? "its volume is" : "its placement rules keep it";
-  const where = zones.length > 0 ? ` in ${listOf(zones)}` : "";
-  const said = pod.unschedulable?.message.split(". ")[0];
-  const isFull = open.length > 0 && /Insufficient|Too many pods/.test(said ?? "");
-  const root = `no node${where} ${isFull ? "has room for it" : open.length > 0 ? "suits it" : "is open to it"}`;
-  return {
-    chain: [`pod ${nameOf(pod)} is Pending`, where ? `${root}, and ${tie} there` : root],
-    evidence: said,
-    next: kubectlOn(pod, "describe pod"),
-    rootPod: nameOf(pod),
-  };
 }
 
 function unreadyState({ stopping, finalizers, waitingReason, phase }: PodView): string {
@@ -54,8 +25,8 @@ function unreadyState({ stopping, finalizers, waitingReason, phase }: PodView): 
   return phase === "pending" ? "is still starting" : "is running but not Ready";
 }
 
-function whyUnready(pod: PodView, casebook: Casebook): Explanation {
-  if (pod.unschedulable) return whyPending(pod, casebook);
+export function whyUnready(pod: PodView, input: DiagnosisInput): Explanation {
+  if (pod.unschedulable) return whyPending(pod, input);
   return {
     chain: [`pod ${nameOf(pod)} ${unreadyState(pod)}`],
     next: kubectlOn(pod, pod.waitingReason === "CrashLoopBackOff" ? "logs --previous" : "describe pod"),
@@ -73,49 +44,63 @@ export function following(symptom: string, deeper: Explanation): Explanation {
   return { ...deeper, chain: [symptom, ...deeper.chain] };
 }
 
-function whyShort(budget: BudgetView, casebook: Casebook): Explanation {
+function whyShort(budget: BudgetView, input: DiagnosisInput): Explanation {
   const { healthyPods, neededPods, expectedPods } = budget;
   const edit = kubectlOn(budget, "edit pdb");
   if (neverAllows(budget))
     return {
-      chain: [`the budget must keep ${neededPods} of ${countOf(expectedPods, "pod")} healthy, so none can ever leave`],
+      chain: [
+        `the PDB must keep ${neededPods} of ${countOf(expectedPods, "pod")} healthy, so none can ever be evicted`,
+      ],
       next: edit,
     };
-  const covered = budget.selector ? casebook.read.podsMatching(budget.namespace, budget.selector) : [];
+  const { namespace, selector } = budget;
+  const selected = selector && input.ask("pods", { on: "labels", namespace, selector });
+  const covered = typeof selected === "object" ? selected : [];
   const unready = covered.filter(({ ready, stopping, phase }) => !ready && !stopping && phase !== "finished");
   const culprit =
     unready.find(({ unschedulable }) => unschedulable) ??
     unready.find(({ waitingReason }) => waitingReason) ??
     covered.find(blocksItsSuccessor) ??
     unready[0];
-  const count = `the budget must keep ${neededPods} of ${countOf(expectedPods, "pod")} healthy, and has ${healthyPods}`;
+  const count = `the PDB must keep ${neededPods} of ${countOf(expectedPods, "pod")} healthy, and has ${healthyPods}`;
   if (culprit === undefined) return { chain: [count], next: kubectlOn(budget, "describe pdb") };
-  return following(count, whyUnready(culprit, casebook));
+  return following(count, whyUnready(culprit, input));
 }
 
-function budgetCause(pod: PodView, casebook: Casebook): Cause | undefined {
-  const budgets = budgetsOf(pod, casebook.budgets);
-  const [budget] = budgets;
-  if (budget === undefined || pod.phase === "pending") return undefined;
-  const { kind, text } = budgetBlocker(pod, budgets);
-  const about = { cause: kind, budget: budgets.map(nameOf).join(", ") };
-  if (budgets.length > 1)
-    return {
-      ...about,
-      chain: [text],
-      next: `kubectl -n ${pod.namespace} get pdb ${budgets.map(({ name }) => name).join(" ")} -o yaml`,
-    };
-  if (pod.ready) {
-    if (budget.disruptionsAllowed > 0) return undefined;
-    return { ...about, ...following(text, whyShort(budget, casebook)) };
+function obstacleCause(obstacle: Obstacle, pod: PodView, input: DiagnosisInput): Cause {
+  const cause = obstacle.kind;
+  switch (obstacle.kind) {
+    case "ownerless":
+      return { cause, chain: [obstacle.blocker.text], next: kubectlOn(pod, "delete pod") };
+    case "held-job": {
+      const chain = [`pod ${nameOf(pod)} ${obstacle.reason}, and is left to finish for up to --hold-timeout`];
+      const change = obstacle.annotationKey ? `${obstacle.annotationKey}-` : `--overwrite ${SAFE_TO_EVICT}=true`;
+      return { cause, chain, next: `${kubectlOn(pod, "annotate pod")} ${change}` };
+    }
+    case "overlapping-budgets": {
+      const { budgets, blocker } = obstacle;
+      const next = `kubectl -n ${pod.namespace} get pdb ${budgets.map(({ name }) => name).join(" ")} -o yaml`;
+      return { cause, budget: budgets.map(nameOf).join(", "), chain: [blocker.text], next };
+    }
+    case "budget":
+      return {
+        cause,
+        budget: nameOf(obstacle.budget),
+        ...following(obstacle.blocker.text, whyShort(obstacle.budget, input)),
+      };
+    case "unhealthy-pod": {
+      const { budget } = obstacle;
+      const next = `${kubectlOn(budget, "patch pdb")} --type merge -p '{"spec":{"unhealthyPodEvictionPolicy":"AlwaysAllow"}}'`;
+      const symptom = `pod ${nameOf(pod)} is not Ready, but PDB ${budget.name} blocks its eviction`;
+      return { cause, budget: nameOf(budget), ...following(symptom, whyUnready(pod, input)), next };
+    }
+    default:
+      return obstacle satisfies never;
   }
-  if (budget.evictsUnhealthy || (budget.healthyPods >= budget.neededPods && budget.neededPods > 0)) return undefined;
-  const next = `${kubectlOn(budget, "patch pdb")} --type merge -p '{"spec":{"unhealthyPodEvictionPolicy":"AlwaysAllow"}}'`;
-  const symptom = `pod ${nameOf(pod)} is not Ready, yet budget ${budget.name} shields it`;
-  return { ...about, ...following(symptom, whyUnready(pod, casebook)), next };
 }
 
-function stoppingCause(pod: PodView, node: NodeView, { nowMs }: Casebook): Cause {
+function stoppingCause(pod: PodView, node: NodeView, { nowMs }: DiagnosisInput): Cause {
   const { kind, text } = stoppingBlocker(pod, node, nowMs);
   if (kind === "dead-kubelet") {
     const outlook =
@@ -125,24 +110,11 @@ function stoppingCause(pod: PodView, node: NodeView, { nowMs }: Casebook): Cause
   return { cause: kind, chain: [text], next: kubectlOn(pod, kind === "stopping" ? "logs" : "describe pod") };
 }
 
-function holdCause(pod: PodView, casebook: Casebook): Cause | undefined {
-  const annotation = holdAnnotationOf(pod);
-  if (annotation !== undefined) {
-    const key =
-      annotation === "do-not-disrupt"
-        ? "karpenter.sh/do-not-disrupt"
-        : "cluster-autoscaler.kubernetes.io/safe-to-evict";
-    const chain = [`pod ${nameOf(pod)} is marked ${annotation}, and is left to finish for up to --hold-timeout`];
-    return { cause: "held-job", chain, next: `${kubectlOn(pod, "annotate pod")} ${key}-` };
-  }
-  if (ownerOf(pod) === undefined && casebook.policy.ownerless === "hold") {
-    return {
-      cause: "ownerless",
-      chain: [`pod ${nameOf(pod)} has no owner to recreate it, and --ownerless is hold`],
-      next: kubectlOn(pod, "delete pod"),
-    };
-  }
-  return undefined;
+/** It holds nothing, but whoever asks about its node should know that it will be cut off. */
+export function skippedCause(pod: PodView, input: DiagnosisInput): Cause {
+  const chain = [`pod ${nameOf(pod)} is annotated ${DRAIN_ANNOTATION}: skip, and stays until its node is gone`];
+  const next = `${kubectlOn(pod, "annotate pod")} ${DRAIN_ANNOTATION}-`;
+  return { cause: "skipped", chain, next, pod: nameOf(pod), owner: ownerName(pod, input) };
 }
 
 /**
@@ -152,13 +124,11 @@ function holdCause(pod: PodView, casebook: Casebook): Cause | undefined {
 export function podCause(
   pod: PodView,
   node: NodeView,
-  casebook: Casebook,
+  input: DiagnosisInput,
   told: string | undefined,
 ): Cause | undefined {
-  const cause = pod.stopping
-    ? stoppingCause(pod, node, casebook)
-    : [holdCause(pod, casebook), budgetCause(pod, casebook)].find(
-        (each) => each && each.cause === (told ?? each.cause),
-      );
-  return cause && { ...cause, pod: nameOf(pod), owner: ownerName(pod, casebook) };
+  const obstacles = obstaclesOf(pod, budgetsOf(pod, input.budgets), input.policy, input);
+  const obstacle = obstacles.find(({ kind }) => kind === (told ?? kind));
+  const cause = pod.stopping ? stoppingCause(pod, node, input) : obstacle && obstacleCause(obstacle, pod, input);
+  return cause && { ...cause, pod: nameOf(pod), owner: ownerName(pod, input) };
 }

@@ -1,8 +1,8 @@
-import type { NodeView } from "../cluster.ts";
-import type { Group } from "../fleet.ts";
-import { type Instance, isInWarmPool } from "../fleet.ts";
-import { clusterTag, hasOwnTag, type TagFilter } from "../ownership.ts";
-import { listOf } from "../text.ts";
+import type { NodeView } from "../model/cluster.ts";
+import type { Group } from "../model/fleet.ts";
+import { type Instance, isInWarmPool } from "../model/fleet.ts";
+import { clusterTag, hasOwnTag, type TagFilter } from "../model/ownership.ts";
+import { listOf } from "../model/text.ts";
 
 /** Fewer could all have failed to join by chance. */
 const FEWEST_STRANGERS = 3;
@@ -31,7 +31,7 @@ export function wrongClusterDoubt(nodes: readonly NodeView[], instances: readonl
   const here = new Set(nodes.flatMap(({ instanceId }) => instanceId ?? []));
   const ours = instances.filter((instance) => !isInWarmPool(instance));
   if (here.size === 0 || ours.length < FEWEST_STRANGERS || ours.some(({ id }) => here.has(id))) return undefined;
-  return "no Node of this cluster is in any of our groups; check that --cluster-name and the kubeconfig mean the same cluster";
+  return "no Node of this cluster is in any enrolled ASG; check that --cluster-name and the kubeconfig mean the same cluster";
 }
 
 /** A tag of the user's choosing may be on another cluster's group as well. Only a Node here proves otherwise. */
@@ -44,5 +44,5 @@ export function strangerDoubt(
   if (tag.clusterName === undefined || hasOwnTag(group.tags, clusterTag(tag.clusterName))) return undefined;
   const members = new Set(instances.filter(({ groupName }) => groupName === group.name).map(({ id }) => id));
   if (nodes.some(({ instanceId = "" }) => members.has(instanceId))) return undefined;
-  return `${group.name} has no Node in this cluster, and may be another's; if it is ours, tag it ${clusterTag(tag.clusterName).key}`;
+  return `${group.name} has no Node in this cluster, and may be another cluster's; if it is this one's, tag it ${clusterTag(tag.clusterName).key}`;
 }

@@ -1,6 +1,7 @@
-import type { PodView } from "../cluster.ts";
-import type { Interruption } from "../notices.ts";
-import { earliest, latest, MINUTE_MS, SECOND_MS } from "../time.ts";
+import type { PodView } from "../model/cluster.ts";
+import type { Interruption } from "../model/notices.ts";
+import { losesPowerNow, takenAwayAtMs } from "../model/notices.ts";
+import { earliest, LAST_TIME_MS, latest, MINUTE_MS, SECOND_MS } from "../model/time.ts";
 
 export interface Deadline {
   atMs: number;
@@ -11,6 +12,8 @@ export interface Deadline {
   retains: boolean;
   /** The deadline is a power cut, which leaves the pods' objects behind. */
   cutsPower?: boolean;
+  /** An operator has ended the wait, with `lastcall release`. */
+  isOperators?: boolean;
 }
 
 export interface DeadlineFacts {
@@ -18,6 +21,8 @@ export interface DeadlineFacts {
   hook: { openedAtMs: number; capMs: number; retains: boolean } | undefined;
   interruption: Interruption | undefined;
   drainDeadlineMs: number | undefined;
+  /** When the last pause ends, or ended. `--drain-deadline` counts from then. */
+  resumesAtMs?: number | undefined;
 }
 
 const CLOCK_SKEW_MS = 5 * SECOND_MS;
@@ -42,27 +47,45 @@ export function usableCapMs(capMs: number): number {
   return capMs - Math.min(MINUTE_MS, capMs / 100);
 }
 
-export function losesPowerNow(interruption: Interruption | undefined): boolean {
-  return interruption?.kind === "spot" || interruption?.kind === "stopped";
-}
-
 /** Undefined for a drain that was only asked for: nothing takes its instance away. */
-export function deadlineOf({ startedAtMs, hook, interruption, drainDeadlineMs }: DeadlineFacts): Deadline | undefined {
-  const hardAtMs = earliest([
-    hook && hook.openedAtMs + usableCapMs(hook.capMs),
-    interruption?.kind === "rebalance" ? undefined : interruption?.atMs,
-  ]);
+export function deadlineOf(facts: DeadlineFacts): Deadline | undefined {
+  const { startedAtMs, hook, interruption, drainDeadlineMs = Infinity, resumesAtMs = -Infinity } = facts;
+  const hardAtMs = earliest([hook && hook.openedAtMs + usableCapMs(hook.capMs), takenAwayAtMs(interruption)]);
   if (hardAtMs === Infinity) return undefined;
-  const atMs = Math.min(hardAtMs, (hook?.openedAtMs ?? startedAtMs) + (drainDeadlineMs ?? Infinity));
+  const atMs = Math.min(hardAtMs, Math.max(hook?.openedAtMs ?? startedAtMs, resumesAtMs) + drainDeadlineMs);
+  const fromMs = atMs < hardAtMs ? Math.max(startedAtMs, resumesAtMs) : startedAtMs;
   const cutsPower = losesPowerNow(interruption);
   const retains = !!hook?.retains && !cutsPower;
-  return { atMs, hardAtMs, windowMs: Math.max(atMs - startedAtMs, 0), retains, cutsPower };
+  return { atMs, hardAtMs, windowMs: Math.max(atMs - fromMs, 0), retains, cutsPower };
+}
+
+/** Nothing holds a pod from then on, and each still gets its grace period unless AWS will not wait. */
+export function deadlineOfRelease(atMs: number, replaced: Deadline | undefined): Deadline {
+  const { hardAtMs = Infinity, cutsPower = false } = replaced ?? {};
+  return {
+    atMs: Math.min(atMs, hardAtMs),
+    hardAtMs,
+    windowMs: LAST_TIME_MS,
+    retains: false,
+    cutsPower,
+    isOperators: true,
+  };
+}
+
+/** However long a grace period is, PDBs and the apps' limits hold for the first half of the time to the deadline. */
+function halfwayMs({ atMs, windowMs }: Deadline): number {
+  return atMs - windowMs / 2;
 }
 
 /** The last moment at which deleting the pod still leaves it its whole grace period. */
+export function wholeGraceAtMs(pod: PodView, deadline: Deadline): number {
+  return deadline.atMs - pod.graceMs - Math.min(5 * SECOND_MS, deadline.windowMs / 10);
+}
+
+/** From then on, nothing holds the pod. */
 export function forceAtMs(pod: PodView, deadline: Deadline | undefined): number {
   if (deadline === undefined || deadline.retains) return Infinity;
-  return deadline.atMs - pod.graceMs - Math.min(5 * SECOND_MS, deadline.windowMs / 10);
+  return Math.max(wholeGraceAtMs(pod, deadline), halfwayMs(deadline));
 }
 
 /** A pod that was told late, because Kubernetes was down, still gets its time unless AWS will not wait. */
@@ -78,5 +101,5 @@ export function cutOffAtMs(pod: PodView, deadline: Deadline | undefined): number
 export function mustStartAtMs(pods: readonly PodView[], deadline: Deadline | undefined): number {
   if (deadline === undefined) return Infinity;
   const longestGraceMs = Math.max(0, latest(pods.map((pod) => pod.graceMs)));
-  return deadline.atMs - longestGraceMs - Math.min(5 * MINUTE_MS, deadline.windowMs / 4);
+  return Math.max(deadline.atMs - longestGraceMs, halfwayMs(deadline)) - Math.min(5 * MINUTE_MS, deadline.windowMs / 4);
 }

@@ -1,33 +1,32 @@
-import type { Blocker } from "../blockers.ts";
-import type { NodeView, PodView } from "../cluster.ts";
-import type { Policy } from "../policy.ts";
-import { earliest, formatDuration, SECOND_MS } from "../time.ts";
-import { refusedLately, withinBudget } from "./budget-rule.ts";
-import { cutOffAtMs, forceAtMs } from "./deadline.ts";
-import { lastReplica } from "./last-replica.ts";
-import {
-  criticalLast,
-  type Hold,
-  heldJob,
-  optional,
-  ownerless,
-  type PodRule,
-  podBlocker,
-  type RuleContext,
-} from "./pod-rules.ts";
-import { surge } from "./surge.ts";
-import { localTraffic } from "./traffic.ts";
+import type { Blocker } from "../model/blockers.ts";
+import { podBlocker } from "../model/blockers.ts";
+import type { NodeView, PodView } from "../model/cluster.ts";
+import { earliest, formatDuration, SECOND_MS } from "../model/time.ts";
+import type { Action } from "./actions.ts";
+import { annotationWarnings } from "./annotations.ts";
+import { cutOffAtMs, forceAtMs, wholeGraceAtMs } from "./deadline.ts";
+import type { Hold } from "./hold.ts";
+import { unlessOver } from "./hold.ts";
+import type { Stage } from "./plan.ts";
+import { appLimit } from "./rules/app-limit.ts";
+import { refusedLately, withinBudget } from "./rules/budget.ts";
+import { criticalLast, heldJob, optional, ownerless } from "./rules/pods.ts";
+import { roomToGo } from "./rules/room.ts";
+import { surge, surgeUnderWay } from "./rules/surge.ts";
+import { localTraffic } from "./rules/traffic.ts";
 import { DEAD_KUBELET_WAIT_MS } from "./verdict.ts";
-import { type DrainView, type Plan, planOf } from "./view.ts";
+import type { DrainView, PlanContext, PodContext, PodRule } from "./view.ts";
 
 /** The first rule that holds a pod has the say. The budget comes last, so that a held pod takes no place in its line. */
 const POD_RULES: readonly PodRule[] = [
+  surgeUnderWay,
   ownerless,
   optional(heldJob),
   criticalLast,
   optional(localTraffic),
-  optional(surge),
-  optional(lastReplica),
+  surge,
+  appLimit,
+  optional(roomToGo),
   refusedLately,
   withinBudget,
 ];
@@ -36,51 +35,67 @@ const POD_RULES: readonly PodRule[] = [
 const OVERDUE_AFTER_MS = 10 * SECOND_MS;
 
 export function stoppingBlocker(pod: PodView, node: NodeView, nowMs: number): Blocker {
-  if (!node.ready) return podBlocker("dead-kubelet", pod, "was told to stop, but its node is not Ready");
+  if (!node.ready) return podBlocker("dead-kubelet", pod, "is Terminating, but its node is not Ready");
   if (nowMs < (pod.stopping?.dueAtMs ?? Infinity) + OVERDUE_AFTER_MS) {
-    return podBlocker("stopping", pod, `is stopping, with a grace period of ${formatDuration(pod.graceMs)}`);
+    return podBlocker("stopping", pod, `is Terminating, with a grace period of ${formatDuration(pod.graceMs)}`);
   }
   return pod.finalizers.length > 0
     ? podBlocker("finalizer", pod, `is past its grace period, and has the finalizer ${pod.finalizers.join(", ")}`)
     : podBlocker("stuck-pod", pod, "is past its grace period, and its kubelet has not stopped it");
 }
 
-function holdFor(pod: PodView, context: RuleContext): Hold | undefined {
+/** When nothing holds the pod any longer. On Spot with no node to go to, its grace period is all that there is to save. */
+function releasedAtMs(pod: PodView, { deadline, outlook }: DrainView): number {
+  return deadline?.cutsPower && !outlook.somewhereToGo ? wholeGraceAtMs(pod, deadline) : forceAtMs(pod, deadline);
+}
+
+/** A hold, or else the way in which the pod goes now. */
+function decide(pod: PodView, context: PodContext): Hold | "evict" | "force-delete" {
   const { view, nowMs } = context;
   if (pod.stopping !== undefined) {
     const milestonesMs = [OVERDUE_AFTER_MS, DEAD_KUBELET_WAIT_MS].map((ms) => ms + (pod.stopping?.dueAtMs ?? 0));
-    const untilMs = earliest(milestonesMs.filter((atMs) => atMs > nowMs));
-    return { blocker: stoppingBlocker(pod, view.node, nowMs), untilMs };
+    const recheckAtMs = earliest(milestonesMs.filter((atMs) => atMs > nowMs));
+    return { blocker: stoppingBlocker(pod, view.node, nowMs), untilMs: "deadline", recheckAtMs };
   }
   const answer = view.attempts.get(pod.uid)?.answer.kind;
-  if (answer === "accepted" || answer === "gone" || answer === "pending") return {};
-
-  if (nowMs >= forceAtMs(pod, view.deadline)) {
-    // Ask first even now: an eviction that is granted keeps the budget's books right.
-    return answer === undefined ? undefined : { action: { kind: "force-delete", pod } };
-  }
+  if (answer === "accepted" || answer === "gone" || answer === "pending")
+    return { blocker: podBlocker("stopping", pod, "is being evicted"), untilMs: "deadline" };
+  // Ask first even now: an eviction that is granted keeps the budget's books right.
+  if (nowMs >= releasedAtMs(pod, view)) return answer === undefined ? "evict" : "force-delete";
   for (const rule of POD_RULES) {
-    const hold = rule(pod, context);
+    const hold = unlessOver(rule(pod, context), context);
     if (hold !== undefined) return hold;
   }
-  return undefined;
+  return "evict";
 }
 
-export function planEvictions(view: DrainView, policy: Policy, nowMs: number): Plan | undefined {
+/**
+ * A pod that is not Ready goes first, since its successor may come up and spare a Ready pod's app a dip. One whose
+ * eviction fails goes last, or it would take its app's turn every time.
+ */
+function turnOf(pod: PodView, { attempts }: DrainView): number {
+  return attempts.get(pod.uid)?.answer.kind === "failed" ? 2 : Number(pod.ready);
+}
+
+export function planEvictions(context: PlanContext): Stage | undefined {
+  const { view, nowMs } = context;
   if (view.workload.length === 0) return undefined;
-  const plan = planOf("evict");
+  // Asked for now, the volumes are known by the time that the pods have gone.
+  context.prefetch("attachments");
   const going: PodView[] = [];
-  for (const pod of view.workload) {
-    const hold = holdFor(pod, { view, policy, nowMs, going, note: (report) => plan.notes.push(report) });
-    if (hold === undefined) {
-      going.push(pod);
-      plan.actions.push({ kind: "evict", pod });
-    }
-    if (hold?.action) plan.actions.push(hold.action);
-    if (hold?.blocker) plan.blockers.push(hold.blocker);
-    if (hold?.wantsBudget) plan.wants.push(hold.wantsBudget);
-    const timesMs = [hold?.untilMs ?? Infinity, forceAtMs(pod, view.deadline), cutOffAtMs(pod, view.deadline)];
-    plan.wakeAtMs = earliest([plan.wakeAtMs, ...timesMs.filter((atMs) => atMs > nowMs)]);
+  const surging: PodView[] = [];
+  const takenBudgets = new Set<string | undefined>();
+  const holds: Hold[] = [];
+  const actions: Action[] = [];
+  for (const pod of view.workload.toSorted((a, b) => turnOf(a, view) - turnOf(b, view))) {
+    for (const warning of annotationWarnings(pod)) context.note(warning);
+    const decision = decide(pod, { ...context, going, surging, takenBudgets });
+    if (decision === "evict" && pod.ready) takenBudgets.add(view.budgetsOf(pod)[0]?.uid);
+    if (decision === "evict") going.push(pod);
+    if (typeof decision === "object" && decision.action?.kind === "surge") surging.push(pod);
+    if (typeof decision === "string") actions.push({ kind: decision, pod });
+    else holds.push(decision);
   }
-  return plan;
+  const timesMs = view.workload.flatMap((pod) => [releasedAtMs(pod, view), cutOffAtMs(pod, view.deadline)]);
+  return { phase: "evict", holds, actions, recheckAtMs: earliest(timesMs.filter((atMs) => atMs > nowMs)) };
 }

@@ -1,7 +1,8 @@
 import { z } from "zod";
-import type { NodeView } from "../cluster.ts";
-import { INTERRUPTION_KINDS } from "../notices.ts";
-import { storedFormat, storedTime } from "../stored.ts";
+import { tallySchema } from "../history/tally.ts";
+import type { NodeView } from "../model/cluster.ts";
+import { INTERRUPTION_KINDS } from "../model/notices.ts";
+import { optionalIfKnown, storedFormat, storedTime } from "../model/stored.ts";
 
 export const DEPARTURE_ANNOTATION = "lastcall/departure";
 
@@ -18,34 +19,58 @@ export const PHASES = [
 ] as const;
 export type Phase = (typeof PHASES)[number];
 
+/** How an app stood when a drain first looked at it. */
+const baseline = z.object({
+  at: storedTime,
+  available: z.number().optional(),
+  /** How many pods it had, where its controller cannot be asked. */
+  pods: z.number().optional(),
+  /** How many were already failing, and how many could not be created. */
+  broken: z.number().optional(),
+  missing: z.number().optional(),
+});
+
+export type Baseline = z.output<typeof baseline>;
+
 const schema = z.object({
   v: z.literal(1),
   instanceId: z.string(),
-  cause: z.enum(["hook", "request", ...INTERRUPTION_KINDS]),
+  cause: z.enum(["hook", "request", ...INTERRUPTION_KINDS]).catch("hook"),
   hookOpenedAt: storedTime.optional(),
-  interruption: z.object({ kind: z.enum(INTERRUPTION_KINDS), at: storedTime }).optional(),
+  interruption: optionalIfKnown(z.object({ kind: z.enum(INTERRUPTION_KINDS), at: storedTime })),
   fencedAt: storedTime.optional(),
   drainStartedAt: storedTime.optional(),
+  /** When the taint was PreferNoSchedule for a DaemonSet's sake. It still is, if there is no `until`. */
+  softTaint: z.object({ since: storedTime, until: storedTime.optional() }).optional(),
+  /** When the first DaemonSet pod was evicted, and until when the pods that take their place are evicted too. */
+  daemonEviction: z.object({ since: storedTime, until: storedTime }).optional(),
   /** The owners of the pods that the drain displaces, by `ownerKeyOf`. */
   displaces: z.array(z.string()).optional(),
+  /** For the brake, by `revisionOf`: how many pods were Ready, how many were failing, and the slowest start in seconds. */
+  revisions: z.record(z.string(), z.tuple([z.number(), z.number(), z.number()])).optional(),
+  /** By app key. Only those that a new process could not tell for itself. */
+  apps: z.record(z.string(), baseline).optional(),
   connectionsEndAt: storedTime.optional(),
   deregistered: z.array(z.object({ balancer: z.string(), port: z.number().optional() })).optional(),
   heldForRoom: z.literal(true).optional(),
   /** Which of the marks that others also use are ours to remove. */
   marks: z.object({ cordon: z.boolean(), balancerLabel: z.boolean() }),
+  /** For `history`. It is brought up to date only along with `progress`. */
+  tally: optionalIfKnown(tallySchema),
   /** For people and for `status`. The controller never decides from it. */
-  progress: z
-    .object({
+  progress: optionalIfKnown(
+    z.object({
       phase: z.enum(PHASES),
       since: storedTime,
       deadline: storedTime.optional(),
       blockers: z.array(z.object({ kind: z.string(), text: z.string(), pod: z.string().optional() })),
-    })
-    .optional(),
+    }),
+  ),
 });
 
 export type DepartureRecord = z.output<typeof schema>;
 export type Progress = NonNullable<DepartureRecord["progress"]>;
+export type DaemonEviction = NonNullable<DepartureRecord["daemonEviction"]>;
 export const departureFormat = storedFormat(schema);
 
 const parsed = new WeakMap<NodeView, DepartureRecord | undefined>();

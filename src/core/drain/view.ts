@@ -1,22 +1,19 @@
-import type { Blocker } from "../blockers.ts";
-import type {
-  BudgetView,
-  ClaimView,
-  DeploymentView,
-  NodeView,
-  Owner,
-  PodView,
-  Selector,
-  ServiceView,
-  WorkloadView,
-} from "../cluster.ts";
-import type { Interruption } from "../notices.ts";
-import type { Identity } from "../policy.ts";
-import type { EvictionAnswer, NodePatch } from "../ports.ts";
-import type { Report } from "../reports.ts";
-import type { Deadline } from "./deadline.ts";
-import type { DepartureRecord, Phase, Progress } from "./record.ts";
-import type { Membership } from "./traffic.ts";
+import type { BrakeHold } from "../brake/holds.ts";
+import type { BlockerKind } from "../model/blockers.ts";
+import type { BudgetView, NodeView, PodView } from "../model/cluster.ts";
+import type { Balancer } from "../model/fleet.ts";
+import type { Identity, Policy } from "../model/policy.ts";
+import type { EvictionAnswer } from "../model/ports.ts";
+import type { Answers, Inquiry } from "../model/queries.ts";
+import type { Report } from "../model/reports.ts";
+import type { Hold } from "./hold.ts";
+import type { TargetFacts } from "./memberships.ts";
+import type { Observations } from "./observations.ts";
+import { NOTHING_OBSERVED } from "./observations.ts";
+import type { Outlook } from "./outlook.ts";
+import { OPEN_OUTLOOK } from "./outlook.ts";
+import type { Baseline, DepartureRecord, Progress } from "./record.ts";
+import type { DrainTrigger } from "./trigger.ts";
 
 export interface EvictionAttempt {
   answer: EvictionAnswer | { kind: "pending" | "failed" };
@@ -28,60 +25,54 @@ export interface EvictionAttempt {
 /** A budget as one node sees it: other nodes may be ahead in its line. */
 export interface BudgetTurn extends BudgetView {
   mayTryAtMs: number;
-}
-
-/** Something read on demand: `pending` until it arrives, and `unavailable` once it is not worth waiting for. */
-export type Looked<Value> = Value | "pending" | "unavailable";
-
-/** What a rule may ask about a pod's surroundings. Only what is asked for is read. */
-export interface Surroundings {
-  workload(namespace: string, owner: Owner): Looked<WorkloadView | undefined>;
-  /** Its pods that are Ready, and that we have not begun to take away. */
-  servingPods(namespace: string, owner: Owner, selector: Selector): Looked<readonly PodView[]>;
-  deployment(namespace: string, name: string): Looked<DeploymentView | undefined>;
-  claim(namespace: string, name: string): Looked<ClaimView | undefined>;
-  services(namespace: string): Looked<readonly ServiceView[]>;
-  attachedVolumes(nodeName: string): Looked<readonly string[]>;
-  memberships(): Looked<readonly Membership[]>;
-  /** Whether any node is staying or on its way. If none is, no replacement is worth waiting for. */
-  hasSomewhereToGo(): boolean;
+  /** When it last let a pod go, on any node. */
+  grantedAtMs?: number | undefined;
 }
 
 /** All that is known of one leaving instance at one moment. Undefined means unknown, never "none". */
-export interface DepartureView {
+export interface DepartureView extends DrainTrigger, Observations {
   instanceId: string;
-  cause: DepartureRecord["cause"];
-  /** Set while a terminate hook of ours holds the instance. */
-  hookOpenedAtMs: number | undefined;
-  interruption: Interruption | undefined;
-  deadline: Deadline | undefined;
-  /** How an instance that is in service can be replaced: with a hook to cover its drain, without, or not at all. */
-  replaceable: "with-hook" | "without-hook" | "no";
-  hasReplacementTurn: boolean;
   node: NodeView | undefined;
+  pods: readonly PodView[] | undefined;
+  arePodsStale: boolean;
+  /** What has been read so far of all that earlier plans needed. */
+  answers: Answers;
+  /** The drain queue's decision. */
+  admission: "admitted" | Hold | undefined;
+  admittedAtMs: number | undefined;
+  hasReplacementTurn: boolean;
+  brake: BrakeHold | undefined;
+  trialPeriodEndsAtMs?: number | undefined;
+  /** Since when every patch of the Node has failed, while the API server has gone on answering. */
+  unwritableSinceMs: number | undefined;
   /** A fresh look found no Node, but left this doubt that there is none. */
   unidentified: { atMs: number; doubt: string } | undefined;
-  pods: readonly PodView[] | undefined;
-  fenceSeenAtMs: number | undefined;
-  emptySinceMs: number | undefined;
-  verifiedEmpty: boolean;
-  admission: "admitted" | Blocker | undefined;
-  admittedAtMs: number | undefined;
+
+  /** By pod uid. */
   attempts: ReadonlyMap<string, EvictionAttempt>;
   returns: ReadonlyMap<string, number>;
-  /** By pod name, since when it has been held as a last replica. Other holds may have come first, and used up hours. */
-  lastReplicaSinceMs: ReadonlyMap<string, number>;
+  /** By pod uid, why its labels could not be changed. */
+  patchFailures: ReadonlyMap<string, { message: string; isFinal: boolean }>;
+  /** Since when a wait of this kind has held the pod, with this `progress`. Other waits may have come first. */
+  heldSinceMs(kind: BlockerKind, pod: PodView, progress?: string): number | undefined;
   budgetsOf(pod: PodView): readonly BudgetTurn[];
-  around: Surroundings;
+  /** Some drain has asked for the pod's eviction or its surge, which a watch may not show yet. */
+  isEvicted(pod: PodView): boolean;
+  isSurging(pod: PodView): boolean;
+  baselineOf(appKey: string): Baseline | undefined;
+  outlook: Outlook;
+
+  lastBalancerScan: readonly Balancer[] | undefined;
+  targetFacts(): TargetFacts;
   /** Set once the node has left its balancers. Zero if it was in none. */
   connectionsEndAtMs: number | undefined;
   deregistered: DepartureRecord["deregistered"];
-  /** By pod uid, why its labels could not be changed. */
-  surgeFailures: ReadonlyMap<string, string>;
+
   ownPod: Identity["pod"];
   /** Whether any other instance still needs this controller. */
   othersWaiting: boolean;
   progress: Progress | undefined;
+  tally?: DepartureRecord["tally"];
 }
 
 /** A view past the steps that find the node and its pods. */
@@ -93,30 +84,61 @@ export interface DrainView extends DepartureView {
   drainStartedAtMs: number | undefined;
 }
 
-export type Action =
-  | { kind: "replace" }
-  | { kind: "release-if-no-node" }
-  | { kind: "mark"; node: NodeView; patch: NodePatch }
-  | { kind: "leave-balancers"; memberships: readonly Membership[] }
-  | { kind: "surge"; pod: PodView }
-  | { kind: "evict"; pod: PodView }
-  | { kind: "force-delete"; pod: PodView }
-  | { kind: "verify" }
-  | { kind: "verify-and-release" }
-  | { kind: "abandon" };
-
-export interface Plan {
-  phase: Phase;
-  actions: Action[];
-  blockers: Blocker[];
-  /** Infinity when only an event can change the plan. */
-  wakeAtMs: number;
-  /** Things to say once, however often they are planned. */
-  notes: Report[];
-  /** The budgets in whose line this node stands, by uid, once for each pod. */
-  wants: string[];
+/** What every rule is given. */
+export interface PlanContext extends Pick<Inquiry, "ask" | "prefetch"> {
+  view: DrainView;
+  policy: Policy;
+  nowMs: number;
+  /** The wait for what `ask` has just called `pending`. It ends when the read is given up. */
+  awaitAnswer(subject: string, pod?: PodView): Hold;
+  /** Keeps how an app stood, for every later plan of any node. */
+  remember(appKey: string, baseline: Baseline): void;
+  /** Said once, however often it is planned. */
+  note(report: Report): void;
 }
 
-export function planOf(phase: Phase, parts: Partial<Plan> = {}): Plan {
-  return { phase, actions: [], blockers: [], wakeAtMs: Infinity, notes: [], wants: [], ...parts };
+export interface PodContext extends PlanContext {
+  /** The pods that this same pass has already let go. */
+  going: readonly PodView[];
+  /** Those that it has given a copy. */
+  surging: readonly PodView[];
+  /** The uids of the PDBs under which it has let a Ready pod go. */
+  takenBudgets: ReadonlySet<string | undefined>;
 }
+
+/** Undefined, or a hold whose end has come, lets the node or the pod on to the next rule. */
+export type NodeRule = (context: PlanContext) => Hold | undefined;
+export type PodRule = (pod: PodView, context: PodContext) => Hold | undefined;
+
+/** A hook has just opened, with no deadline in sight, and nothing has been tried. */
+export const UNSTARTED_DRAIN: DepartureView = {
+  ...NOTHING_OBSERVED,
+  ...{
+    instanceId: "",
+    node: undefined,
+    pods: undefined,
+    arePodsStale: false,
+    unidentified: undefined,
+    unwritableSinceMs: undefined,
+    progress: undefined,
+  },
+  ...{ cause: "hook", startedAtMs: 0, hookOpenedAtMs: undefined, interruption: undefined, deadline: undefined },
+  ...{ pause: undefined, brake: undefined, replacedFor: undefined },
+  ...{
+    replaceable: "no",
+    isReplacedAfterDrain: false,
+    hasReplacementTurn: false,
+    admission: "admitted",
+    admittedAtMs: undefined,
+  },
+  ...{ attempts: new Map(), returns: new Map(), patchFailures: new Map(), outlook: OPEN_OUTLOOK },
+  ...{ lastBalancerScan: undefined, connectionsEndAtMs: undefined, deregistered: undefined },
+  ...{ ownPod: undefined, othersWaiting: false },
+  answers: { answerTo: () => "pending", givesUpAtMs: () => Infinity },
+  heldSinceMs: () => undefined,
+  budgetsOf: () => [],
+  isEvicted: () => false,
+  isSurging: () => false,
+  baselineOf: () => undefined,
+  targetFacts: () => ({ isLeaving: () => false, newNodes: { coming: false, instanceIds: [] } }),
+};

@@ -1,16 +1,8 @@
-import type { NodeView } from "../cluster.ts";
-import { countOf } from "../text.ts";
-import { formatTime, latest } from "../time.ts";
-import {
-  type Goal,
-  type GrowthLook,
-  type PoolMemory,
-  type PoolProgress,
-  type PoolState,
-  sparedText,
-  stateOf,
-  whyStop,
-} from "./standing.ts";
+import type { NodeView } from "../model/cluster.ts";
+import { countOf } from "../model/text.ts";
+import { formatTime, latest } from "../model/time.ts";
+import type { Goal, PoolProgress } from "./goal.ts";
+import { type GrowthLook, type PoolMemory, type PoolState, sparedText, stateOf, whyStop } from "./pool-state.ts";
 
 /** Only pace and statistics. A new process that starts without it reaches the same sizes. */
 export interface GrowthMemory {
@@ -92,7 +84,7 @@ function grow(
   if (nowMs < dueAtMs)
     return `the next step is at ${formatTime(dueAtMs)}${slowdown > 1 ? ", slowed by throttling" : ""}`;
   const size = Math.min(next.size + goal.step, next.target);
-  const joining = states.reduce((sum, state) => sum + (state.isNamed ? state.joining : 0), 0);
+  const joining = states.reduce((sum, state) => sum + state.joining, 0);
   if (joining > 0 && joining + size - next.size > goal.maxJoining)
     return `paused while ${countOf(joining, "machine")} join`;
   return { kind: "resize", poolName: next.name, size };
@@ -103,10 +95,9 @@ export function planGrowth(look: GrowthLook, memory: GrowthMemory, goal: Goal): 
   const { nowMs } = look;
   const slowdown = slowedDown(memory.slowdown, look.wasThrottled, goal.intervalMs, nowMs);
   const states = look.pools.map((pool) => stateOf(pool, memory.pools.get(pool.name), look, goal, memory.hasArrived));
-  const named = states.filter(({ isNamed }) => isNamed);
   const reason = states
     .values()
-    .map((state) => ({ state, why: whyStop(state, goal, memory.hasArrived || !state.isNamed, nowMs) }))
+    .map((state) => ({ state, why: whyStop(state, goal, memory.hasArrived, nowMs) }))
     .find(({ why }) => why !== undefined);
 
   const repairs = reason ? [] : states.flatMap((state) => repair(state, goal) ?? []);
@@ -116,8 +107,8 @@ export function planGrowth(look: GrowthLook, memory: GrowthMemory, goal: Goal): 
   const isThere =
     repairs.length + inspect.length === 0 &&
     !isOwed &&
-    named.every(({ ready, target, pool }) => ready >= target && !pool.busy);
-  const sparing = named.find(({ spared }) => spared.length > 0);
+    states.every(({ ready, target, pool }) => ready >= target && !pool.busy);
+  const sparing = states.find(({ spared }) => spared.length > 0);
   const waitingFor =
     typeof growth === "string"
       ? growth
@@ -125,7 +116,7 @@ export function planGrowth(look: GrowthLook, memory: GrowthMemory, goal: Goal): 
   return {
     inspect,
     actions: typeof growth === "object" ? [...repairs, growth] : repairs,
-    progress: named.map(({ name, target, size, ready, joining, failed }) => ({
+    progress: states.map(({ name, target, size, ready, joining, failed }) => ({
       name,
       target,
       size,

@@ -1,4 +1,4 @@
-import type { NodeView } from "../cluster.ts";
+import type { NodeView } from "../model/cluster.ts";
 
 export interface PoolMachine {
   /** The same as `Pools.machineIdOf` gives for its Node. */
@@ -6,6 +6,8 @@ export interface PoolMachine {
   createdAtMs: number | undefined;
   /** The cloud's own word that it will never work. */
   failure: string | undefined;
+  /** What the cloud says is amiss with a machine that runs, and may yet join. */
+  complaint?: string | undefined;
 }
 
 /** An Auto Scaling group, or an AKS node pool with its scale set. */

@@ -1,10 +1,12 @@
 import { z } from "zod";
-import type { Member } from "../capacity.ts";
-import { type Group, isRefreshActive, type LaunchSpec, type Refresh, type RefreshRequest } from "../fleet.ts";
-import { storedFormat } from "../stored.ts";
-import { digestOf } from "../text.ts";
-import { protectedIn, standbyIn } from "./preflight-groups.ts";
-import { outdatedAmong, refreshRequestFor } from "./refresh-request.ts";
+import type { Member } from "../model/capacity.ts";
+import { type Group, isRefreshActive, type LaunchTarget, type Refresh, type RefreshRequest } from "../model/fleet.ts";
+import { storedFormat } from "../model/stored.ts";
+import { digestOf } from "../model/text.ts";
+import { driftOf } from "./drift.ts";
+import { protectedIn, standbyIn } from "./members.ts";
+import type { RefreshCare } from "./refresh-request.ts";
+import { outdatedAmong, presentAmong, refreshRequestFor, whyNoSkipping } from "./refresh-request.ts";
 import { liveRolloutOf } from "./state.ts";
 
 export const AUTO_REFRESH_TAG = "lastcall/auto-refresh";
@@ -17,31 +19,54 @@ export function wantsAutoRefresh({ tags }: Group, refresh: Refresh | undefined):
   return tags[AUTO_REFRESH_TAG]?.trim().toLowerCase() === "true" && !isRefreshActive(refresh);
 }
 
-/** Each launch specification gets one refresh. One that failed or was cancelled waits for a person, or a new version. */
+/** The digest of a target whose AMIs are all in its templates is the one that every release has stored for it. */
+function digestOfTarget({ images, ...spec }: LaunchTarget): string {
+  const resolved = Object.values(images?.ofTemplates ?? {}).flatMap(
+    ({ parameter, imageId }) => (parameter && imageId) || [],
+  );
+  return digestOf(resolved.length > 0 ? [spec, resolved] : spec);
+}
+
+/** What was stored by a release that did not read AMIs, or under a role that could not. */
+function digestWithoutImages({ images: _, ...spec }: LaunchTarget): string {
+  return digestOf({ ...spec, overrides: spec.overrides.map((override) => ({ ...override, imageId: undefined })) });
+}
+
+function replaceableAmong(members: readonly Member[]): number {
+  return members.length - protectedIn(members).length - standbyIn(members).length;
+}
+
+/** Each target gets one refresh. One that failed or was cancelled waits for a person, or for a new version or AMI. */
 export function autoRefreshOf(
   group: Group,
   last: Refresh | undefined,
   members: readonly Member[],
-  target: LaunchSpec,
+  target: LaunchTarget,
   canaryWaitMs: number,
+  care: Partial<RefreshCare> = {},
 ): { request: RefreshRequest; record: string } | undefined {
   const tried = triedFormat.read(group.tags[AUTO_REFRESH_RECORD_TAG]);
-  const digest = digestOf(target);
-  const isTaken = liveRolloutOf(group, last) !== undefined;
-  if (isTaken || (tried?.target === digest && tried.after !== last?.id)) return undefined;
+  const digest = digestOfTarget(target);
   const outdated = outdatedAmong(members, target);
-  const replaceable = outdated.length - protectedIn(outdated).length - standbyIn(outdated).length;
-  if (replaceable === 0) return undefined;
+  const isSameAttempt =
+    tried?.target === digest ||
+    (tried?.target === digestWithoutImages(target) &&
+      outdated.some(({ instance }) => driftOf(instance, target) === "template"));
+  const isTaken = liveRolloutOf(group, last) !== undefined;
+  if (isTaken || (isSameAttempt && tried?.after !== last?.id) || replaceableAmong(outdated) === 0) return undefined;
+  const replacesAll = whyNoSkipping(members, target) !== undefined;
+  const present = presentAmong(members);
+  const size = { replaced: replaceableAmong(replacesAll ? present : outdated), present: present.length };
   const choices = {
     version: undefined,
     batch: { percent: 10 },
     canaryWaitMs,
-    replacesAll: false,
+    replacesAll,
     protected: "ignore",
     standby: "ignore",
   } as const;
   return {
-    request: refreshRequestFor(group, replaceable, choices),
+    request: refreshRequestFor(group, size, { ...care, ...choices }),
     record: triedFormat.write({ v: 1, target: digest, after: last?.id }),
   };
 }

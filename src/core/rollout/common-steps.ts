@@ -1,20 +1,42 @@
+import { isRefreshAdvancing } from "../model/fleet.ts";
+import { PAUSE_PROCESS } from "./state.ts";
+
 /** The steps that the rollouts have in common. Each returns undefined when it has nothing to ask. */
 
-import { isRoutine } from "../blockers.ts";
-import type { Member } from "../capacity.ts";
-import { unitsOf } from "../capacity.ts";
-import type { NodeView } from "../cluster.ts";
-import { hasDepartureMarks } from "../drain/marks.ts";
+import { ownerKeyOf } from "../drain/displacement.ts";
 import { recordOf } from "../drain/record.ts";
-import { type Instance, isRetained, isStaying } from "../fleet.ts";
-import { countOf, listOf, plainText } from "../text.ts";
-import { SECOND_MS } from "../time.ts";
-import { hasRolloutMarks, NO_MARKS, rolloutPatch } from "./marks.ts";
-import { theyAre } from "./preflight-groups.ts";
-import { act, type GroupScene, nodesOf, type Operation, type Patience, type Scene, type Step, wait } from "./scene.ts";
-import { isStillOurs, REQUEST_ANNOTATION, type RolloutState, requestFormat, type Want, wantOf } from "./state.ts";
+import { isRoutine } from "../model/blockers.ts";
+import type { Member } from "../model/capacity.ts";
+import { unitsOf } from "../model/capacity.ts";
+import type { NodeView } from "../model/cluster.ts";
+import { isInService, isStaying } from "../model/fleet.ts";
+import type { Ask } from "../model/queries.ts";
+import { countOf, listOf, plainText } from "../model/text.ts";
+import { SECOND_MS } from "../model/time.ts";
+import { isStartupTaint } from "../scheduling/usable.ts";
+import { theyAre } from "./members.ts";
+import { isInTheWay, settlesAll, vanishingIn } from "./removal.ts";
+import {
+  type GroupSnapshot,
+  nodesOf,
+  type Operation,
+  type RolloutSnapshot,
+  type Step,
+  type Timeouts,
+  wait,
+} from "./snapshot.ts";
+import {
+  isStillOurs,
+  REQUEST_ANNOTATION,
+  type RolloutState,
+  requestFormat,
+  suspendedBy,
+  type Want,
+  wantOf,
+} from "./state.ts";
+import { isAwaitedTarget } from "./targets.ts";
 
-export function record({ group }: GroupScene, state: RolloutState | undefined): Operation {
+export function record({ group }: GroupSnapshot, state: RolloutState | undefined): Operation {
   return { kind: "record", groupName: group.name, state };
 }
 
@@ -37,13 +59,9 @@ export function request(nodes: readonly NodeView[], rollout: string, wants: Want
 }
 
 /** Lets a halted rollout's nodes take pods again. */
-export function withdrawDrains({ members, state }: GroupScene): Operation[] {
+export function withdrawDrains({ members, state }: GroupSnapshot): Operation[] {
   const draining = nodesOf(members).filter((node) => wantOf(node, state) === "drain");
   return state ? request(draining, state.id, "outdated") : [];
-}
-
-export function isTerminating(instance: Instance): boolean {
-  return instance.state.startsWith("Terminating") && !isRetained(instance);
 }
 
 /** A second old, so that the scheduler has had its say on the last pod to leave. */
@@ -53,49 +71,68 @@ export function isDrained(node: NodeView | undefined, nowMs: number): boolean {
 }
 
 /** Waits until the group has all its instances, and those that `matter` are Ready and healthy in its balancers. */
-export function awaitWhole(
+export function awaitDesiredCapacity(
   stage: string,
-  { group, members, launchFailure }: GroupScene,
-  { balancers }: Scene,
-  { joinTimeoutMs }: Patience,
+  { group, members, launchFailure, state }: GroupSnapshot,
+  { balancers, nowMs }: RolloutSnapshot,
+  { joinTimeoutMs }: Timeouts,
   matters: (member: Member) => boolean = () => true,
 ): Step | undefined {
   const staying = members.filter(({ instance }) => isStaying(instance));
   const awaited = staying.filter(matters);
-  const unready = awaited.filter(
-    ({ instance, node }) => !node?.ready || !instance.healthy || instance.state !== "InService",
+  const unready = awaited.filter(({ instance, node }) => !node?.ready || !instance.healthy || !isInService(instance));
+  const longAgoMs = (state ? state.at * SECOND_MS : nowMs - joinTimeoutMs) - joinTimeoutMs;
+  // A taint that the group's older nodes never lost is not one that a new node is about to lose.
+  const older = nodesOf(
+    members.filter((member) => !matters(member) || (member.node?.createdAtMs ?? nowMs) < longAgoMs),
   );
+  const lasting = new Set(older.flatMap(({ ready, taints }) => (ready ? taints.map(({ key }) => key) : [])));
+  const startupTaintOf = ({ node }: Member): string | undefined =>
+    node?.taints.find((taint) => isStartupTaint(taint) && !lasting.has(taint.key))?.key;
+  const starting = awaited.filter(startupTaintOf);
   // Only a join restarts the clock. Instances that fail to join are often replaced by others that will fail too.
-  const subject = `${group.name} has ${awaited.length - unready.length} joined`;
+  const subject = `${group.name} has ${awaited.length - new Set([...unready, ...starting]).size} joined`;
   const waitFor = (text: string): Step => wait(stage, text, joinTimeoutMs, subject);
   if (unitsOf(staying) < group.desired) {
     const missing = `${group.name} has yet to launch ${countOf(group.desired - unitsOf(staying), "instance")}`;
     return waitFor(launchFailure ? `${missing}: ${launchFailure}` : missing);
   }
   if (unready.length > 0) return waitFor(`${theyAre(unready)} not Ready in the cluster`);
+  if (starting[0]) return waitFor(`${theyAre(starting)} still tainted ${startupTaintOf(starting[0])}`);
   for (const { id, name, targets } of balancers) {
     const states = new Map(targets.map(({ instanceId, state }) => [instanceId, state]));
     const isAttached = group.balancerIds.includes(id);
-    const notYet = awaited.filter(({ instance }) =>
-      isAttached ? states.get(instance.id) !== "healthy" : states.get(instance.id) === "starting",
-    );
-    if (notYet.length > 0) return waitFor(`${theyAre(notYet)} not healthy in the balancer ${name}`);
+    const notYet = awaited.filter(({ instance }) => isAwaitedTarget(states.get(instance.id), isAttached));
+    if (notYet.length > 0)
+      return waitFor(`${theyAre(notYet)} not healthy in the load balancer or target group ${name}`);
   }
   return undefined;
 }
 
 export function awaitDisplaced(
   stage: string,
-  { displaced: [first] }: Scene,
-  { roomTimeoutMs }: Patience,
+  { displaced: [first] }: RolloutSnapshot,
+  { roomTimeoutMs }: Timeouts,
 ): Step | undefined {
   if (first === undefined) return undefined;
   const plight = first.isScheduled ? `has not started: ${plainText(first.message)}` : "cannot be scheduled";
   return wait(stage, `pod ${first.pod}, displaced by this rollout, ${plight}`, roomTimeoutMs, first.pod);
 }
 
+/** While the nodes that are in the displaced pods' way are being terminated, the pods' own time limit does not run. */
+export function awaitRemoval(stage: string, snapshot: RolloutSnapshot, ask: Ask): Step | undefined {
+  const vanishing = vanishingIn(snapshot);
+  const isAwaited = settlesAll(snapshot, (pod) => isInTheWay(nodesOf(vanishing), pod, snapshot, ask));
+  return isAwaited ? drainWait(stage, vanishing, snapshot) : undefined;
+}
+
+/** So that a rerun still waits for the displaced pods, once their Node is gone. */
+export function owing(state: RolloutState, { displacedPods: [first] }: RolloutSnapshot): RolloutState {
+  return first ? { ...state, owed: ownerKeyOf(first) } : state;
+}
+
 /** What the controller says of the leaving nodes, worst first. */
-export function drainWait(stage: string, leaving: readonly Member[], { hasController }: Scene): Step {
+export function drainWait(stage: string, leaving: readonly Member[], { hasController }: RolloutSnapshot): Step {
   if (!hasController) return wait(stage, "no lastcall controller is running");
   const told = nodesOf(leaving).flatMap((node) =>
     (recordOf(node)?.progress?.blockers ?? []).map((blocker) => ({ node, ...blocker })),
@@ -108,30 +145,25 @@ export function drainWait(stage: string, leaving: readonly Member[], { hasContro
   );
 }
 
-/** Withdraws a rollout's requests and sees its marks gone. They are the controller's to lift, if there is one. */
-export function liftMarks(stage: string, { members, state }: GroupScene, scene: Scene): Step | undefined {
-  const nodes = nodesOf(members.filter(({ instance }) => !isTerminating(instance)));
-  const withdrawals = request(nodes, state?.id ?? "", undefined);
-  if (withdrawals.length > 0) return act(stage, ...withdrawals);
-  const fenced = nodes.filter((node) => hasDepartureMarks(node) && recordOf(node)?.cause === "request");
-  const marked = nodes.filter((node) => hasRolloutMarks(node) && recordOf(node)?.cause !== "hook");
-  if (fenced.length + marked.length === 0) return undefined;
-  if (scene.hasController) return wait(stage, "the controller is taking its marks off the nodes");
-  if (fenced.length > 0) return act(stage, { kind: "unfence", nodes: fenced });
-  return act(stage, {
-    kind: "patch-nodes",
-    patches: marked.map((node) => ({ node, patch: rolloutPatch(node, NO_MARKS) ?? {} })),
-  });
+export function resumeProcesses({ group, state }: GroupSnapshot): Operation[] {
+  return suspendedBy(state).map((process) => ({ kind: "resume", groupName: group.name, process }));
 }
 
-/** Puts back the maximum and the suspended process, unless someone else has changed them since, and drops the tag. */
-export function restoreAndForget(scene: GroupScene): Operation[] {
-  const { group, state } = scene;
+/** Puts back the maximum and the suspended processes, unless someone else has changed them since, and drops the tag. */
+export function restoreAndForget(snapshot: GroupSnapshot): Operation[] {
+  const { group, state } = snapshot;
   const groupName = group.name;
   const operations: Operation[] = [];
   if (isStillOurs(state?.max, group.max)) {
     operations.push({ kind: "resize", groupName, sizes: { max: Math.max(state.max.was, group.desired) } });
   }
-  if (state?.suspended) operations.push({ kind: "resume", groupName, process: state.suspended });
-  return [...operations, record(scene, undefined)];
+  return [...operations, ...resumeProcesses(snapshot), record(snapshot, undefined)];
+}
+
+/** The controller would do this by itself, but only after its next sweep. */
+export function resumeAfterBrake({ group, refresh }: GroupSnapshot, { brakes = [] }: RolloutSnapshot): Operation[] {
+  const isSuspended = brakes.some(
+    (brake) => brake.trial === refresh?.id && isRefreshAdvancing(refresh) && brake.suspended,
+  );
+  return isSuspended ? [{ kind: "resume", groupName: group.name, process: PAUSE_PROCESS }] : [];
 }

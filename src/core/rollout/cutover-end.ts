@@ -1,20 +1,19 @@
-import type { Member } from "../capacity.ts";
-import { isStaying } from "../fleet.ts";
-import { listOf } from "../text.ts";
-import { SECOND_MS } from "../time.ts";
-import { awaitDisplaced, drainWait, isTerminating, liftMarks, record, restoreAndForget } from "./common-steps.ts";
-import { advance, type Sides } from "./cutover-sides.ts";
-import { act, type GroupScene, type Operation, type Step, wait } from "./scene.ts";
-import { sizeBeforeGrowth } from "./state.ts";
+import type { Member } from "../model/capacity.ts";
+import { isInService, isStaying, isTerminating } from "../model/fleet.ts";
+import { listOf } from "../model/text.ts";
+import { cleanUpNodes } from "./clean-up.ts";
+import { awaitDisplaced, drainWait, record, restoreAndForget } from "./common-steps.ts";
+import { advance, firstOf, type Sides } from "./cutover-sides.ts";
+import { act, type GroupSnapshot, type Operation, type Step } from "./snapshot.ts";
 
-function unprotect(groupName: string, members: readonly Member[]): Operation[] {
+export function unprotect(groupName: string, members: readonly Member[]): Operation[] {
   const instanceIds = members
-    .filter(({ instance }) => instance.protectedFromScaleIn && instance.state === "InService")
+    .filter(({ instance }) => instance.protectedFromScaleIn && isInService(instance))
     .map(({ instance }) => instance.id);
   return instanceIds.length > 0 ? [{ kind: "unprotect", groupName, instanceIds }] : [];
 }
 
-function shrinkToNothing({ group, members }: GroupScene): Operation[] {
+function shrinkToNothing({ group, members }: GroupSnapshot): Operation[] {
   const groupName = group.name;
   return [
     ...unprotect(groupName, members),
@@ -23,66 +22,31 @@ function shrinkToNothing({ group, members }: GroupScene): Operation[] {
 }
 
 /** Green's tag goes before blue's, which says what stage this is. */
-function releaseGreens(
-  { greens, scene }: Sides,
-  stage: "end" | "abort",
-  forget: (green: GroupScene) => Operation[],
-): Step | undefined {
+function releaseGreens({ greens, snapshot }: Sides, forget: (green: GroupSnapshot) => Operation[]): Step | undefined {
   const green = greens.find(({ state }) => state !== undefined);
   if (green?.state === undefined) return undefined;
-  const label = stage === "end" ? "finishing" : "aborting";
-  if (green.state.stage !== stage) return act(label, record(green, { ...green.state, stage }));
-  return liftMarks(label, green, scene) ?? act(label, ...forget(green));
+  if (green.state.stage !== "end") return act("finishing", record(green, { ...green.state, stage: "end" }));
+  return cleanUpNodes("finishing", green, snapshot) ?? act("finishing", ...forget(green));
 }
 
 export function retire(sides: Sides): Step {
-  const { blues, scene, options } = sides;
+  const { blues, snapshot, options } = sides;
   if (options.aborts)
     return { kind: "halt", reason: `${listOf(options.from)} is already being terminated; run again without --abort` };
-  const operations = [...advance(sides, { stage: "retire" }), ...blues.flatMap(shrinkToNothing)];
+  const operations = [...advance(sides.blues, { stage: "retire" }), ...blues.flatMap(shrinkToNothing)];
   if (operations.length > 0) return act("retiring", ...operations);
   const left = blues.flatMap(({ members }) =>
     members.filter(({ instance }) => isStaying(instance) || isTerminating(instance)),
   );
-  if (left.length > 0) return drainWait("retiring", left, scene);
+  if (left.length > 0) return drainWait("retiring", left, snapshot);
   // The new sizes are the point of a cutover, so only the suspension is undone.
-  const forget = (group: GroupScene): Operation[] =>
+  const forget = (group: GroupSnapshot): Operation[] =>
     group.state ? restoreAndForget({ ...group, state: { ...group.state, max: undefined } }) : [];
+  const forgets = blues.flatMap(forget);
   return (
-    awaitDisplaced("retiring", scene, options) ??
-    releaseGreens(sides, "end", forget) ??
-    act("finishing", ...blues.flatMap(forget))
-  );
-}
-
-function shrinkBack(green: GroupScene): Operation[] {
-  const { group, members, state } = green;
-  const was = sizeBeforeGrowth(state?.desired, group.desired);
-  if (was === undefined || group.desired <= group.min) return restoreAndForget(green);
-  const desired = Math.max(was, group.min);
-  const added = members.filter(({ node }) => (node?.createdAtMs ?? Infinity) >= (state?.at ?? 0) * SECOND_MS);
-  return [
-    ...unprotect(group.name, added),
-    { kind: "resize", groupName: group.name, sizes: { desired } },
-    ...restoreAndForget({ ...green, group: { ...group, desired } }),
-  ];
-}
-
-/** Blue takes pods again before green gives any up. */
-export function abort(sides: Sides): Step {
-  const { blues, greens, scene } = sides;
-  const starts = advance(sides, { stage: "abort" });
-  if (starts.length > 0) return act("aborting", ...starts);
-  const lifting = blues
-    .values()
-    .map((blue) => liftMarks("aborting", blue, scene))
-    .find(Boolean);
-  if (lifting) return lifting;
-  if (!scene.hasController && greens.some(({ state }) => state?.desired)) {
-    return wait("aborting", "no lastcall controller is running to drain the nodes that were added");
-  }
-  const forgets = blues.flatMap((blue) => (blue.state ? restoreAndForget(blue) : []));
-  return (
-    releaseGreens(sides, "abort", shrinkBack) ?? (forgets.length > 0 ? act("aborting", ...forgets) : { kind: "done" })
+    awaitDisplaced("retiring", snapshot, options) ??
+    releaseGreens(sides, forget) ??
+    firstOf(blues, (blue) => cleanUpNodes("finishing", blue, snapshot)) ??
+    (forgets.length > 0 ? act("finishing", ...forgets) : { kind: "done" })
   );
 }

@@ -1,12 +1,12 @@
-import { listOf } from "../text.ts";
-import { awaitWhole, newState, record, request } from "./common-steps.ts";
+import { listOf } from "../model/text.ts";
+import { awaitDesiredCapacity, newState, record, request } from "./common-steps.ts";
 import { advance, type CutoverOptions, type Sides, stayingIn } from "./cutover-sides.ts";
-import { act, type GroupScene, nodesOf, type Operation, type Step, together, wait } from "./scene.ts";
-import { shareOf, sizeToHold } from "./sizing.ts";
+import { shareOf, sizeToAimAt, sizeToHold } from "./sizing.ts";
+import { act, type GroupSnapshot, nodesOf, type Operation, type Step, together, wait } from "./snapshot.ts";
 import { changeTo, isOnTheWay, type RolloutState, type SizeChange, sizeBeforeGrowth } from "./state.ts";
 
 /** Records the size to grow to, and makes room for it. */
-function aimAt(green: GroupScene, state: RolloutState, size: number, { raisesMax }: CutoverOptions): Step {
+function aimAt(green: GroupSnapshot, state: RolloutState, size: number, { raisesMax }: CutoverOptions): Step {
   const { name: groupName, desired, max } = green.group;
   if (size > max && !raisesMax) {
     return {
@@ -23,7 +23,7 @@ function aimAt(green: GroupScene, state: RolloutState, size: number, { raisesMax
   return act("growing", record(green, { ...next, max: changeTo(size, max, state.max) }), raise);
 }
 
-function pursue(green: GroupScene, state: RolloutState, { was, set }: SizeChange, options: CutoverOptions): Step {
+function pursue(green: GroupSnapshot, state: RolloutState, { was, set }: SizeChange, options: CutoverOptions): Step {
   const { name, desired, max } = green.group;
   // A rerun may bring another --size, or find that the maximum was never raised.
   const size = Math.max(options.size ?? set, desired);
@@ -32,23 +32,23 @@ function pursue(green: GroupScene, state: RolloutState, { was, set }: SizeChange
   return { kind: "grow", stage: "growing", targets: new Map([[name, size]]), pace: options.pace, onArrival };
 }
 
-function growOne(green: GroupScene, state: RolloutState, { blues, greens, scene, options }: Sides): Step {
-  const { desired } = green.group;
+function growOne(green: GroupSnapshot, state: RolloutState, { blues, greens, snapshot, options, ask }: Sides): Step {
+  const { desired, max } = green.group;
   const keeps = request(nodesOf(stayingIn([green])), state.id, "keep");
   if (keeps.length > 0) return act("growing", ...keeps);
   if (state.desired && isOnTheWay(state.desired, desired)) return pursue(green, state, state.desired, options);
   if (options.size !== undefined && desired < options.size) return aimAt(green, state, options.size, options);
-  const unwhole = awaitWhole("growing", green, scene, options);
-  if (unwhole || options.size !== undefined) return unwhole ?? { kind: "done" };
-  const { size, zones, isMeasured } = sizeToHold(green, shareOf(green, greens, nodesOf(stayingIn(blues))), scene.pods);
+  const shortfall = awaitDesiredCapacity("growing", green, snapshot, options);
+  if (shortfall || options.size !== undefined) return shortfall ?? { kind: "done" };
+  const need = sizeToHold(green, shareOf(green, greens, nodesOf(stayingIn(blues))), { ...snapshot, ask });
   // Green's machines may be far larger than blue's, so the first few are measured before the rest are asked for.
-  const next = isMeasured ? size : Math.max(zones, 1);
+  const next = need.isMeasured ? sizeToAimAt(need, max, options.raisesMax) : Math.max(need.zones, 1);
   return next > desired ? aimAt(green, state, next, options) : { kind: "done" };
 }
 
-function awaitGreenTargets({ blues, scene, options }: Sides): Step | undefined {
+function awaitGreenTargets({ blues, snapshot, options }: Sides): Step | undefined {
   const blueIds = new Set(blues.flatMap(({ members }) => members.map(({ instance }) => instance.id)));
-  const exposed = scene.balancers.find(({ targets }) => {
+  const exposed = snapshot.balancers.find(({ targets }) => {
     const healthy = targets.filter(({ state }) => state === "healthy");
     return healthy.length > 0 && healthy.every(({ instanceId }) => blueIds.has(instanceId));
   });
@@ -61,12 +61,14 @@ function awaitGreenTargets({ blues, scene, options }: Sides): Step | undefined {
 }
 
 export function grow(sides: Sides): Step {
-  const { blues, greens, scene, options } = sides;
-  const tag = (groups: readonly GroupScene[], stage: RolloutState["stage"]): Operation[] =>
-    groups.flatMap((group) => (group.state ? [] : record(group, newState("cutover", options.id, stage, scene.nowMs))));
+  const { blues, greens, snapshot, options } = sides;
+  const tag = (groups: readonly GroupSnapshot[], stage: RolloutState["stage"]): Operation[] =>
+    groups.flatMap((group) =>
+      group.state ? [] : record(group, newState("cutover", options.id, stage, snapshot.nowMs)),
+    );
   const tags = [...tag(blues, "grow"), ...tag(greens, "receive")];
   if (tags.length > 0) return act("growing", ...tags);
   const growth = together(greens.flatMap((green) => (green.state ? growOne(green, green.state, sides) : [])));
   if (growth.kind !== "done") return growth;
-  return awaitGreenTargets(sides) ?? act("draining", ...advance(sides, { stage: "drain" }));
+  return awaitGreenTargets(sides) ?? act("draining", ...advance(sides.blues, { stage: "drain" }));
 }

@@ -1,54 +1,94 @@
 import { z } from "zod";
-import type { NodeView, Taint } from "../cluster.ts";
-import type { NodePatch } from "../ports.ts";
-import { storedFormat } from "../stored.ts";
+import { recordOf } from "../drain/record.ts";
+import type { NodeView } from "../model/cluster.ts";
+import type { NodePatch } from "../model/ports.ts";
+import type { Taint } from "../model/scheduling.ts";
+import { storedFormat } from "../model/stored.ts";
+import {
+  asUncordoned,
+  hasOutdatedCordon,
+  OUTDATED_CORDON_ANNOTATION,
+  outdatedCordonFormat,
+} from "./outdated-cordon.ts";
 
 /** cluster-autoscaler leaves taints with this prefix out of its model of a group's next node, so it still scales up. */
 export const OUTDATED_TAINT_KEY = "status-taint.cluster-autoscaler.kubernetes.io/lastcall-outdated";
-export const SHIELD_ANNOTATION = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
-/** Says that the shield on this node is ours, and what stood there before it. */
-export const SHIELD_RECORD_ANNOTATION = "lastcall/shield";
+export const SCALE_DOWN_DISABLED_ANNOTATION = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+/** Says that lastcall set scale-down-disabled on this node, and what stood there before it. */
+export const SCALE_DOWN_RECORD_ANNOTATION = "lastcall/shield";
 
-const shieldFormat = storedFormat(z.object({ v: z.literal(1), previous: z.string().optional() }));
-const EFFECTS = { soft: "PreferNoSchedule", hard: "NoSchedule" } as const;
+const scaleDownRecordFormat = storedFormat(z.object({ v: z.literal(1), previous: z.string().optional() }));
+const EFFECTS = { soft: "PreferNoSchedule", hard: "NoSchedule", cordon: "PreferNoSchedule" } as const;
 
 export interface RolloutMarks {
+  /** `cordon` keeps pods off as `hard` does, but lets every DaemonSet on. */
   taint: keyof typeof EFFECTS | undefined;
-  shield: boolean;
+  scaleDownDisabled: boolean;
 }
 
-export const NO_MARKS: RolloutMarks = { taint: undefined, shield: false };
+export const NO_MARKS: RolloutMarks = { taint: undefined, scaleDownDisabled: false };
 
 export function isOutdatedTaint({ key }: Taint): boolean {
   return key === OUTDATED_TAINT_KEY;
 }
 
 export function hasRolloutMarks(node: NodeView): boolean {
-  return node.taints.some(isOutdatedTaint) || SHIELD_RECORD_ANNOTATION in node.annotations;
+  const { taints, annotations } = node;
+  return (
+    taints.some(isOutdatedTaint) ||
+    SCALE_DOWN_RECORD_ANNOTATION in annotations ||
+    OUTDATED_CORDON_ANNOTATION in annotations
+  );
 }
 
-function shieldPatch({ annotations }: NodeView, isWanted: boolean): NodePatch["annotations"] {
-  const current = annotations[SHIELD_ANNOTATION];
-  const record = shieldFormat.read(annotations[SHIELD_RECORD_ANNOTATION]);
+/** For whoever asks where pods could go if the outdated taint were softened, since its cordon goes with it. */
+export function withoutOutdatedCordon(node: NodeView): NodeView {
+  return hasOutdatedCordon(node) && recordOf(node)?.fencedAt === undefined ? asUncordoned(node) : node;
+}
+
+/** A drain and a rollout may want the same cordon. Each records it, and the last to let go removes it. */
+function cordonPatch(node: NodeView, isWanted: boolean): Pick<NodePatch, "cordoned" | "annotations"> | undefined {
+  const isRollouts = hasOutdatedCordon(node);
+  const isDrains = !!recordOf(node)?.marks.cordon;
+  if (isWanted && isRollouts) return undefined;
+  if (isWanted && (!node.cordoned || isDrains)) {
+    const text = outdatedCordonFormat.write({ v: 1, instanceId: node.instanceId });
+    return { cordoned: true, annotations: { [OUTDATED_CORDON_ANNOTATION]: text } };
+  }
+  if (!(OUTDATED_CORDON_ANNOTATION in node.annotations)) return undefined;
+  return { annotations: { [OUTDATED_CORDON_ANNOTATION]: null }, ...(isRollouts && !isDrains && { cordoned: false }) };
+}
+
+function scaleDownPatch({ annotations }: NodeView, isWanted: boolean): NodePatch["annotations"] {
+  const current = annotations[SCALE_DOWN_DISABLED_ANNOTATION];
+  const record = scaleDownRecordFormat.read(annotations[SCALE_DOWN_RECORD_ANNOTATION]);
   if (isWanted) {
     if (current === "true") return undefined;
-    return { [SHIELD_ANNOTATION]: "true", [SHIELD_RECORD_ANNOTATION]: shieldFormat.write({ v: 1, previous: current }) };
+    return {
+      [SCALE_DOWN_DISABLED_ANNOTATION]: "true",
+      [SCALE_DOWN_RECORD_ANNOTATION]: scaleDownRecordFormat.write({ v: 1, previous: current }),
+    };
   }
-  if (!(SHIELD_RECORD_ANNOTATION in annotations)) return undefined;
+  if (!(SCALE_DOWN_RECORD_ANNOTATION in annotations)) return undefined;
   return {
-    [SHIELD_RECORD_ANNOTATION]: null,
-    ...(record && current === "true" && { [SHIELD_ANNOTATION]: record.previous ?? null }),
+    [SCALE_DOWN_RECORD_ANNOTATION]: null,
+    ...(record && current === "true" && { [SCALE_DOWN_DISABLED_ANNOTATION]: record.previous ?? null }),
   };
 }
 
 /** Undefined if the node already has exactly these marks. */
-export function rolloutPatch(node: NodeView, { taint, shield }: RolloutMarks): NodePatch | undefined {
+export function rolloutPatch(node: NodeView, marks: RolloutMarks): NodePatch | undefined {
+  // A drain that has softened its own taint softens this one too.
+  const taint = marks.taint === "hard" && recordOf(node)?.softTaint ? "cordon" : marks.taint;
   const wanted = taint ? [{ key: OUTDATED_TAINT_KEY, effect: EFFECTS[taint] }] : [];
   const current = node.taints.filter(isOutdatedTaint);
   const isTaintRight = current.length === wanted.length && current[0]?.effect === wanted[0]?.effect;
-  const annotations = shieldPatch(node, shield);
+  const cordon = cordonPatch(node, taint === "cordon");
+  const scaleDown = scaleDownPatch(node, marks.scaleDownDisabled);
+  const annotations = (cordon || scaleDown) && { ...cordon?.annotations, ...scaleDown };
   if (isTaintRight && annotations === undefined) return undefined;
   return {
+    ...cordon,
     ...(!isTaintRight && { taints: [...node.taints.filter((other) => !isOutdatedTaint(other)), ...wanted] }),
     ...(annotations && { annotations }),
   };

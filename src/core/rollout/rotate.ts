@@ -1,37 +1,57 @@
-import type { Member } from "../capacity.ts";
-import { isStaying } from "../fleet.ts";
-import { SECOND_MS } from "../time.ts";
+import type { Member } from "../model/capacity.ts";
+import type { PodView } from "../model/cluster.ts";
+import { isStaying, isTerminating } from "../model/fleet.ts";
+import type { Ask } from "../model/queries.ts";
+import { plainText } from "../model/text.ts";
+import { cleanUpNodes } from "./clean-up.ts";
 import {
+  awaitDesiredCapacity,
   awaitDisplaced,
-  awaitWhole,
+  awaitRemoval,
   drainWait,
   isDrained,
-  isTerminating,
-  liftMarks,
   newState,
+  owing,
   record,
   request,
   restoreAndForget,
   withdrawDrains,
 } from "./common-steps.ts";
+import { isInTheWay, settlesAll } from "./removal.ts";
+import {
+  chooseByRoom,
+  lastResort,
+  needsReplacementOf,
+  plightOf,
+  type RoomFacts,
+  type Stranded,
+} from "./rotate-room.ts";
+import { addNodes, giveBack, settleDoubt, terminate, yieldToOthers } from "./rotate-sizes.ts";
+import { runsOldKubelet, type Selection } from "./selection.ts";
 import {
   act,
-  type GroupScene,
+  type GroupSnapshot,
   nodesOf,
   type Operation,
-  type Patience,
   type Rollout,
-  type Scene,
+  type RolloutSnapshot,
   type Step,
+  type Timeouts,
+  together,
   wait,
-} from "./scene.ts";
-import { changeTo, isWindingDown, type RolloutState, wantOf } from "./state.ts";
+} from "./snapshot.ts";
+import { isAddedSince, isWindingDown, type RolloutState, wantOf } from "./state.ts";
 
-export interface RotateOptions extends Patience {
+export interface RotateOptions extends Timeouts {
   id: string;
   /** What the selection matched when this process began. It counts only until the nodes have been annotated. */
   selected: ReadonlySet<string>;
+  selection: Selection;
+  /** Every instance that the groups had when this process began. */
+  known: ReadonlySet<string>;
+  /** In each group. */
   batch: number;
+  isParallel: boolean;
   surges: boolean;
   raisesMax: boolean;
   aborts: boolean;
@@ -48,72 +68,83 @@ export function inRotationOrder(members: readonly Member[]): Member[] {
   return members.toSorted((a, b) => rank(a) - rank(b) || a.instance.id.localeCompare(b.instance.id));
 }
 
-/**
- * AWS cannot change a size and a tag at once. So the tag says what is about to be done, and `settleDoubt` works out
- * after a crash whether it was.
- */
-function journalled(
-  group: GroupScene,
+/** No node's pods fit until AWS launches in the right zone. Each spare goes to an emptiest zone, so more get there. */
+function makeRoom(
+  stranded: readonly [Stranded, ...Stranded[]],
   state: RolloutState,
-  doing: NonNullable<RolloutState["doing"]>,
-  operation: Operation,
-): Operation[] {
+  facts: RoomFacts,
+  options: RotateOptions,
+): Step {
+  const { name, desired, max, zones } = facts.group.group;
+  const mayGrow = desired < max || options.raisesMax;
+  // Zones in balance differ by one instance, so the last of them is reached within two rounds.
+  if (mayGrow && (state.extra ?? 0) < options.batch + 2 * (zones.length - 1))
+    return addNodes(facts.group, state, 1, options.raisesMax);
+  const member = lastResort(stranded, facts);
+  if (member) return act("draining", ...request(nodesOf([member]), state.id, "drain"));
+  const why = mayGrow
+    ? `AWS has launched ${name}'s spare nodes elsewhere; add a node there, and run again`
+    : `${name} is at its maximum of ${max}; run again with --raise-max`;
+  return { kind: "halt", reason: `${plightOf(stranded[0])}, but ${why}` };
+}
+
+/** A drained node is kept as the displaced pods' way back, unless they wait for it to go or to be replaced. */
+function endDrained(
+  member: Member,
+  state: RolloutState,
+  extraAfter: number,
+  facts: RoomFacts,
+): Operation[] | undefined {
+  const { group, snapshot, ask } = facts;
+  if (snapshot.displaced.length === 0) return terminate(group, state, member, extraAfter);
+  const drained = nodesOf(group.members).filter((node) => isDrained(node, snapshot.nowMs));
+  const isBarred = (pod: PodView): boolean => isInTheWay(drained, pod, snapshot, ask);
+  if (!settlesAll(snapshot, (pod) => isBarred(pod) || needsReplacementOf(member, pod, facts))) return undefined;
+  const owed = owing(state, snapshot);
   return [
-    record(group, { ...state, doing }),
-    operation,
-    record(group, { ...state, extra: doing.extra, size: doing.to }),
+    record(group, owed),
+    ...terminate(group, owed, member, settlesAll(snapshot, isBarred) ? extraAfter : Infinity),
   ];
 }
 
-/** If someone else has changed the size meanwhile, ours counts as not made. */
-function settleDoubt(scene: GroupScene, { doing, ...state }: RolloutState): Operation | undefined {
-  if (doing === undefined) return undefined;
-  const ended = scene.members.find(({ instance }) => instance.id === doing.end)?.instance;
-  const wasDone = doing.end === undefined ? scene.group.desired === doing.to : !ended || !isStaying(ended);
-  return record(scene, wasDone ? { ...state, extra: doing.extra, size: doing.to } : state);
+function drainNext(
+  waiting: readonly Member[],
+  draining: readonly Member[],
+  state: RolloutState,
+  facts: RoomFacts,
+  options: RotateOptions,
+): Step | undefined {
+  const busy = draining.length + facts.group.members.filter(({ instance }) => isTerminating(instance)).length;
+  const { next, stranded } = chooseByRoom(waiting, draining, options.batch - busy, facts);
+  if (next.length > 0) return act("draining", ...request(nodesOf(next), state.id, "drain"));
+  const [first, ...others] = stranded;
+  if (first === undefined || busy > 0) return undefined;
+  if (options.surges) return makeRoom([first, ...others], state, facts, options);
+  return act("draining", ...request(nodesOf([lastResort(stranded, facts) ?? first.member]), state.id, "drain"));
 }
 
-/** Whoever changes the desired capacity has said what it should be, so there is no longer anything to give back. */
-function yieldToOthers(scene: GroupScene, { extra, size, ...state }: RolloutState): Operation | undefined {
-  return extra && size !== scene.group.desired ? record(scene, state) : undefined;
+/**
+ * A new node with the old kubelet shows that the group would only launch more of them. One from before this process
+ * began may predate the fix, so it is replaced, and its successor is the test.
+ */
+function rejectOldKubelets(state: RolloutState, { group }: RoomFacts, options: RotateOptions): Step | undefined {
+  const old = group.members.filter((member) => !isChosen(member, state) && runsOldKubelet(member, options.selection));
+  const [proof] = nodesOf(old.filter(({ instance }) => !options.known.has(instance.id)));
+  if (proof === undefined)
+    return old.length > 0 ? act("selecting", ...request(nodesOf(old), state.id, "outdated")) : undefined;
+  return {
+    kind: "halt",
+    reason: `${group.group.name} still launches kubelet ${plainText(proof.kubeletVersion)}, as on its new node ${proof.name}; give it a launch template with the new version, and run again`,
+  };
 }
 
-function addNodes(scene: GroupScene, state: RolloutState, count: number, options: RotateOptions): Step {
-  const { name: groupName, desired, max } = scene.group;
-  const to = desired + count;
-  if (to > max && !options.raisesMax) {
-    return {
-      kind: "halt",
-      reason: `${groupName} is at its maximum of ${max}; run again with --raise-max or --no-surge`,
-    };
-  }
-  const next = to > max ? { ...state, max: changeTo(to, max, state.max) } : state;
-  const resize: Operation = { kind: "resize", groupName, sizes: { desired: to, ...(to > max && { max: to }) } };
-  return act("adding a node", ...journalled(scene, next, { to, extra: (state.extra ?? 0) + count }, resize));
-}
-
-/** The extra capacity is carried from node to node, and given back with the last ones. */
-function terminate(scene: GroupScene, state: RolloutState, { instance }: Member, extraAfter: number): Operation[] {
-  const { extra = 0 } = state;
-  const instanceId = instance.id;
-  if (extra <= extraAfter) return [{ kind: "terminate", instanceId, capacity: "replace" }];
-  const { desired, min } = scene.group;
-  const [capacity, to] = desired > min ? (["shrink", desired - 1] as const) : (["replace", desired] as const);
-  return journalled(
-    scene,
-    state,
-    { end: instanceId, extra: extra - 1, to },
-    { kind: "terminate", instanceId, capacity },
-  );
-}
-
-function replace(group: GroupScene, state: RolloutState, scene: Scene, options: RotateOptions): Step {
+function replace(state: RolloutState, facts: RoomFacts, options: RotateOptions): Step {
+  const { group, snapshot, ask } = facts;
   const { members } = group;
   const chosen = inRotationOrder(members.filter((member) => isChosen(member, state) && isStaying(member.instance)));
   const terminating = members.filter(({ instance }) => isTerminating(instance));
   const draining = chosen.filter(({ node }) => wantOf(node, state) === "drain");
-  const isNew = (member: Member): boolean =>
-    !isChosen(member, state) && (member.node?.createdAtMs ?? Infinity) >= state.at * SECOND_MS;
+  const isNew = (member: Member): boolean => !isChosen(member, state) && isAddedSince(state, member);
   const extraFor = (nodes: number): number => (options.surges ? Math.min(options.batch, nodes) : 0);
 
   const keeps = request(
@@ -123,57 +154,60 @@ function replace(group: GroupScene, state: RolloutState, scene: Scene, options: 
   );
   if (keeps.length > 0) return act("adding a node", ...keeps);
   const lacking = extraFor(chosen.length) - (state.extra ?? 0);
-  if (lacking > 0) return addNodes(group, state, lacking, options);
+  if (lacking > 0) return addNodes(group, state, lacking, options.raisesMax);
 
-  const displaced = awaitDisplaced("draining", scene, options);
-  const drained = draining.find(({ node }) => isDrained(node, scene.nowMs));
+  const drained = draining.find(({ node }) => isDrained(node, snapshot.nowMs));
   // With no node added first, the drained node's replacement is the room that Pending pods are waiting for.
-  if (drained && !(displaced && options.surges))
-    return act("terminating", ...terminate(group, state, drained, extraFor(chosen.length - 1)));
-  if (displaced) return displaced;
+  const ending =
+    drained &&
+    (options.surges
+      ? endDrained(drained, state, extraFor(chosen.length - 1), facts)
+      : terminate(group, state, drained, 0));
+  if (ending) return act("terminating", ...ending);
+  const shortfall = awaitDesiredCapacity("adding a node", group, snapshot, options, isNew);
+  const displaced = awaitDisplaced("draining", snapshot, options);
+  if (displaced)
+    return awaitRemoval("terminating", snapshot, ask) ?? (draining.length > 0 ? displaced : (shortfall ?? displaced));
 
-  const free = options.batch - draining.length - terminating.length;
-  const next = chosen.filter((member) => !draining.includes(member)).slice(0, Math.max(free, 0));
-  const unwhole = awaitWhole("adding a node", group, scene, options, isNew);
-  if (next.length > 0) return unwhole ?? act("draining", ...request(nodesOf(next), state.id, "drain"));
-  if (draining.length > 0) return drainWait("draining", draining, scene);
-  if (terminating.length > 0) return drainWait("terminating", terminating, scene);
-  return unwhole ?? act("finishing", record(group, { ...state, stage: "end" }));
-}
-
-/** Left to choose, AWS would end an old, loaded node. This ends one that never joined, else the newest. */
-function giveBack(scene: GroupScene, state: RolloutState): Operation[] {
-  const { name: groupName, desired, min } = scene.group;
-  const extra = (state.extra ?? 0) - 1;
-  const staying = scene.members.filter(({ instance }) => isStaying(instance));
-  const rank = ({ node }: Member): number => (node?.ready ? node.createdAtMs : Number.MAX_SAFE_INTEGER);
-  const [spare] = staying.toSorted((a, b) => rank(b) - rank(a));
-  if (desired <= min) return [record(scene, { ...state, extra: 0 })];
-  if (spare !== undefined && staying.length >= desired) return terminate(scene, state, spare, 0);
-  return journalled(
-    scene,
-    state,
-    { to: desired - 1, extra },
-    { kind: "resize", groupName, sizes: { desired: desired - 1 } },
+  // No old node is drained onto a spare that has itself been rejected.
+  const rejected = chosen.filter((member) => isAddedSince(state, member));
+  const waiting = (rejected.length > 0 ? rejected : chosen).filter((member) => !draining.includes(member));
+  const hasSlot = waiting.length > 0 && draining.length + terminating.length < options.batch;
+  const next = hasSlot ? (shortfall ?? drainNext(waiting, draining, state, facts, options)) : undefined;
+  if (next) return next;
+  if (draining.length > 0) return drainWait("draining", draining, snapshot);
+  if (terminating.length > 0) return drainWait("terminating", terminating, snapshot);
+  // A spare goes here rather than at the end, so that its pods are waited for like any others.
+  return (
+    shortfall ?? returnSpare("finishing", state, facts) ?? act("finishing", record(group, { ...state, stage: "end" }))
   );
 }
 
-function windDown(group: GroupScene, state: RolloutState, scene: Scene): Step {
-  const stage = state.stage === "abort" ? "aborting" : "finishing";
-  const lifting = liftMarks(stage, group, scene);
-  if (lifting) return lifting;
+function returnSpare(stage: string, state: RolloutState, facts: RoomFacts): Step | undefined {
+  if (!state.extra) return undefined;
   // With no controller, the spare's hook would run out and take its pods with it.
-  if (state.extra && !scene.hasController)
-    return wait(stage, "no lastcall controller is running to drain the spare node");
-  return act(stage, ...(state.extra ? giveBack(group, state) : restoreAndForget(group)));
+  if (!facts.snapshot.hasController) return wait(stage, "no lastcall controller is running to drain the spare node");
+  return act(stage, ...giveBack(state, facts));
 }
 
-function stepOf(group: GroupScene, state: RolloutState, scene: Scene, options: RotateOptions): Step {
+function windDown(state: RolloutState, facts: RoomFacts): Step {
+  const { group, snapshot } = facts;
+  const stage = state.stage === "abort" ? "aborting" : "finishing";
+  const spares = group.members.filter((member) => isTerminating(member.instance) && isAddedSince(state, member));
+  return (
+    cleanUpNodes(stage, group, snapshot) ??
+    returnSpare(stage, state, facts) ??
+    (spares.length > 0 ? drainWait(stage, spares, snapshot) : act(stage, ...restoreAndForget(group)))
+  );
+}
+
+function stepOf(state: RolloutState, facts: RoomFacts, options: RotateOptions): Step {
+  const { group } = facts;
   const settled = settleDoubt(group, state) ?? yieldToOthers(group, state);
   if (settled) return act("checking sizes", settled);
-  if (isWindingDown(state)) return windDown(group, state, scene);
+  if (isWindingDown(state)) return windDown(state, facts);
   if (options.aborts) return act("aborting", record(group, { ...state, stage: "abort" }));
-  if (state.stage !== "select") return replace(group, state, scene, options);
+  if (state.stage !== "select") return rejectOldKubelets(state, facts, options) ?? replace(state, facts, options);
   const marks = request(
     nodesOf(group.members.filter(({ instance }) => options.selected.has(instance.id))),
     state.id,
@@ -182,30 +216,36 @@ function stepOf(group: GroupScene, state: RolloutState, scene: Scene, options: R
   return act("selecting", ...(marks.length > 0 ? marks : [record(group, { ...state, stage: "replace" })]));
 }
 
-/** Replaces the selected nodes, one group after another. */
+function hasBegun({ members }: GroupSnapshot, state: RolloutState): boolean {
+  return !!state.extra || members.some(({ node }) => ["drain", "keep"].includes(wantOf(node, state) ?? ""));
+}
+
+/** Replaces the selected nodes, one group after another unless it is told otherwise. */
 export function rotation(options: RotateOptions): Rollout {
   const isSelected = ({ instance, node }: Member): boolean =>
     options.selected.has(instance.id) && isStaying(instance) && node !== undefined;
   return {
-    step(scene: Scene): Step {
-      const tagged = scene.groups.flatMap((group) => (group.state ? [{ group, state: group.state }] : []));
+    step(snapshot: RolloutSnapshot, ask: Ask): Step {
+      const tagged = snapshot.groups.flatMap((group) => (group.state ? [{ group, state: group.state }] : []));
       // Every group is tagged and annotated before any node is replaced, so that no new node can be selected.
       const untagged = options.aborts
         ? []
-        : scene.groups.filter(({ state, members }) => !state && members.some(isSelected));
+        : snapshot.groups.filter(({ state, members }) => !state && members.some(isSelected));
       if (untagged.length > 0) {
         return act(
           "selecting",
-          ...untagged.map((group) => record(group, newState("rotate", options.id, "select", scene.nowMs))),
+          ...untagged.map((group) => record(group, newState("rotate", options.id, "select", snapshot.nowMs))),
         );
       }
-      const next =
-        tagged.find(({ state }) => state.stage === "select") ??
-        tagged.find(({ state }) =>
-          options.aborts ? state.stage !== "abort" && state.stage !== "end" : state.stage === "replace",
-        ) ??
-        tagged[0];
-      return next ? stepOf(next.group, next.state, scene, options) : { kind: "done" };
+      const stepIn = ({ group, state }: (typeof tagged)[number]): Step =>
+        stepOf(state, { group, snapshot, ask }, options);
+      const selecting = tagged.find(({ state }) => state.stage === "select");
+      if (selecting) return stepIn(selecting);
+      const active = tagged.filter(({ state }) => !isWindingDown(state));
+      if (active.length === 0 || options.isParallel) return together((active.length > 0 ? active : tagged).map(stepIn));
+      // A rerun may name the groups in another order.
+      const begun = active.filter(({ group, state }) => hasBegun(group, state));
+      return together([...begun, ...active].slice(0, 1).map(stepIn));
     },
     remaining: ({ groups }) =>
       groups.flatMap(({ members, state }) => members.filter((member) => isSelected(member) || isChosen(member, state)))

@@ -1,37 +1,37 @@
-import type { NodeView, PodView, Resources } from "../cluster.ts";
 import { isWorkload } from "../drain/verdict.ts";
-import { isStaying } from "../fleet.ts";
-import { type GroupScene, nodesOf } from "./scene.ts";
+import type { NodeView, PodView } from "../model/cluster.ts";
+import { isStaying } from "../model/fleet.ts";
+import type { Ask } from "../model/queries.ts";
+import { CORDON_TAINT } from "../scheduling/daemon-sets.ts";
+import { volumePlacementsOf } from "../scheduling/fits.ts";
+import { shapeLike } from "../scheduling/forecast.ts";
+import { countsByZone, nodesToAdd } from "./packing.ts";
+import { type GroupSnapshot, nodesOf } from "./snapshot.ts";
 
-type PodsByNode = ReadonlyMap<string, readonly PodView[]>;
-
-const KEYS = ["cpuMillis", "memoryBytes", "pods"] as const;
-
-function less(room: Resources, pods: readonly PodView[]): Resources {
-  const left = { ...room };
-  for (const { requests, phase } of pods) if (phase !== "finished") for (const key of KEYS) left[key] -= requests[key];
-  return left;
+export interface SizingFacts {
+  /** Of blue's and green's nodes. */
+  pods: ReadonlyMap<string, readonly PodView[]>;
+  /** All of the cluster's. */
+  nodes: readonly NodeView[];
+  ask: Ask;
 }
 
-export function fits({ requests }: PodView, room: Resources): boolean {
-  return KEYS.every((key) => requests[key] <= room[key]);
-}
-
-/** First fit, largest first. A pod too large for an empty node is left out: no number of nodes would help it. */
-export function nodesToAdd(pods: readonly PodView[], free: readonly Resources[], emptyNode: Resources): number {
-  const rooms = [...free];
-  const share = ({ requests }: PodView): number => Math.max(...KEYS.map((key) => requests[key] / emptyNode[key]));
-  for (const pod of pods.toSorted((a, b) => share(b) - share(a))) {
-    const index = rooms.findIndex((room) => fits(pod, room));
-    const room = rooms[index];
-    if (room !== undefined) rooms[index] = less(room, [pod]);
-    else if (fits(pod, emptyNode)) rooms.push(less(emptyNode, [pod]));
-  }
-  return rooms.length - free.length;
+export interface Need {
+  /** Holds the pods once blue is gone. */
+  size: number;
+  /** Holds them while blue's emptied nodes still count as domains to spread over. */
+  sizeBesideBlue: number;
+  zones: number;
+  /** Until green has a node to measure, its nodes are taken to be like the old ones. */
+  isMeasured: boolean;
 }
 
 /** Each old node's pods go to one of the new groups: those that cover its zone take turns. */
-export function shareOf(green: GroupScene, greens: readonly GroupScene[], blueNodes: readonly NodeView[]): NodeView[] {
+export function shareOf(
+  green: GroupSnapshot,
+  greens: readonly GroupSnapshot[],
+  blueNodes: readonly NodeView[],
+): NodeView[] {
   const byZone = Map.groupBy(
     blueNodes.toSorted((a, b) => a.name.localeCompare(b.name)),
     ({ zone }) => zone ?? "",
@@ -43,15 +43,18 @@ export function shareOf(green: GroupScene, greens: readonly GroupScene[], blueNo
   });
 }
 
-/**
- * The size at which a group holds the pods of `share`, with a node in each of their zones. Until the group has a node
- * to measure, its nodes are taken to be like the old ones, and `isMeasured` is false.
- */
-export function sizeToHold(
-  green: GroupScene,
-  share: readonly NodeView[],
-  pods: PodsByNode,
-): { size: number; zones: number; isMeasured: boolean } {
+/** AWS fills the emptiest zone first. One that lags after a node for each has no capacity to give. */
+function zonesWithCapacity({ group, state }: GroupSnapshot, nodes: readonly NodeView[]): readonly string[] {
+  if (group.desired < (state?.desired?.was ?? Infinity) + group.zones.length) return group.zones;
+  const counts = countsByZone(
+    group.zones,
+    nodes.map(({ zone }) => zone),
+  );
+  return group.zones.filter((zone) => Math.max(...counts.values()) - (counts.get(zone) ?? 0) <= 1);
+}
+
+/** The size at which the pods of `share` fit a group, with a node in each of their zones. */
+export function sizeToHold(green: GroupSnapshot, share: readonly NodeView[], { pods, nodes, ask }: SizingFacts): Need {
   const podsOn = ({ name }: NodeView): readonly PodView[] => pods.get(name) ?? [];
   const loaded = share.filter((node) => podsOn(node).some(isWorkload));
   const zones = new Set(loaded.flatMap(({ zone }) => (zone && green.group.zones.includes(zone) ? zone : [])));
@@ -59,21 +62,40 @@ export function sizeToHold(
   const own = staying.filter(({ ready, cordoned }) => ready && !cordoned);
   const [model = loaded[0]] = own.toSorted((a, b) => a.allocatable.cpuMillis - b.allocatable.cpuMillis);
   const { desired } = green.group;
-  if (model === undefined || loaded.length === 0) return { size: desired, zones: zones.size, isMeasured: true };
+  const moving = loaded.flatMap(podsOn).filter(isWorkload);
+  const volumes = new Map(moving.map((pod) => [pod.uid, volumePlacementsOf(pod, ask)]));
+  if (model === undefined || loaded.length === 0 || [...volumes.values()].includes("pending"))
+    return { size: desired, sizeBesideBlue: desired, zones: zones.size, isMeasured: true };
 
-  const emptyNode = less(
-    model.allocatable,
-    podsOn(model).filter((pod) => !isWorkload(pod)),
-  );
-  const free = own.map((node) => less(node.allocatable, podsOn(node)));
   const present = own.length + staying.filter(({ cordoned }) => cordoned).length;
-  const forPods = present + nodesToAdd(loaded.flatMap(podsOn).filter(isWorkload), free, emptyNode);
   const forZones = present + zones.difference(new Set(own.map(({ zone }) => zone))).size;
-  // AWS fills the emptiest zone first. One that is still empty after a node for each has no capacity to give.
   const mostForZones = (green.state?.desired?.was ?? desired) + green.group.zones.length;
-  return {
-    size: Math.max(desired, forPods, Math.min(forZones, mostForZones)),
-    zones: zones.size,
-    isMeasured: own.length > 0,
+  const others = nodes.filter(({ name }) => !pods.has(name));
+  const sizeAmong = (bystanders: readonly NodeView[]): number => {
+    const added = nodesToAdd({
+      pods: moving,
+      volumesOf: ({ uid }) => {
+        const placements = volumes.get(uid);
+        return typeof placements === "object" ? placements : [];
+      },
+      targets: own.map((node) => ({ node: withoutStartupTaints(node), pods: podsOn(node) })),
+      bystanders,
+      template: { node: model, pods: podsOn(model).filter((pod) => !isWorkload(pod)) },
+      zones: zonesWithCapacity(green, staying),
+    });
+    return Math.max(desired, present + added, Math.min(forZones, mostForZones));
   };
+  const size = sizeAmong(others);
+  const emptied = share.map((node) => ({ ...node, cordoned: true, taints: [...node.taints, CORDON_TAINT] }));
+  const sizeBesideBlue = moving.some(({ spread }) => spread) ? sizeAmong([...others, ...emptied]) : size;
+  return { size, sizeBesideBlue: Math.max(size, sizeBesideBlue), zones: zones.size, isMeasured: own.length > 0 };
+}
+
+function withoutStartupTaints(node: NodeView): NodeView {
+  return { ...node, taints: shapeLike(node, node.name).taints };
+}
+
+/** The maximum is no reason to stop for nodes that only blue's presence calls for: blue's can go early instead. */
+export function sizeToAimAt({ size, sizeBesideBlue }: Need, max: number, raisesMax: boolean): number {
+  return raisesMax ? sizeBesideBlue : Math.max(size, Math.min(sizeBesideBlue, max));
 }

@@ -1,11 +1,15 @@
 /** All that a rollout remembers: one tag on each of its groups, and one annotation on each of its nodes. */
 import { z } from "zod";
-import type { NodeView } from "../cluster.ts";
-import { type Group, isRefreshActive, type Refresh } from "../fleet.ts";
-import { storedFormat } from "../stored.ts";
+import type { Member } from "../model/capacity.ts";
+import type { NodeView } from "../model/cluster.ts";
+import { type Group, isRefreshActive, type Refresh } from "../model/fleet.ts";
+import { storedFormat } from "../model/stored.ts";
+import { SECOND_MS } from "../model/time.ts";
 
 export const ROLLOUT_TAG = "lastcall/rollout";
 export const REQUEST_ANNOTATION = "lastcall/request";
+export const HEALTH_CHECK = "HealthCheck";
+export const PAUSE_PROCESS = "InstanceRefresh";
 
 /**
  * A size that we changed. It is put back only while it still has the value that we set, or `from`: the one that we had
@@ -30,7 +34,15 @@ const stateSchema = z.object({
   /** A change of size that may or may not have reached AWS, and what `extra` and `size` are if it did. */
   doing: z.object({ extra: z.number(), to: z.number(), end: z.string().optional() }).optional(),
   suspended: z.string().optional(),
+  /** The `HealthCheck` process is suspended too. `suspended` holds only one name, for the first release's sake. */
+  healthCheck: z.literal("off").optional(),
+  /** The command halted, and nobody has run it since. */
+  halted: z.literal(true).optional(),
   soakAt: z.number().optional(),
+  /** By `keyOfOwner`, whose pod was still Pending when its node, and the node's record of that, was removed. */
+  owed: z.string().optional(),
+  /** Blue's minimum and desired capacity, if a cutover has terminated some of its nodes ahead of the rest. */
+  had: z.tuple([z.number(), z.number()]).optional(),
 });
 
 const requestSchema = z.object({
@@ -53,6 +65,11 @@ export function rolloutOf(group: Group | undefined): RolloutState | undefined {
 export function liveRolloutOf(group: Group, refresh: Refresh | undefined): RolloutState | undefined {
   const state = rolloutOf(group);
   return state?.kind === "refresh" && !state.suspended && !isRefreshActive(refresh) ? undefined : state;
+}
+
+/** The processes that the rollout has suspended. */
+export function suspendedBy(state: RolloutState | undefined): string[] {
+  return [state?.suspended, state?.healthCheck && HEALTH_CHECK].filter((process) => process !== undefined);
 }
 
 export function isStillOurs(change: SizeChange | undefined, current: number): change is SizeChange {
@@ -78,6 +95,11 @@ export function changeTo(set: number, current: number, earlier: SizeChange | und
 
 export function isWindingDown({ stage }: RolloutState): boolean {
   return stage === "end" || stage === "abort";
+}
+
+/** An instance with no Node is taken to be new. */
+export function isAddedSince(state: RolloutState | undefined, { node }: Member): boolean {
+  return (node?.createdAtMs ?? Infinity) >= (state?.at ?? 0) * SECOND_MS;
 }
 
 export function wantOf(node: NodeView | undefined, state: RolloutState | undefined): Want | undefined {

@@ -1,23 +1,17 @@
-import type { IncomingMessage } from "node:http";
+import { DEFAULT_POLICY } from "../../../src/core/model/policy.ts";
 import { CONTROLLER_USER } from "../../lab/kube/audit.ts";
 import type { Contender } from "./contender.ts";
 
 const PROBE = new URL("loop-probe.mjs", import.meta.url);
 
-/** Stands in for an etcd new enough to let the API server answer a consistent list from its cache. */
-function answerFromCache(request: IncomingMessage) {
-  if (/^\/api\/v1\/pods\?(?!.*resourceVersion)/.test(request.url ?? "")) request.url += "&resourceVersion=0";
-  return undefined;
-}
-
-export function lastcall(flags: string[] = []): Contender {
-  return async (lab, { onSqsCall, probesEventLoop, listsFromCache }) => {
+export function lastcall(trialPeriodMs = DEFAULT_POLICY.trialPeriodMs): Contender {
+  return async (lab, { onSqsCall, probesEventLoop, flags }) => {
     const startedAtMs = performance.now();
     const controller = await lab.startController({
       flags,
       settleMs: "default",
       env: probesEventLoop ? { NODE_OPTIONS: `--import=${PROBE}` } : {},
-      intercept: listsFromCache ? answerFromCache : undefined,
+      trialPeriod: `${trialPeriodMs}ms`,
       hangsSqs: (action) => {
         onSqsCall(action);
         return false;
@@ -36,6 +30,7 @@ export function lastcall(flags: string[] = []): Contender {
       child: controller,
       kubeUser: CONTROLLER_USER,
       readySeconds: (performance.now() - startedAtMs) / 1000,
+      trialPeriodMs,
       stop: () => controller.kill(),
       eventLoopDelay: probesEventLoop ? eventLoopDelay : undefined,
     };

@@ -13,12 +13,14 @@ import type { Contender } from "./contender.ts";
 
 type Launch = (setting: { lab: Lab; frontUrl: string; queueUrl: string; token: string; env: Env }) => Child;
 
+export const NTH_TAG = "aws-node-termination-handler/managed";
+
 const CONSUMER = fileURLToPath(new URL("kubectl-consumer.ts", import.meta.url));
 
 // NTH reads its credentials from a fixed path. In a private mount namespace, that path exists for it alone.
 const AS_IF_IN_A_POD = `
   account=/var/run/secrets/kubernetes.io/serviceaccount
-  mount -n -t tmpfs tmpfs /var/run && mkdir -p $account && cp "$0"/* $account && exec "$@"`;
+  cd "$0" && mount -n -t tmpfs tmpfs /var/run && mkdir -p $account && cp ./* $account && exec "$@"`;
 
 /** One address for SQS and the simulator, since NTH takes only one. It also plays a metadata service with no data. */
 async function startFront({ servers }: Lab, onSqsCall: (action: string) => void) {

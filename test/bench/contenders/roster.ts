@@ -8,7 +8,7 @@ const NTH_TUNING = [`--workers=${TUNED_CONCURRENCY}`, "--kube-api-qps=1000", "--
 export function roster(nthBinary?: string): Partial<Record<ContenderName, Contender>> {
   return {
     lastcall: lastcall(),
-    "lastcall-tuned": lastcall(["--max-draining", String(TUNED_CONCURRENCY)]),
+    "lastcall-no-trial": lastcall(0),
     kubectl: kubectl(10),
     "kubectl-tuned": kubectl(TUNED_CONCURRENCY),
     ...(nthBinary && { nth: nth(nthBinary), "nth-tuned": nth(nthBinary, NTH_TUNING) }),

@@ -1,13 +1,13 @@
-import { CONTENDER_NAMES } from "../contenders/contender.ts";
+import { RACERS } from "../contenders/contender.ts";
 import { type Results, summarize, type WorkloadResults } from "../results.ts";
 import type { Workload } from "../workloads/workload.ts";
 import { formatMedian } from "./format.ts";
 
-const PANEL = { width: 440, height: 176, labelWidth: 112, barWidth: 210, rowHeight: 21 };
+const PANEL = { width: 440, height: 156, labelWidth: 124, barWidth: 210, rowHeight: 21 };
 const HEADER_HEIGHT = 40;
 
 function panel({ title, contenders }: Workload, results: WorkloadResults) {
-  const bars = (contenders ?? CONTENDER_NAMES).map((name) => ({ name, time: summarize(results[name], "seconds") }));
+  const bars = (contenders ?? RACERS).map((name) => ({ name, time: summarize(results[name], "seconds") }));
   const longest = Math.max(...bars.map(({ time }) => time?.max ?? 0));
   const x = (seconds: number) => Math.round(PANEL.labelWidth + (PANEL.barWidth * seconds) / longest);
   const rows = bars.map(({ name, time }, row) => {

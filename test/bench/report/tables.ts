@@ -1,8 +1,8 @@
-import { CONTENDER_NAMES } from "../contenders/contender.ts";
+import { RACERS } from "../contenders/contender.ts";
 import { type Entry, type Results, summarize, type WorkloadResults } from "../results.ts";
 import type { Workload } from "../workloads/workload.ts";
 import { format, formatMedian, markdownTable } from "./format.ts";
-import { judge } from "./targets.ts";
+import { type Judgement, judge } from "./targets.ts";
 
 const LABELS: Record<string, string> = {
   seconds: "Time, s",
@@ -36,6 +36,10 @@ const LABELS: Record<string, string> = {
   expired: "Hooks expired",
   closestToExpirySeconds: "Least time left on a hook, s",
   throttled: "Calls throttled",
+  failedLaunches: "Launches that failed",
+  passMs: "One pass, ms",
+  twicePodsPassMs: "With twice the pods, ms",
+  twiceBudgetsPassMs: "With twice the PDBs, ms",
 };
 
 function cell(entry: Entry | undefined, figure: string) {
@@ -54,7 +58,7 @@ function runsCell(entry: Entry | undefined) {
 }
 
 export function workloadTable({ name, title, columns, contenders }: Workload, results: WorkloadResults) {
-  const names = CONTENDER_NAMES.filter((each) => results[each] || !contenders || contenders.includes(each));
+  const names = contenders ?? RACERS;
   const rows = columns.map((figure) => [LABELS[figure], ...names.map((each) => cell(results[each], figure))]);
   const table = markdownTable(["", ...names], [...rows, ["Runs", ...names.map((each) => runsCell(results[each]))]]);
   const settings = Object.values(results).map(({ setting }) => setting);
@@ -63,13 +67,13 @@ export function workloadTable({ name, title, columns, contenders }: Workload, re
       ({ hardware, versions, scale }) => `${hardware}; ${versions}${scale === 1 ? "" : `; AT SCALE ${scale}`}.`,
     ),
   );
-  const sittings = new Set(settings.map(({ startedAt }) => startedAt)).size;
-  if (sittings > 1) notes.add(`Merged from ${sittings} invocations.`);
+
   return `### ${title} (\`${name}\`)\n\n${settings.length ? `${table}\n\n${[...notes].join(" ")}` : "Not measured."}`;
 }
 
-export function targetTable(workloads: Workload[], results: Results) {
+export function targetTable(workloads: Workload[], results: Results, isShown = (_: Judgement) => true) {
   const rows = judge(results)
+    .filter(isShown)
     .filter(({ workload }) => workloads.some(({ name }) => name === workload))
     .map(({ workload, target, measured, verdict }) => [`\`${workload}\``, target, measured, verdict]);
   return markdownTable(["Workload", "Target", "Measured", "Verdict"], rows);

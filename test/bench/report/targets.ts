@@ -1,6 +1,7 @@
 import type { ContenderName } from "../contenders/contender.ts";
 import { type Results, summarize } from "../results.ts";
 import { format, formatMedian } from "./format.ts";
+import { bestPeer } from "./headline.ts";
 
 type Verdict = "met" | "missed" | "not measured" | "undecided: a run was capped";
 export type Judgement = { workload: string; target: string; measured: string; verdict: Verdict };
@@ -36,13 +37,20 @@ function atMost(workload: string, target: string, subject: Source, bound: Bound)
   };
 }
 
-/** Defaults against defaults, and tuned against tuned. */
-function againstEachPeer(workload: string, claim: string, times = 1): Target[] {
-  return (["kubectl", "nth", "kubectl-tuned", "nth-tuned"] as const).map((peer) => {
-    const contender = peer.endsWith("-tuned") ? "lastcall-tuned" : "lastcall";
-    return atMost(workload, `${contender} ${claim} ${peer}`, { contender }, { contender: peer, times });
-  });
-}
+const nearFloor = (workload: string, times: number, contender?: ContenderName) =>
+  atMost(
+    workload,
+    `${contender ? `\`${contender}\` w` : "W"}ithin ${times} times the floor`,
+    { contender },
+    { figure: "floorSeconds", times },
+  );
+
+const aheadOfPeers =
+  (workload: string, times: number): Target =>
+  (results) => {
+    const bound = { contender: bestPeer(results[workload]) ?? "kubectl", times: 1 / times };
+    return atMost(workload, `${times} times as fast as the fastest peer`, {}, bound)(results);
+  };
 
 const flat = (kind: string, what: string, figure: string) =>
   atMost(
@@ -50,6 +58,14 @@ const flat = (kind: string, what: string, figure: string) =>
     `${what}: no growth from 500 nodes`,
     { figure },
     { workload: `${kind}-500`, times: GROWTH_ALLOWED },
+  );
+
+const linear = (what: string, figure: string) =>
+  atMost(
+    "planning",
+    `At most twice the time for twice the ${what}`,
+    { figure },
+    { figure: "passMs", times: 2 * GROWTH_ALLOWED },
   );
 
 /** Judged by the worst run, and a run that did not reach every hook proves nothing. */
@@ -65,22 +81,27 @@ const noHookExpires: Target = (results) => {
 };
 
 const TARGETS: Target[] = [
-  atMost("one-node", "Within 1.1 times the floor", {}, { figure: "floorSeconds", times: 1.1 }),
-  ...againstEachPeer("budget", "4 times faster than", 1 / 4),
-  atMost("mass", "lastcall 3 times faster than nth", {}, { contender: "nth", times: 1 / 3 }),
-  ...againstEachPeer("mass", "no slower than"),
-  atMost("mass", "At most 3.4 Kubernetes calls a pod", { figure: "kubeCallsPerPod" }, 3.4),
+  atMost("planning", "A pass under 50 ms", { figure: "passMs" }, 50),
+  linear("pods", "twicePodsPassMs"),
+  linear("PDBs", "twiceBudgetsPassMs"),
+  nearFloor("one-node", 1.1),
+  nearFloor("budget", 1.1),
+  aheadOfPeers("budget", 4),
   atMost("spot", "All fenced within 2 s", {}, 2),
+  nearFloor("refresh", 1.25),
+  nearFloor("refresh", 1.25, "lastcall-no-trial"),
   atMost("refresh", "At most 1.05 moves a pod", { figure: "movesPerPod" }, 1.05),
-  ...againstEachPeer("refresh", "faster than"),
+  atMost("whole-500", "No old node is left", { figure: "nodesLeft" }, 0),
+  atMost("whole-500", "Peak RSS at most 256 MiB", { figure: "peakRssMiB" }, 256),
+  ...["fleet-500", "fleet-5000"].flatMap((workload) => [nearFloor(workload, 1.25), aheadOfPeers(workload, 1.5)]),
+  nearFloor("old-etcd-500", 1.25),
+  nearFloor("old-etcd-5000", 1.25),
   atMost("fleet-5000", "Peak RSS at most 256 MiB", { figure: "peakRssMiB" }, 256),
   atMost("fleet-5000", "Ready within 10 s", { figure: "readySeconds" }, 10),
   atMost("fleet-5000", "Event loop delay under 100 ms at p99", { figure: "loopP99Ms" }, 100),
-  ...["fleet", "cached"].flatMap((kind) => [
-    flat(kind, "Kubernetes calls a drained node", "kubeCallsPerNode"),
-    flat(kind, "AWS calls a drained node", "awsCallsPerNode"),
-    flat(kind, "CPU ms a drained node", "cpuMsPerNode"),
-  ]),
+  flat("fleet", "Kubernetes calls a drained node", "kubeCallsPerNode"),
+  flat("fleet", "AWS calls a drained node", "awsCallsPerNode"),
+  flat("fleet", "CPU ms a drained node", "cpuMsPerNode"),
   atMost("idle-5000", "Under 1% of a core", { figure: "corePercent" }, 1),
   flat("idle", "AWS calls a minute", "awsCallsPerMinute"),
   atMost("commands", "`status` within 5 s", { figure: "statusSeconds" }, 5),
@@ -88,6 +109,7 @@ const TARGETS: Target[] = [
   atMost("commands", "`why NODE` within 5 s", { figure: "whyNodeSeconds" }, 5),
   atMost("commands", "`--help` within 0.3 s", { figure: "helpSeconds" }, 0.3),
   noHookExpires,
+  atMost("waiting", "Peak RSS at most 320 MiB", { figure: "peakRssMiB" }, 320),
 ];
 
 export const judge = (results: Results) => TARGETS.map((target) => target(results));

@@ -3,11 +3,11 @@ import type { Clock, GroupOptions } from "../../lab/aws/cloud.ts";
 import { CLUSTER_TAG, Lab } from "../../lab/lab.ts";
 import { startServers } from "../../lab/servers.ts";
 import { sleep, until } from "../../lab/support/until.ts";
-import { Backdrop } from "./backdrop.ts";
-import { dressNode } from "./dressing.ts";
+import { NTH_TAG } from "../contenders/peers.ts";
+import { BackgroundLoad } from "./background-load.ts";
+import { dressNode } from "./seed-objects.ts";
 import { ownCpuSeconds } from "./usage.ts";
 
-const NTH_TAG = "aws-node-termination-handler/managed";
 const RUN_LEFTOVERS = ["deployments", "replicasets", "pods", "poddisruptionbudgets", "leases"].map(
   (collection) => `${collection}/default`,
 );
@@ -19,11 +19,11 @@ class BackdatingClock implements Clock {
   after = (ms: number, fn: () => void) => realClock.after(Math.max(0, ms - this.behindMs), fn);
 }
 
-/** One lab for many runs. Each run's groups and apps are cleared away, and the backdrop stays. */
+/** One lab for many runs. Each run's groups and apps are cleared away, and the background stays. */
 export class Stage {
   readonly lab: Lab;
   readonly clock: BackdatingClock;
-  readonly backdrop: Backdrop;
+  readonly background: BackgroundLoad;
   #groups: string[] = [];
 
   static async open(etcd?: string) {
@@ -34,11 +34,9 @@ export class Stage {
   private constructor(lab: Lab, clock: BackdatingClock) {
     this.lab = lab;
     this.clock = clock;
-    this.backdrop = new Backdrop(lab);
+    this.background = new BackgroundLoad(lab);
     lab.cluster.listsFromCache = true;
-    // A new hook's test message would be long gone in real life, and costs NTH a poll each time that it comes back.
-    lab.post.hookRoute = (body) => (body.includes("TEST_NOTIFICATION") ? [] : [body]);
-    lab.post.eventBridgeRoute = (body) => (body.includes("Spot Instance Interruption") ? [body] : []);
+    lab.router.routeAsDeployed();
   }
 
   /** A group that every contender can serve: NTH needs its tag, and Nodes named after their private DNS names. */
@@ -76,7 +74,7 @@ export class Stage {
   }
 
   async clear() {
-    const { cloud, cluster, plane, observer, machines, post, queue } = this.lab;
+    const { cloud, cluster, plane, observer, machines, router, queue } = this.lab;
     await until(async () => !(await plane.erase(RUN_LEFTOVERS)) && cluster.pods.all().length === 0);
     for (const name of this.#groups.splice(0)) {
       const group = cloud.group(name);
@@ -87,8 +85,8 @@ export class Stage {
       cloud.setDesired(name, 0);
       await until(() => group.members.size === 0, { what: `${name} to empty` });
     }
-    await Promise.all([machines.settled(), post.delivered()]);
-    await until(() => cluster.nodes.all().length === this.backdrop.nodeCount, { what: "the run's Nodes to go" });
+    await Promise.all([machines.settled(), router.delivered()]);
+    await until(() => cluster.nodes.all().length === this.background.nodeCount, { what: "the run's Nodes to go" });
     await plane.eraseEvents();
     cluster.kubelet.reset();
     observer.apps.clear();
@@ -97,7 +95,7 @@ export class Stage {
   }
 
   async close() {
-    await this.lab.post.delivered();
+    await this.lab.router.delivered();
     this.lab.observer.stop();
     this.lab.disks.stop();
     await this.lab.servers.stop();

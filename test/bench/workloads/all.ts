@@ -1,20 +1,22 @@
-import { budget, mass, oneNode, refresh, spot } from "./drains.ts";
-import { cached, commands, fleet, idle, waiting } from "./large.ts";
+import { budget, oneNode, refresh, spot } from "./drains.ts";
+import { commands, fleet, idle, onOldEtcd, waiting } from "./large.ts";
+import { planning } from "./planning.ts";
+import { wholeFleet } from "./whole-fleet.ts";
 
-/** In the order in which they run: the backdrop only ever grows. */
+/** In the order in which they run: a lab's background only ever grows. */
 export const WORKLOADS = [
+  planning,
   oneNode,
   budget,
-  mass,
   spot,
   refresh,
-  fleet(500, ["lastcall", "kubectl", "nth"]),
-  cached(500),
+  wholeFleet,
+  fleet(500),
   idle(500),
-  // NTH lists pods without paging. At this size, the lab's API server runs out of memory answering ten such lists.
-  fleet(5000, ["lastcall", "kubectl"]),
-  cached(5000),
+  fleet(5000),
   idle(5000),
   commands,
   waiting,
+  onOldEtcd(500),
+  onOldEtcd(5000),
 ];

@@ -1,11 +1,16 @@
 import type { KubeObject } from "../../lab/kube/api.ts";
 import type { AppOptions } from "../../lab/kube/workloads.ts";
-import type { Probes } from "../contenders/contender.ts";
 import type { Trial } from "../trial.ts";
-import { CPU, SAFETY, times, type Workload } from "./workload.ts";
+import { floorMs } from "./floor.ts";
+import { SAFETY, times, type Workload } from "./workload.ts";
 
 const BRISK = { startMs: 500, stopMs: 500 };
+const STEADY = { startMs: 5000, stopMs: 5000 };
+/** With 125 pods in a wave, any shorter time measures how fast two cores can run the control plane. */
+const UNHURRIED = { startMs: 10_000, stopMs: 10_000 };
 const PODS_PER_LEAVING_NODE = 5;
+/** The share of a Deployment that its own rolling update takes down at a time. */
+const DEFAULT_MAX_UNAVAILABLE = 0.25;
 const TIMED = ["seconds", "floorSeconds", ...SAFETY, "kubeCallsPerPod"];
 
 /** Deals `podsPerNode` pods to each node, as Deployments of `replicas` whose pods are on different nodes. */
@@ -19,7 +24,7 @@ export async function deal(
   const seats = times(podsPerNode, () => nodes).flat();
   const apps = times(Math.ceil(seats.length / replicas), (app) => seats.slice(app * replicas, (app + 1) * replicas));
   await Promise.all(apps.map((on, app) => lab.apps.deployment(`app-${app}`, { on, ...options })));
-  return { nodes: nodes.length, pods: seats.length };
+  return { nodes: nodes.length, pods: seats.length, apps };
 }
 
 export const oneNode: Workload = {
@@ -41,7 +46,7 @@ export const oneNode: Workload = {
 
 export const budget: Workload = {
   name: "budget",
-  title: "One node, 6 replicas under maxUnavailable: 1",
+  title: "One node, with 6 replicas under a PDB",
   capSeconds: 60,
   columns: TIMED,
   async run(trial) {
@@ -52,39 +57,57 @@ export const budget: Workload = {
     await lab.apps.deployment("web", { on, startMs, stopMs, budget: { maxUnavailable: 1 } });
     await trial.startContender();
     const timing = await trial.timeRelease([machines[0]], () => lab.cloud.scaleIn(machines[0].id));
-    return trial.finish({ ...timing, floorSeconds: ((pods - 1) * startMs + stopMs) / 1000 }, { nodes: 1, pods });
+    return trial.finish(
+      {
+        ...timing,
+        floorSeconds:
+          floorMs(
+            times(pods, () => 0),
+            1,
+            { startMs, stopMs },
+          ) / 1000,
+      },
+      { nodes: 1, pods },
+    );
   },
 };
 
-/** A group of 100 goes to zero. Each app has 20 replicas and no budget, and there is room for them elsewhere. */
-export async function leaveAtOnce(trial: Trial, probes: Probes = {}) {
+/**
+ * A group of 100 goes to zero. Each app has 20 replicas, and there is room for them elsewhere. The peers get PDBs that
+ * keep what lastcall keeps without one.
+ */
+export async function leaveAtOnce(trial: Trial) {
   const { lab, stage } = trial;
-  if (stage.backdrop.nodeCount === 0) await stage.group(trial.sized(20, 2));
   const { name, machines, nodes } = await stage.group(trial.sized(100, 2));
-  const work = await deal(trial, nodes, PODS_PER_LEAVING_NODE, Math.min(20, nodes.length), BRISK);
-  await trial.startContender(probes);
+  const replicas = Math.min(20, nodes.length);
+  const maxUnavailable = Math.max(1, Math.floor(replicas * DEFAULT_MAX_UNAVAILABLE));
+  const options = { ...UNHURRIED, ...(trial.isPeer && { budget: { maxUnavailable } }) };
+  const work = await deal(trial, nodes, PODS_PER_LEAVING_NODE, replicas, options);
+  await trial.startContender({ probesEventLoop: true });
   const timing = await trial.timeRelease(machines, () => lab.cloud.setDesired(name, 0));
-  return trial.finish({ ...timing, floorSeconds: BRISK.stopMs / 1000 }, work);
+  const floorSeconds =
+    floorMs(
+      times(replicas, () => 0),
+      maxUnavailable,
+      UNHURRIED,
+    ) / 1000;
+  return trial.finish({ ...timing, floorSeconds }, work);
 }
-
-export const mass: Workload = {
-  name: "mass",
-  title: "100 nodes with 500 pods leave at once",
-  capSeconds: 75,
-  columns: [...TIMED, "released", ...CPU],
-  run: leaveAtOnce,
-};
 
 export const spot: Workload = {
   name: "spot",
   title: "50 Spot warnings at once, until all are fenced",
+  contenders: ["lastcall", "kubectl-tuned", "nth-tuned"],
   capSeconds: 40,
   columns: ["seconds", "floorSeconds", "fenced", "podsLeft", ...SAFETY],
   async run(trial) {
     const { lab, stage } = trial;
     await stage.group(trial.sized(10, 2));
     const { machines, nodes } = await stage.group(trial.sized(50, 2), { spot: true, joinMs: 1000 });
-    const work = await deal(trial, nodes, 2, Math.min(10, nodes.length), BRISK);
+    const work = await deal(trial, nodes, 2, Math.min(10, nodes.length), {
+      ...BRISK,
+      ...(trial.isPeer && { budget: { maxUnavailable: 2 } }),
+    });
     await trial.startContender();
 
     const fencedAtMs = new Map<string, number>();
@@ -96,7 +119,7 @@ export const spot: Workload = {
     await trial.startMeters();
     for (const { id } of machines) lab.cloud.interruptSpot(id);
     // Nobody can act on the last warning before the lab has put it on the queue.
-    const floor = lab.post.delivered().then(() => trial.elapsedSeconds());
+    const floor = lab.router.delivered().then(() => trial.elapsedSeconds());
     const seconds = await trial.secondsUntil(nodes.length, () => [...fencedAtMs.values()]);
     lab.cluster.nodes.off("change", noteFence);
 
@@ -108,16 +131,21 @@ export const spot: Workload = {
 
 export const refresh: Workload = {
   name: "refresh",
-  title: "Refresh of 50 nodes with budgets",
-  capSeconds: 75,
+  title: "Refresh of 50 nodes",
+  contenders: ["lastcall", "lastcall-no-trial", "kubectl-tuned", "nth-tuned"],
+  capSeconds: 240,
   columns: [...TIMED, "released"],
   async run(trial) {
     const { lab, stage } = trial;
     const [waves, joinMs, warmupSeconds] = [5, 1500, 2];
     const size = waves * trial.sized(10);
     const { name, machines, nodes } = await stage.group(size, { joinMs });
-    const work = await deal(trial, nodes, 3, Math.min(10, size), { ...BRISK, budget: { maxUnavailable: 1 } });
+    const work = await deal(trial, nodes, 3, Math.min(10, size), { ...STEADY, budget: { maxUnavailable: 1 } });
     await trial.startContender();
+    const openedAtMs = new Map<string, number>();
+    const noteHook = ({ instanceId }) =>
+      openedAtMs.set(lab.machines.of({ id: instanceId }).node, 1000 * trial.elapsedSeconds());
+    lab.cloud.on("hookOpened", noteHook);
     const Preferences = {
       MinHealthyPercentage: 100 - 100 / waves,
       MaxHealthyPercentage: 100,
@@ -126,7 +154,11 @@ export const refresh: Workload = {
     const timing = await trial.timeRelease(machines, () =>
       lab.cloud.apply("autoscaling", "StartInstanceRefresh", { AutoScalingGroupName: name, Preferences }),
     );
-    // Auto Scaling starts each wave one warm-up after the last, whatever the drainer does.
-    return trial.finish({ ...timing, floorSeconds: (waves - 1) * warmupSeconds + BRISK.stopMs / 1000 }, work);
+    lab.cloud.off("hookOpened", noteHook);
+    // Auto Scaling starts each wave one warm-up after the last, whatever the drainer does. No pod but the first node's
+    // may move during the trial period.
+    const mayGoAtMs = (node: string) => Math.max(openedAtMs.get(node) ?? 0, trial.running.trialPeriodMs ?? 0);
+    const floorSeconds = Math.max(...work.apps.map((on) => floorMs(on.map(mayGoAtMs), 1, STEADY))) / 1000;
+    return trial.finish({ ...timing, floorSeconds }, work);
   },
 };

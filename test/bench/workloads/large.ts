@@ -6,31 +6,32 @@ import { CPU, SAFETY, type Workload } from "./workload.ts";
 
 const count = (nodes: number) => nodes.toLocaleString("en");
 
-export const fleet = (backdropNodes: number, contenders: Workload["contenders"]): Workload => ({
-  name: `fleet-${backdropNodes}`,
-  title: `100 nodes leave, among ${count(backdropNodes)} nodes with ${count(12 * backdropNodes)} pods`,
-  backdropNodes,
-  contenders,
+export const fleet = (backgroundNodes: number): Workload => ({
+  name: `fleet-${backgroundNodes}`,
+  title: `100 nodes leave at once, among ${count(backgroundNodes)}`,
+  backgroundNodes,
+  contenders: ["lastcall", "kubectl-tuned", "nth-tuned"],
   capSeconds: 300,
   columns: [
     ...["seconds", "floorSeconds", "released", ...SAFETY, "peakRssMiB", "readySeconds", "loopP99Ms"],
     ...["kubeCallsPerNode", "awsCallsPerNode", "cpuMsPerNode", "listingSeconds", ...CPU],
   ],
-  run: (trial) => leaveAtOnce(trial, { probesEventLoop: true }),
+  run: leaveAtOnce,
 });
 
-/** A control: with the cost of etcd's scans taken away, what still grows with the cluster is lastcall's own. */
-export const cached = (backdropNodes: number): Workload => ({
-  ...fleet(backdropNodes, ["lastcall"]),
-  name: `cached-${backdropNodes}`,
-  title: `100 nodes leave among ${count(backdropNodes)}, with every list answered from the API server's cache`,
-  run: (trial) => leaveAtOnce(trial, { probesEventLoop: true, listsFromCache: true }),
+/** With the lab's etcd, the API server cannot answer a consistent list from its cache. */
+export const onOldEtcd = (backgroundNodes: number): Workload => ({
+  ...fleet(backgroundNodes),
+  name: `old-etcd-${backgroundNodes}`,
+  title: `100 nodes leave at once, among ${count(backgroundNodes)}, on the lab's own etcd`,
+  contenders: ["lastcall"],
+  usesLabEtcd: true,
 });
 
-export const idle = (backdropNodes: number): Workload => ({
-  name: `idle-${backdropNodes}`,
-  title: `A minute idle at ${count(backdropNodes)} nodes`,
-  backdropNodes,
+export const idle = (backgroundNodes: number): Workload => ({
+  name: `idle-${backgroundNodes}`,
+  title: `A minute idle at ${count(backgroundNodes)} nodes`,
+  backgroundNodes,
   contenders: ["lastcall"],
   capSeconds: 120,
   columns: ["corePercent", "awsCallsPerMinute", "kubeCallsPerMinute", "peakRssMiB"],
@@ -63,7 +64,7 @@ async function secondsToAnswer(lab: Lab, args: string[], expected: RegExp) {
 export const commands: Workload = {
   name: "commands",
   title: "Commands at 5,000 nodes, while a budget blocks 100 drains",
-  backdropNodes: 5000,
+  backgroundNodes: 5000,
   contenders: ["lastcall"],
   capSeconds: 120,
   columns: ["statusSeconds", "whySeconds", "whyNodeSeconds", "helpSeconds"],
@@ -93,15 +94,15 @@ export const commands: Workload = {
 export const waiting: Workload = {
   name: "waiting",
   title: "5,000 instances wait, with Auto Scaling throttled to 20 calls a second",
-  backdropNodes: 5000,
-  spendsBackdrop: true,
+  backgroundNodes: 5000,
+  spendsBackground: true,
   contenders: ["lastcall"],
   capSeconds: 1400,
   columns: ["seconds", "floorSeconds", "expired", "closestToExpirySeconds", "throttled", "peakRssMiB", ...CPU],
   async run(trial) {
     const { lab, stage } = trial;
     const { cloud } = lab;
-    const { groups, nodeCount } = stage.backdrop;
+    const { groups, nodeCount } = stage.background;
     const callsPerSecond = 20;
     const role = `arn:aws:iam::${ACCOUNT}:role/lifecycle-hook`;
     const enrolment = await lab.lastcall(["enroll", ...groups, "--yes", "--role-arn", role]).exited;

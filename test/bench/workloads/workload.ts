@@ -8,12 +8,14 @@ export type Workload = {
   capSeconds: number;
   /** The figures that its table shows. */
   columns: string[];
-  /** Everyone, unless given. */
+  /** Everyone in `RACERS`, unless given. */
   contenders?: ContenderName[];
   /** Nodes that stand around it. */
-  backdropNodes?: number;
+  backgroundNodes?: number;
   /** A run leaves the large cluster unusable, so the next one gets a new lab. */
-  spendsBackdrop?: boolean;
+  spendsBackground?: boolean;
+  /** It ignores `--etcd`. */
+  usesLabEtcd?: boolean;
   run(trial: Trial): Promise<Sample>;
 };
 

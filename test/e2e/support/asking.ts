@@ -46,6 +46,6 @@ export async function strandDatabase(lab: Lab) {
   lab.cloud.scaleIn(a.id);
   await lab.untilGone(a);
   lab.cloud.scaleIn(b.id);
-  await controller.untilLogged("Blocked", { blocker: "budget", node: b.node });
+  await controller.untilLogged("Waiting", { blocker: "budget", node: b.node });
   return { controller, held: b, fullZone: zoneOf(a) };
 }

@@ -2,10 +2,9 @@ import { test as base, expect, inject } from "vitest";
 import { CONTROLLER_USER } from "../../lab/kube/audit.ts";
 import { Lab } from "../../lab/lab.ts";
 import { type Servers, startServers } from "../../lab/servers.ts";
+import { until } from "../../lab/support/until.ts";
 
-import { sleep, until } from "../../lab/support/until.ts";
-
-export { expect, sleep, until };
+export { expect, until };
 
 /** Longer than any test: the pod stops when the test calls `kubelet.finish`. */
 export const UNTIL_TOLD = { stopMs: 600_000, graceSeconds: 600 };
@@ -48,6 +47,8 @@ export const test = unjudgedTest.extend<{ verdict: undefined }>({
       // Soft, because an error thrown here would skip the lab's clean-up.
       expect.soft(await lab.observer.violations(), "promises broken").toEqual([]);
       expect.soft(await lab.cluster.missingPermissions(), "permissions that the chart lacks").toEqual([]);
+      const defects = lab.controllers.flatMap((controller) => controller.logged("InternalError"));
+      expect.soft(defects, "bugs that a controller survived").toEqual([]);
       // The controller gets by without some permissions, so a denial alone might not fail the test.
       const ungranted = lab.cloud.calls.filter((call) => !lab.cloud.isGranted(call)).map(({ action }) => action);
       expect.soft([...new Set(ungranted)], "calls that the policy in infra/ lacks").toEqual([]);

@@ -4,7 +4,6 @@ import type { Machine } from "../../lab/machines.ts";
 import { until } from "../../lab/support/until.ts";
 
 export const CONTINUED = { how: "completed", result: "CONTINUE" };
-export const ABANDONED = { how: "completed", result: "ABANDON" };
 
 /** Its default kills the instance, so a launch that lastcall fails to answer cannot pass for a success. */
 export const readyHook = (lab: Lab, changes: Partial<HookOptions> = {}) =>
@@ -28,7 +27,7 @@ export function untilHeartbeats(lab: Lab, count: number, ...machines: Machine[])
 }
 
 export async function untilQueueIsEmpty(lab: Lab) {
-  await lab.post.delivered();
+  await lab.router.delivered();
   await until(async () => (await lab.queue.depth()) === 0, { what: "every message to be deleted" });
 }
 

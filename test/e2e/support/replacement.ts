@@ -19,7 +19,7 @@ export async function startRefresh(lab: Lab, Preferences: object, rest: object =
 
 /** As the EventBridge rule for instance refreshes does. Without it, the controller hears by a hook or a sweep. */
 export function routeRefreshEvents(lab: Lab) {
-  lab.post.eventBridgeRoute = (body) => (body.includes("Instance Refresh") ? [body] : []);
+  lab.router.eventBridgeRoute = (body) => (body.includes("Instance Refresh") ? [body] : []);
 }
 
 /** Terminates the machine, and has its group launch another. */
@@ -42,15 +42,4 @@ export function untilUnschedulable(lab: Lab, app: string) {
   return until(() => lab.cluster.podsOf(app).find(({ status }) => status.conditions?.some(isRefused)), {
     what: `a pod of ${app} to be unschedulable`,
   });
-}
-
-/** A pod that no node has room for, and that no drain displaced. */
-export async function addUnrelatedPendingPod(lab: Lab) {
-  await lab.cluster.api.create({
-    apiVersion: "v1",
-    kind: "Pod",
-    metadata: { name: "giant", labels: { app: "giant" } },
-    spec: { containers: [{ name: "main", image: "stand-in", resources: { requests: { cpu: "64" } } }] },
-  });
-  await untilUnschedulable(lab, "giant");
 }

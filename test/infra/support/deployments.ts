@@ -9,6 +9,8 @@ export const BOUNDARY = `arn:aws:iam::${ACCOUNT}:policy/boundary`;
 export const BALANCERS = ["targetgroup/prod-*", "loadbalancer/edge"].map(
   (name) => `arn:aws:elasticloadbalancing:${REGION}:${ACCOUNT}:${name}`,
 );
+export const NODE_ROLES = ["prod-node", "prod-gpu"].map((name) => `arn:aws:iam::${ACCOUNT}:role/${name}`);
+export const IMAGE_PARAMETER = `arn:aws:ssm:${REGION}:${ACCOUNT}:parameter/prod/ami`;
 
 const INPUTS = {
   cluster_name: "prod",
@@ -16,6 +18,8 @@ const INPUTS = {
   group_tag: "drain=yes",
   oidc_provider_arn: OIDC_PROVIDER,
   load_balancer_arns: BALANCERS,
+  node_role_arns: NODE_ROLES,
+  image_parameter_arns: [IMAGE_PARAMETER],
   enrollable_group_pattern: "prod-*",
   permissions_boundary_arn: BOUNDARY,
 };
@@ -27,6 +31,8 @@ const PARAMETERS = {
   GroupTag: "drain=yes",
   OidcProviderArn: OIDC_PROVIDER,
   LoadBalancerArns: BALANCERS.join(),
+  NodeRoleArns: NODE_ROLES.join(),
+  ImageParameterArns: IMAGE_PARAMETER,
   EnrollableGroupPattern: "prod-*",
   PermissionsBoundaryArn: BOUNDARY,
 };

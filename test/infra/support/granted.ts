@@ -10,9 +10,12 @@ export type Identity = "controller" | "operator";
 export const NEEDS_NO_GRANT = "sts:GetCallerIdentity";
 
 /** Read from the template, which takes no tools. `deployment.test.ts` holds the module to the same policies. */
-export function grantedActions(identity: Identity): string[] {
+export function grantedActions(identity: Identity, variant?: "with node roles"): string[] {
   const resource = { controller: "ControllerPolicy", operator: "OperatorPolicy" }[identity];
   const template = parseDocument(readFileSync(TEMPLATE_PATH, "utf8"));
-  const policy = JSON.parse(template.getIn(["Resources", resource, "Properties", "PolicyDocument", 0]) as string);
+  const at = (...path: unknown[]) =>
+    template.getIn(["Resources", resource, "Properties", "PolicyDocument", ...path]) as string;
+  const launchStatements = variant ? at(1, "LaunchStatements", 1, 0) : "";
+  const policy = JSON.parse(at(0).replace(/\$\{LaunchStatements\}/, () => launchStatements));
   return [...new Set<string>(policy.Statement.flatMap(({ Action }) => Action))].sort();
 }

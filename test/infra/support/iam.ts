@@ -10,6 +10,7 @@ const OPERATORS: Record<string, (wanted: string[], given: string[]) => boolean> 
   StringEquals: (wanted, given) => given.some((value) => wanted.includes(value)),
   ArnEquals: (wanted, given) => given.some((value) => wanted.includes(value)),
   StringLike: (wanted, given) => given.some((value) => wanted.some((pattern) => like(pattern, value))),
+  ArnLike: (wanted, given) => given.some((value) => wanted.some((pattern) => like(pattern, value))),
   "ForAllValues:StringEquals": (wanted, given) => given.every((value) => wanted.includes(value)),
 };
 

@@ -1,13 +1,14 @@
 import { EventEmitter } from "node:events";
 import { dispatch } from "./api/dispatch.ts";
+import { checkDependentActions } from "./api/permissions.ts";
 import { type Clock, realClock } from "./clock.ts";
 import { createGroup, type GroupOptions } from "./create-group.ts";
 import { AwsError, LostReply } from "./errors.ts";
 import { Faults } from "./faults.ts";
 import { type BalancerOptions, createBalancer, healthyTargets } from "./model/balancers.ts";
+import { failStatusCheck } from "./model/health.ts";
 import { terminate } from "./model/lifecycle.ts";
 import { announceMachine, createMachine, powerOff, publishEc2Event } from "./model/machines.ts";
-import { markUnhealthy } from "./model/scaling.ts";
 import { buildsOf } from "./model/templates.ts";
 import { ACCOUNT, type Call, type CloudEvents, REGION, type Service } from "./model/types.ts";
 import { World } from "./model/world.ts";
@@ -56,6 +57,7 @@ export class Cloud extends EventEmitter<CloudEvents> {
     this.calls.push(call);
     try {
       if (!this.isGranted(call)) throw denial(call);
+      checkDependentActions(this.#world, call, this.policies.get(call.accessKeyId));
       if (this.faults.throttles(call)) throw new AwsError(this.switches.throttleCode, "Rate exceeded");
       const fault = this.faults.take(call);
       if (fault?.kind === "deny") throw denial(call);
@@ -226,7 +228,7 @@ export class Cloud extends EventEmitter<CloudEvents> {
     world.after(this.switches.healthCheckMs, () => {
       if (world.groupOf(instance)?.pooled.has(instance))
         terminate(world, instance, "a warm pool instance failed its health check");
-      else markUnhealthy(world, instance);
+      else failStatusCheck(world, instance);
     });
   }
 }

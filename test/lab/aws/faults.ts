@@ -16,11 +16,22 @@ interface Fault extends FaultScope {
   code?: string;
 }
 
+interface Bucket {
+  perSecond: number;
+  burst: number;
+  tokens: number;
+  filledAtMs: number;
+}
+
+/** Each version of the ELB API has its own. These are the lowest that an edition of its guide gives. */
+const ELB_QUOTAS = { read: { perSecond: 10, burst: 40 }, registration: { perSecond: 4, burst: 20 } };
+
 /** Each method takes an action's name or `*`, and returns a function that clears its fault. */
 export class Faults {
   readonly #clock: Clock;
   readonly #faults = new Set<Fault>();
-  #bucket?: { perSecond: number; burst: number; tokens: number; filledAtMs: number };
+  readonly #elbBuckets = new Map<string, Bucket>();
+  #bucket?: Bucket;
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -54,13 +65,15 @@ export class Faults {
 
   clear() {
     this.#faults.clear();
+    this.#elbBuckets.clear();
     this.#bucket = undefined;
   }
 
   /** Spends a token, if the call needs one, and says whether there was none. */
-  throttles({ service, atMs }: Call) {
-    const bucket = this.#bucket;
-    if (!bucket || service !== "autoscaling") return false;
+  throttles(call: Pick<Call, "service" | "action" | "atMs">) {
+    const { atMs } = call;
+    const bucket = this.#bucketFor(call);
+    if (!bucket) return false;
     bucket.tokens = Math.min(bucket.burst, bucket.tokens + ((atMs - bucket.filledAtMs) * bucket.perSecond) / 1000);
     bucket.filledAtMs = atMs;
     if (bucket.tokens < 1) return true;
@@ -78,6 +91,15 @@ export class Faults {
       );
     if (fault?.times !== undefined && --fault.times <= 0) this.#faults.delete(fault);
     return fault;
+  }
+
+  #bucketFor({ service, action, atMs }: Pick<Call, "service" | "action" | "atMs">) {
+    if (!service.startsWith("elb")) return service === "autoscaling" ? this.#bucket : undefined;
+    const category = action.startsWith("Describe") ? "read" : "registration";
+    const key = `${service} ${category}`;
+    const quota = ELB_QUOTAS[category];
+    if (!this.#elbBuckets.has(key)) this.#elbBuckets.set(key, { ...quota, tokens: quota.burst, filledAtMs: atMs });
+    return this.#elbBuckets.get(key);
   }
 
   #add(fault: Fault) {

@@ -7,14 +7,14 @@ import type { Cloud } from "./cloud.ts";
 import { AwsError, LostReply, validate } from "./errors.ts";
 import { decodeInput, encodeError, encodeOutput, SERVICE_BY_VERSION } from "./wire.ts";
 
-/** Serves every simulated service on one free loopback port. Signatures are not checked. */
-export async function startAwsServer(cloud: Cloud) {
+/** Serves every simulated service on one free port. Signatures are not checked. */
+export async function startAwsServer(cloud: Cloud, host = "127.0.0.1") {
   const server = createServer((request, response) => answer(cloud, request, response).catch(() => response.destroy()));
   // Closing an idle connection just as a client reuses it would be a fault that no test asked for.
   server.keepAliveTimeout = 0;
-  await once(server.listen(0, "127.0.0.1"), "listening");
+  await once(server.listen(0, host), "listening");
   return {
-    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    url: `http://${host}:${(server.address() as AddressInfo).port}`,
     async close() {
       server.close();
       server.closeAllConnections();

@@ -8,6 +8,8 @@ export const NODE_RESOURCE_GROUP = "MC_rg_prod_eastus";
 
 export const FAULTS = ["provisioning", "bootstrap", "extension", "never-joins", "never-ready"] as const;
 export type Fault = (typeof FAULTS)[number];
+/** What Azure may say of a machine that runs and joins all the same. */
+export const BLEMISHES = ["failed-update", "extension-updating", "extension-failed", "bootstrap-failed"] as const;
 
 export type Vm = {
   pool: string;
@@ -17,6 +19,7 @@ export type Vm = {
   createdAtMs: number;
   phase: "Creating" | "Created" | "Deleting";
   fault: Fault | undefined;
+  blemish?: (typeof BLEMISHES)[number];
   isDeallocated?: boolean;
 };
 
@@ -24,7 +27,7 @@ export type PoolSettings = { count: number; [setting: string]: unknown };
 
 export type AgentPool = {
   name: string;
-  /** As last put. Changes made directly to the scale set do not show here. */
+  /** As last put. Its count can differ from what the scale set holds. */
   settings: PoolSettings;
   state: string;
   version: number;
@@ -59,6 +62,10 @@ export class Aks extends EventEmitter<{ booted: [Vm]; deleted: [Vm] }> {
   power = "Running";
   createMs = 0;
   deleteMs = 0;
+  /** Azure does not document whether `deleteMachines` lowers the pool's own count along with the scale set. */
+  deletionLowersCount = true;
+  /** Node resource group lockdown: the scale sets can be read, and not changed. */
+  isLockedDown = false;
   /** The most machines. A request for more is refused at once. */
   quota = Infinity;
   /** While set, a request for more machines is accepted, adds none, and fails with this message. */
@@ -90,10 +97,11 @@ export class Aks extends EventEmitter<{ booted: [Vm]; deleted: [Vm] }> {
     const existing = this.pools.get(name);
     if (!settings.vmSize) throw new ArmError(400, "InvalidParameter", "vmSize is required.");
     if (this.state !== "Succeeded") throw new ArmError(409, "OperationNotAllowed", `The cluster is ${this.state}.`);
-    this.#admit(existing, settings.count);
+    const parked = this.vmsOf(name).filter(({ isDeallocated }) => isDeallocated).length;
+    this.#admit(existing, settings.count + parked);
     const pool = existing ?? this.#newPool(name, settings);
     // AKS compares the request with its own record, not with the scale set.
-    const capacity = existing?.settings.count === settings.count ? pool.set.vms.size : settings.count;
+    const capacity = existing?.settings.count === settings.count ? pool.set.vms.size : settings.count + parked;
     Object.assign(pool, { settings, state: existing ? "Scaling" : "Creating", version: pool.version + 1 });
     return this.#scale(pool, capacity, (state) => {
       pool.state = state;
@@ -103,6 +111,14 @@ export class Aks extends EventEmitter<{ booted: [Vm]; deleted: [Vm] }> {
   setCapacity(pool: AgentPool, capacity: number) {
     this.#admit(pool, capacity);
     return this.#scale(pool, capacity);
+  }
+
+  deleteMachines(pool: AgentPool, machineNames: string[]) {
+    const ids = machineNames.map((name) => this.vmsOf(pool.name).find((vm) => vm.nodeName === name)?.instanceId ?? "");
+    const operation = this.deleteInstances(pool, ids);
+    if (this.deletionLowersCount) pool.settings.count -= ids.length;
+    pool.version++;
+    return operation;
   }
 
   deleteInstances(pool: AgentPool, instanceIds: string[]) {
@@ -176,7 +192,7 @@ export class Aks extends EventEmitter<{ booted: [Vm]; deleted: [Vm] }> {
 
   #boot(vm: Vm) {
     vm.phase = "Created";
-    if (vm.fault === undefined || vm.fault === "never-ready" || vm.fault === "extension") this.emit("booted", vm);
+    if (vm.fault === undefined || vm.fault === "never-ready") this.emit("booted", vm);
     return vm;
   }
 }

@@ -80,6 +80,10 @@ export class ResourceManager {
         const accepted = this.#accepted(aks.putPool(name, body.properties));
         return { ...accepted, status: existing ? 200 : 201, body: poolShape(aks.pool(name)) };
       },
+      [`POST ${CLUSTER_ID}/agentPools/*/deleteMachines`]: (name) => ({
+        ...this.#accepted(aks.deleteMachines(aks.pool(name), body.machineNames)),
+        status: 202,
+      }),
       [`GET ${SETS}`]: () => this.#page(url, pools, setShape),
       [`GET ${SETS}/*`]: (name) => ({ body: setShape(behind(name)) }),
       [`PATCH ${SETS}/*`]: (name) => ({
@@ -96,6 +100,8 @@ export class ResourceManager {
         ),
       "GET /operations/*": (number) => ({ body: aks.operations[Number(number)] }),
     };
+    if (aks.isLockedDown && method !== "GET" && url.pathname.startsWith(SETS))
+      throw new ArmError(403, "DenyAssignmentAuthorizationFailed", "A deny assignment blocks this action.");
     for (const [route, handle] of Object.entries(routes)) {
       const match = new RegExp(`^${route.replace("*", "([^/]+)")}$`, "i").exec(`${method} ${url.pathname}`);
       if (match) return handle(match[1]);

@@ -22,30 +22,41 @@ export const setShape = ({ name, settings, set }: AgentPool) => ({
 });
 
 /** Each fault shows in one place only, so that every check for one has to work by itself. */
-export function vmShape({ instanceId, phase, createdAtMs, isDeallocated, ...vm }: Vm, withInstanceView: boolean) {
+export function vmShape(
+  { instanceId, phase, createdAtMs, isDeallocated, blemish, ...vm }: Vm,
+  withInstanceView: boolean,
+) {
   const fault = phase === "Creating" ? undefined : vm.fault;
-  const settledState = fault === "provisioning" ? "Failed" : "Succeeded";
-  const status = (hasFailed: boolean, message: string) =>
-    hasFailed ? { code: "ProvisioningState/failed/0", message } : { code: "ProvisioningState/succeeded" };
+  const hasFailed = fault === "provisioning" || blemish === "failed-update";
+  const settledState = hasFailed ? "Failed" : "Succeeded";
+  const status = (isFailure: boolean, message: string) =>
+    isFailure ? { code: "ProvisioningState/failed/0", message } : { code: "ProvisioningState/succeeded" };
   const instanceView = {
     statuses: [
-      status(fault === "provisioning", "OS provisioning timed out."),
-      { code: `PowerState/${isDeallocated ? "deallocated" : "running"}` },
+      status(hasFailed, "OS provisioning timed out."),
+      { code: `PowerState/${isDeallocated ? "deallocated" : fault === "provisioning" ? "stopped" : "running"}` },
     ],
-    extensions: [{ name: "vmssCSE", statuses: [status(fault === "bootstrap", "exit status 50")] }],
+    extensions: [
+      {
+        name: "vmssCSE",
+        statuses: [status(fault === "bootstrap" || blemish === "bootstrap-failed", "exit status 50")],
+      },
+    ],
   };
-  const soundState = phase === "Created" ? "Succeeded" : phase;
+  const soundState = phase !== "Created" ? phase : blemish === "extension-updating" ? "Updating" : "Succeeded";
+  const extensionState = fault === "extension" || blemish === "extension-failed" ? "Failed" : soundState;
   return {
     instanceId,
     properties: {
       provisioningState: phase === "Created" ? settledState : phase,
+      osProfile: { computerName: vm.nodeName },
       timeCreated: new Date(createdAtMs).toISOString(),
       ...(withInstanceView && { instanceView }),
     },
     resources: [
       {
         name: "AKSLinuxExtension",
-        properties: { publisher: "Microsoft.AKS", provisioningState: fault === "extension" ? "Failed" : soundState },
+        properties: { publisher: "Microsoft.AKS", provisioningState: extensionState },
       },
     ],
   };

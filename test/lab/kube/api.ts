@@ -1,6 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import { Agent, request } from "node:https";
 import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 
 // biome-ignore lint/suspicious/noExplicitAny: the lab handles raw API objects of every kind
 export type KubeObject = any;
@@ -21,7 +22,8 @@ export function ignoreMissing(error: unknown): undefined {
   if (!hasStatus(error, 404)) throw error;
 }
 
-const CLUSTER_SCOPED = /^(Node|Namespace|PersistentVolume|VolumeAttachment|\w+Class|Cluster\w+|Validating\w+)$/;
+const CLUSTER_SCOPED =
+  /^(Node|Namespace|PersistentVolume|VolumeAttachment|\w+Class|Cluster\w+|Validating\w+|APIService|CustomResourceDefinition)$/;
 
 export function collectionPath({ apiVersion, kind, metadata }: KubeObject): string {
   const group = apiVersion === "v1" ? "/api/v1" : `/apis/${apiVersion}`;
@@ -42,7 +44,7 @@ export class Api {
   constructor(url: string, certificate: string, token: string) {
     this.#url = url;
     this.#token = token;
-    this.#agent = new Agent({ ca: certificate, keepAlive: true, maxSockets: 16 });
+    this.#agent = new Agent({ ca: certificate, keepAlive: true, maxSockets: 24 });
   }
 
   get = (path: string) => this.#call("GET", path);
@@ -96,4 +98,16 @@ export async function editTaints(api: Api, node: string, edit: (taints: KubeObje
     if (!hasStatus(error, 409)) throw error;
     return editTaints(api, node, edit);
   });
+}
+
+/** Retries through an API server outage. */
+export async function persist<T>(signal: AbortSignal, call: () => Promise<T>): Promise<T> {
+  for (;;) {
+    try {
+      return await call();
+    } catch (error) {
+      if (hasStatus(error, 400, 422)) throw error;
+      await sleep(200, null, { signal });
+    }
+  }
 }

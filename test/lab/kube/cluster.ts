@@ -1,12 +1,12 @@
 import { sleep, until } from "../support/until.ts";
 import { type Api, editTaints, type KubeObject, nodePath } from "./api.ts";
 import type { ControlPlane } from "./control-plane.ts";
+import { Informer } from "./informer.ts";
 import { Kubelet } from "./kubelet.ts";
-import { Mirror } from "./mirror.ts";
 import { isServing } from "./pods.ts";
 
 /** A pod with this label only takes up room: the stand-in kubelet and the observer never see it. */
-export const BACKDROP_LABEL = "lab/backdrop";
+export const BACKGROUND_LABEL = "lab/backdrop";
 
 const RBAC = "rbac.authorization.k8s.io";
 
@@ -21,8 +21,10 @@ const BELONGINGS = [
 /** The running cluster as a test sees it. Reads come from watches, so wait for what you expect with `until`. */
 export class Cluster {
   readonly api: Api;
-  readonly pods: Mirror;
-  readonly nodes: Mirror;
+  readonly pods: Informer;
+  readonly nodes: Informer;
+  /** By kind: what owns pods, and what protects them. */
+  readonly workloads: Record<string, Informer>;
   readonly kubelet: Kubelet;
   readonly #plane: ControlPlane;
   #chartRole: KubeObject;
@@ -34,8 +36,15 @@ export class Cluster {
   constructor(plane: ControlPlane) {
     this.#plane = plane;
     this.api = plane.api;
-    this.pods = new Mirror(this.api, `/api/v1/pods?labelSelector=!${BACKDROP_LABEL}`);
-    this.nodes = new Mirror(this.api, "/api/v1/nodes");
+    this.pods = new Informer(this.api, `/api/v1/pods?labelSelector=!${BACKGROUND_LABEL}`);
+    this.nodes = new Informer(this.api, "/api/v1/nodes");
+    this.workloads = {
+      Deployment: new Informer(this.api, "/apis/apps/v1/deployments"),
+      ReplicaSet: new Informer(this.api, "/apis/apps/v1/replicasets"),
+      StatefulSet: new Informer(this.api, "/apis/apps/v1/statefulsets"),
+      Job: new Informer(this.api, "/apis/batch/v1/jobs"),
+      PodDisruptionBudget: new Informer(this.api, "/apis/policy/v1/poddisruptionbudgets"),
+    };
     this.kubelet = new Kubelet(this.api, this.pods);
   }
 
@@ -89,6 +98,7 @@ export class Cluster {
     await this.api.patch(nodePath(node), { spec: { unschedulable: true } });
   }
 
+  /** The node lifecycle controller would take up to 5 s to lift a `NoExecute` taint. */
   async markReady(node: string) {
     const conditions = [{ type: "Ready", status: "True", reason: null, lastTransitionTime: new Date().toISOString() }];
     await this.api.patch(`${nodePath(node)}/status`, { status: { conditions } });
@@ -111,8 +121,7 @@ export class Cluster {
   }
 
   stop() {
-    this.pods.stop();
-    this.nodes.stop();
+    for (const informer of [this.pods, this.nodes, ...Object.values(this.workloads)]) informer.stop();
     this.kubelet.reset();
   }
 }

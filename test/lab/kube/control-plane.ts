@@ -8,7 +8,6 @@ import { freePort } from "../support/ports.ts";
 import { Api } from "./api.ts";
 import { ADMIN_USER, AUDIT_POLICY, AuditLog, OPERATOR_USER } from "./audit.ts";
 
-// With no node lifecycle controller, a Node stays Ready without a single heartbeat.
 const CONTROLLERS = [
   "deployment-controller",
   "replicaset-controller",
@@ -18,7 +17,19 @@ const CONTROLLERS = [
   "disruption-controller",
   "garbage-collector-controller",
   "persistentvolume-binder-controller",
+  "resourcequota-controller",
+  "horizontal-pod-autoscaler-controller",
+  "node-lifecycle-controller",
 ];
+const STAND_IN_FLAGS = [
+  `--controllers=${CONTROLLERS}`,
+  "--horizontal-pod-autoscaler-sync-period=500ms",
+  // A stand-in sends no heartbeats, and stays Ready until the lab says otherwise.
+  "--node-monitor-grace-period=240h",
+  "--node-startup-grace-period=240h",
+];
+// Five minutes by default. The scheduler looks for such pods every 30 s, whatever this says.
+const STAND_IN_SCHEDULER_FLAGS = ["--pod-max-in-unschedulable-pods-duration=5s"];
 // Collecting seldom saves CPU. The limit keeps a client that lists 60,000 pods unpaged from exhausting the machine.
 const GO_ENV = { GOGC: "300", GOMEMLIMIT: String(Math.floor(totalmem() / 2)) };
 
@@ -28,7 +39,16 @@ function rangeOf(collection: string) {
   return { key: encode(`${collection}/`), range_end: encode(`${collection}0`) };
 }
 
-/** Real etcd, kube-apiserver, kube-scheduler and kube-controller-manager, on loopback. */
+export type PlaneOptions = {
+  etcd?: string;
+  /** The address at which real nodes reach it. With one, every default controller and admission plugin runs. */
+  clusterAddress?: string;
+};
+
+/** The first address of the Service range, which is the Service `kubernetes`. */
+const KUBERNETES_SERVICE_IP = "10.96.0.1";
+
+/** Real etcd, kube-apiserver, kube-scheduler and kube-controller-manager, on loopback unless nodes are real. */
 export class ControlPlane {
   url = "";
   certificate = "";
@@ -39,13 +59,17 @@ export class ControlPlane {
   readonly operatorToken = randomUUID();
   readonly #folder: string;
   readonly #etcdProgram: string;
+  readonly #host: string;
+  readonly #hasRealNodes: boolean;
   #etcdUrl = "";
   #etcd?: Child;
   #apiServer?: Child;
   #managers: Child[] = [];
 
-  constructor(folder: string, etcdProgram = "etcd") {
-    this.#etcdProgram = etcdProgram;
+  constructor(folder: string, { etcd = "etcd", clusterAddress }: PlaneOptions = {}) {
+    this.#etcdProgram = etcd;
+    this.#host = clusterAddress ?? "127.0.0.1";
+    this.#hasRealNodes = clusterAddress !== undefined;
     this.#folder = folder;
     this.audit = new AuditLog(this.#path("audit.log"));
   }
@@ -59,7 +83,7 @@ export class ControlPlane {
   }
 
   async start() {
-    this.url = `https://127.0.0.1:${await freePort()}`;
+    this.url = `https://${this.#host}:${await freePort()}`;
     await Promise.all([this.#startEtcd(), this.#writeCredentials()]);
     this.api = new Api(this.url, this.certificate, this.adminToken);
     await this.startApiServer();
@@ -74,9 +98,12 @@ export class ControlPlane {
       `--kubeconfig=${this.writeKubeconfig("admin", this.adminToken)}`,
       ...["--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=1000"],
     ];
+    const controllers = this.#hasRealNodes
+      ? [`--root-ca-file=${this.#path("tls.crt")}`, "--flex-volume-plugin-dir=/run/flex-volumes"]
+      : STAND_IN_FLAGS;
     this.#managers = [
-      new Child("kube-scheduler", shared, GO_ENV),
-      new Child("kube-controller-manager", [...shared, `--controllers=${CONTROLLERS}`], GO_ENV),
+      new Child("kube-scheduler", [...shared, ...(this.#hasRealNodes ? [] : STAND_IN_SCHEDULER_FLAGS)], GO_ENV),
+      new Child("kube-controller-manager", [...shared, ...controllers], GO_ENV),
     ];
   }
 
@@ -151,7 +178,8 @@ export class ControlPlane {
   async #writeCredentials() {
     const { code, stderr } = await new Child("openssl", [
       ..."req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 30 -subj /CN=lab".split(" "),
-      ...["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", this.#path("tls.key"), "-out", this.#path("tls.crt")],
+      ...["-addext", `subjectAltName=IP:${this.#host},IP:${KUBERNETES_SERVICE_IP},DNS:kubernetes.default.svc`],
+      ...["-keyout", this.#path("tls.key"), "-out", this.#path("tls.crt")],
     ]).exited;
     if (code !== 0) throw new Error(`openssl could not make the lab's certificate: ${stderr}`);
     this.certificate = readFileSync(this.#path("tls.crt"), "utf8");
@@ -166,10 +194,9 @@ export class ControlPlane {
   #apiServerFlags() {
     return [
       `--etcd-servers=${this.#etcdUrl}`,
-      "--bind-address=127.0.0.1",
-      "--advertise-address=127.0.0.1",
+      `--bind-address=${this.#host}`,
+      `--advertise-address=${this.#host}`,
       `--secure-port=${new URL(this.url).port}`,
-      "--endpoint-reconciler-type=none",
       "--service-cluster-ip-range=10.96.0.0/16",
       `--tls-cert-file=${this.#path("tls.crt")}`,
       `--tls-private-key-file=${this.#path("tls.key")}`,
@@ -178,7 +205,9 @@ export class ControlPlane {
       "--service-account-issuer=lab",
       `--service-account-key-file=${this.#path("tls.crt")}`,
       `--service-account-signing-key-file=${this.#path("tls.key")}`,
-      "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+      ...(this.#hasRealNodes
+        ? []
+        : ["--endpoint-reconciler-type=none", "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"]),
       `--audit-policy-file=${this.#write("audit-policy.json", AUDIT_POLICY)}`,
       `--audit-log-path=${this.audit.path}`,
       "--audit-log-maxsize=100000",

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Api, editTaints, hasStatus, type KubeObject, nodePath, podPath } from "./api.ts";
-import type { Mirror } from "./mirror.ts";
-import { behaviourOf, isFinished, type Stage, statusAt } from "./pods.ts";
+import { type Api, hasStatus, type KubeObject, nodePath, podPath } from "./api.ts";
+import type { Informer } from "./informer.ts";
+import { behaviourOf, isFinished, isWorkload, type Stage, statusAt } from "./pods.ts";
 
 type Run = { abort: AbortController; toldToStopAtMs?: number; graceSeconds?: number };
 export type Stop = { pod: KubeObject; atMs: number; wasKilled: boolean };
 
-const UNREACHABLE_TAINT = { key: "node.kubernetes.io/unreachable", effect: "NoSchedule" };
+const LONGEST_CREATION_MS = 200;
 const RUNNING_STAGE = { none: "ready", "never-ready": "unready", "crash-loop": "crashing" } as const;
 
 /** Plays the kubelet of every node: starts bound pods, and finishes the deletion of terminating ones. */
@@ -14,27 +14,24 @@ export class Kubelet {
   /** The moment at which each pod's containers exited, noted before the API server hears of it. */
   stops: Stop[] = [];
   readonly #api: Api;
-  readonly #pods: Mirror;
+  readonly #pods: Informer;
   readonly #runs = new Map<string, Run>();
   readonly #deadNodes = new Set<string>();
+  readonly #spoiledNodes = new Set<string>();
 
-  constructor(api: Api, pods: Mirror) {
+  constructor(api: Api, pods: Informer) {
     this.#api = api;
     this.#pods = pods;
     pods.on("change", (pod, before) => (pod ? this.#sync(pod) : this.#forget(before.metadata.uid)));
   }
 
-  /** The node's kubelet stops answering, and the node is marked as the node lifecycle controller would mark it. */
+  /** The node's kubelet stops answering, and is given up for lost at once. The node lifecycle controller adds the taints. */
   async kill(node: string) {
     this.silence(node);
     const conditions = [
       { type: "Ready", status: "Unknown", reason: "NodeStatusUnknown", lastTransitionTime: new Date().toISOString() },
     ];
     await this.#api.patch(`${nodePath(node)}/status`, { status: { conditions } });
-    await editTaints(this.#api, node, (taints) => [
-      ...taints.filter(({ key }) => key !== UNREACHABLE_TAINT.key),
-      UNREACHABLE_TAINT,
-    ]);
     for (const pod of this.#podsOn(node)) {
       await this.#api.patch(`${podPath(pod)}/status`, { status: { conditions: [{ type: "Ready", status: "False" }] } });
     }
@@ -46,9 +43,19 @@ export class Kubelet {
     for (const pod of this.#podsOn(node)) this.#forget(pod.metadata.uid);
   }
 
+  /** No pod that starts on the node turns Ready, but for the DaemonSets'. */
+  spoil(node: string) {
+    this.#spoiledNodes.add(node);
+  }
+
   /** Takes up the node's pods again, as after a reboot. */
   resume(node: string) {
     if (this.#deadNodes.delete(node)) for (const pod of this.#podsOn(node)) this.#sync(pod);
+  }
+
+  /** Makes a pod Ready now, so that a test can use an endless `startMs` and choose the moment itself. */
+  start(pod: KubeObject) {
+    this.#begin(pod, {}, (signal) => this.#report(pod, "ready", signal));
   }
 
   /** Ends a pod now, so that a test can use an endless `stopMs` or `runMs` and choose the moment itself. */
@@ -59,6 +66,7 @@ export class Kubelet {
   reset() {
     for (const uid of this.#runs.keys()) this.#forget(uid);
     this.#deadNodes.clear();
+    this.#spoiledNodes.clear();
     this.stops = [];
   }
 
@@ -94,13 +102,24 @@ export class Kubelet {
   }
 
   async #start(pod: KubeObject, signal: AbortSignal) {
-    const { startMs = 0, runMs, fault = "none" } = behaviourOf(pod);
+    const {
+      startMs = 0,
+      runMs,
+      fault = this.#spoiledNodes.has(pod.spec.nodeName) && isWorkload(pod) ? "never-ready" : "none",
+    } = behaviourOf(pod);
     if (fault === "never-starts") return this.#report(pod, "creating", signal);
-    if (startMs > 0) await Promise.all([this.#report(pod, "creating", signal), sleep(startMs, null, { signal })]);
+    if (startMs > 0) await Promise.all([this.#warmUp(pod, startMs, signal), sleep(startMs, null, { signal })]);
     await this.#report(pod, RUNNING_STAGE[fault], signal);
     if (runMs === undefined) return;
     await sleep(runMs, null, { signal });
     await this.#exit(pod, "succeeded", signal);
+  }
+
+  /** A real pod spends most of its start Running and not Ready, where it looks much like one that is broken. */
+  async #warmUp(pod: KubeObject, startMs: number, signal: AbortSignal) {
+    const creatingMs = Math.min(startMs / 2, LONGEST_CREATION_MS);
+    await Promise.all([this.#report(pod, "creating", signal), sleep(creatingMs, null, { signal })]);
+    await this.#report(pod, "unready", signal);
   }
 
   async #stop(pod: KubeObject, toldToStopAtMs: number, signal: AbortSignal) {

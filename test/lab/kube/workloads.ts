@@ -1,6 +1,6 @@
-import { hash } from "node:crypto";
+import { hash, randomUUID } from "node:crypto";
 import { EventEmitter } from "node:events";
-import { until } from "../support/until.ts";
+import { sleep, until } from "../support/until.ts";
 import { collectionPath, type KubeObject } from "./api.ts";
 import { mounting } from "./attacher.ts";
 import type { Cluster } from "./cluster.ts";
@@ -22,7 +22,26 @@ export type AppOptions = PodOptions & {
   budget?: Budget;
   /** Each replica of a StatefulSet mounts the disk `data-<pod name>`, which must exist. */
   withDisks?: boolean;
+  /** A Deployment's: `Recreate`, or the limits of its rolling update. */
+  strategy?: "Recreate" | { maxUnavailable?: number | string; maxSurge?: number | string };
+  minReadySeconds?: number;
+  /** The first pods are healthy, and every later one has this fault. */
+  successorFault?: Behaviour["fault"];
+  /** A StatefulSet's. The lab's default is `Parallel`. */
+  podManagementPolicy?: "OrderedReady" | "Parallel";
 };
+
+export const HOSTNAME = "kubernetes.io/hostname";
+export const ZONE = "topology.kubernetes.io/zone";
+
+/** For `spec`: no two pods of the app may share a node, or a zone. */
+export const apart = (app: string, topologyKey = HOSTNAME) => ({
+  affinity: {
+    podAntiAffinity: {
+      requiredDuringSchedulingIgnoredDuringExecution: [{ topologyKey, labelSelector: { matchLabels: { app } } }],
+    },
+  },
+});
 
 /** Makes workloads, and resolves when each has settled. Pods carry the label `app: <name>`. */
 export class Workloads extends EventEmitter<{ app: [name: string, replicas: number]; budget: [string, Budget] }> {
@@ -34,7 +53,7 @@ export class Workloads extends EventEmitter<{ app: [name: string, replicas: numb
   }
 
   async deployment(name: string, options: AppOptions) {
-    const spec = { ...selecting(name, options), replicas: replicasOf(options) };
+    const spec = replicating(name, options);
     if (options.on) {
       // A template cannot place pods without pinning their replacements too. So the pods come first, a ReplicaSet
       // adopts them, and the Deployment adopts that.
@@ -45,8 +64,21 @@ export class Workloads extends EventEmitter<{ app: [name: string, replicas: numb
       const replicaSet = { ...spec, selector: { matchLabels: labels }, template };
       await this.#own("ReplicaSet", { name: `${name}-first`, labels }, replicaSet);
     }
-    await this.#own("Deployment", { name }, spec);
+    const { strategy: rollingUpdate } = options;
+    const strategy = rollingUpdate === "Recreate" ? { type: "Recreate" } : { rollingUpdate };
+    await this.#own("Deployment", { name }, { ...spec, strategy });
     await this.#settle(name, options);
+  }
+
+  /** Changes a Deployment's spec, as `kubectl scale` or `kubectl patch` does. */
+  async change(name: string, spec: KubeObject) {
+    await this.#cluster.api.patch(deploymentPath(name), { spec });
+  }
+
+  /** Starts a Deployment's rolling update, to pods that behave like this. */
+  rollOut(name: string, behaviour: Behaviour = {}) {
+    const annotations = { [BEHAVIOUR_ANNOTATION]: JSON.stringify(behaviour), "lab/revision": randomUUID() };
+    return this.change(name, { template: { metadata: { annotations } } });
   }
 
   async statefulSet(name: string, options: AppOptions) {
@@ -56,12 +88,9 @@ export class Workloads extends EventEmitter<{ app: [name: string, replicas: numb
       spec: { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Gi" } } },
     };
     const volumeClaimTemplates = options.withDisks ? [claim] : [];
-    const policies = { updateStrategy: { type: "OnDelete" }, podManagementPolicy: "Parallel" };
-    await this.#own(
-      "StatefulSet",
-      { name },
-      { ...selecting(name, options), replicas: replicasOf(options), ...policies, volumeClaimTemplates },
-    );
+    const { podManagementPolicy = "Parallel" } = options;
+    const policies = { updateStrategy: { type: "OnDelete" }, podManagementPolicy };
+    await this.#own("StatefulSet", { name }, { ...replicating(name, options), ...policies, volumeClaimTemplates });
     await this.#settle(name, options);
   }
 
@@ -85,10 +114,11 @@ export class Workloads extends EventEmitter<{ app: [name: string, replicas: numb
     });
   }
 
-  /** A Job with one pod, which succeeds after `runMs`. */
-  async job(name: string, options: PodOptions & { on: string }) {
-    const template = templateFor(name, { ...options, spec: { restartPolicy: "Never", nodeName: options.on } });
-    await this.#cluster.api.create({ apiVersion: "batch/v1", kind: "Job", metadata: { name }, spec: { template } });
+  /** A Job with one pod, which succeeds after `runMs`. `jobSpec` is merged into its spec: backoffLimit and so on. */
+  async job(name: string, options: PodOptions & { on: string; jobSpec?: KubeObject }) {
+    const podSpec = { restartPolicy: "Never", nodeName: options.on, ...options.spec };
+    const spec = { template: templateFor(name, { ...options, spec: podSpec }), ...options.jobSpec };
+    await this.#cluster.api.create({ apiVersion: "batch/v1", kind: "Job", metadata: { name }, spec });
     await this.#untilStarted(name, 1, options);
   }
 
@@ -129,6 +159,7 @@ export class Workloads extends EventEmitter<{ app: [name: string, replicas: numb
 
   async #settle(name: string, options: AppOptions) {
     await this.#untilStarted(name, replicasOf(options), options);
+    if (options.minReadySeconds) await sleep(options.minReadySeconds * 1000);
     this.emit("app", name, replicasOf(options));
     if (options.budget) await this.budget(name, options.budget);
   }
@@ -140,6 +171,8 @@ export class Workloads extends EventEmitter<{ app: [name: string, replicas: numb
   }
 }
 
+export const deploymentPath = (name: string) => `/apis/apps/v1/namespaces/default/deployments/${name}`;
+
 const replicasOf = ({ on, replicas }: AppOptions) => on?.length ?? replicas ?? 1;
 
 const hasStarted = (pod: KubeObject, { fault, runMs }: Behaviour) =>
@@ -150,7 +183,13 @@ const selecting = (app: string, options: PodOptions) => ({
   template: templateFor(app, options),
 });
 
-function templateFor(app: string, { startMs, stopMs, runMs, fault, ...options }: PodOptions) {
+const replicating = (app: string, options: AppOptions) => ({
+  ...selecting(app, { ...options, fault: options.successorFault ?? options.fault }),
+  replicas: replicasOf(options),
+  minReadySeconds: options.minReadySeconds,
+});
+
+export function templateFor(app: string, { startMs, stopMs, runMs, fault, ...options }: PodOptions) {
   const behaviour = JSON.stringify({ startMs, stopMs, runMs, fault });
   return {
     metadata: { labels: { app }, annotations: { [BEHAVIOUR_ANNOTATION]: behaviour, ...options.annotations } },

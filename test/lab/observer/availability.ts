@@ -10,8 +10,10 @@ export class AppRecord {
   readonly replicas: number;
   readonly moves: Move[] = [];
   readonly breaches: string[] = [];
+  /** By uid. Such a pod turns unready with its Node, before anyone deletes it. */
+  readonly cutOff = new Set<string>();
   lowestReady: number;
-  #floor = 0;
+  budgetFloor = 0;
   readonly #serving: Set<string>;
   readonly #arrivals: string[] = [];
 
@@ -25,7 +27,7 @@ export class AppRecord {
   setBudget({ minAvailable, maxUnavailable = "100%" }: Budget) {
     const count = (amount: number | string) =>
       typeof amount === "number" ? amount : Math.ceil((Number.parseInt(amount, 10) * this.replicas) / 100);
-    this.#floor = minAvailable === undefined ? this.replicas - count(maxUnavailable) : count(minAvailable);
+    this.budgetFloor = minAvailable === undefined ? this.replicas - count(maxUnavailable) : count(minAvailable);
   }
 
   see(pod: KubeObject | undefined, before: KubeObject | undefined) {
@@ -36,9 +38,9 @@ export class AppRecord {
     } else if (this.#serving.delete(metadata.uid)) {
       const ready = this.#serving.size;
       this.lowestReady = Math.min(this.lowestReady, ready);
-      if (isLeaving && ready < this.#floor) {
+      if ((isLeaving || this.cutOff.has(metadata.uid)) && ready < this.budgetFloor) {
         this.breaches.push(
-          `${this.name} fell to ${ready} Ready when ${metadata.name} left; its budget needs ${this.#floor}`,
+          `${this.name} fell to ${ready} Ready when ${metadata.name} left; its budget needs ${this.budgetFloor}`,
         );
       }
     }

@@ -45,7 +45,10 @@ export function foreignMarksRemoved(writes: Call[]): string[] {
 function marksOf({ metadata, spec }: KubeObject): string[] {
   return [
     ...(spec.unschedulable ? ["cordon"] : []),
-    ...(spec.taints ?? []).map(({ key, effect }: KubeObject) => `taint ${key}:${effect}`),
+    ...(spec.taints ?? [])
+      // The node lifecycle controller mirrors a cordon in this taint, a moment later.
+      .filter(({ key }: KubeObject) => key !== "node.kubernetes.io/unschedulable")
+      .map(({ key, effect }: KubeObject) => `taint ${key}:${effect}`),
     ...Object.entries(metadata.labels ?? {}).map(([key, value]) => `label ${key}=${value}`),
   ];
 }

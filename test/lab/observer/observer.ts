@@ -1,11 +1,12 @@
 import { type Call, type Cloud, type CloudEvents, TERMINATING } from "../aws/cloud.ts";
 import { ignoreMissing, type KubeObject, nodePath } from "../kube/api.ts";
-import type { AuditLog } from "../kube/audit.ts";
+import type { AuditLog, Call as KubeCall } from "../kube/audit.ts";
 import type { Cluster } from "../kube/cluster.ts";
 import { isWorkload } from "../kube/pods.ts";
 import type { Workloads } from "../kube/workloads.ts";
 import type { Machines } from "../machines.ts";
 import { AppRecord } from "./availability.ts";
+import { EvictionHistory, type Shortfall } from "./evictions.ts";
 import { fencedSinceMs, foreignMarksRemoved, nodeWrites } from "./node-history.ts";
 
 type ClosedHook = CloudEvents["hookClosed"][0];
@@ -17,13 +18,26 @@ const isStopping = (pod: KubeObject) => pod.metadata.deletionTimestamp !== undef
 const EXCUSES = {
   deadline: () => true,
   "own-replica": () => true,
+  operator: isStopping,
   "returned-pod": () => true,
+  skipped: (pod: KubeObject) => pod.metadata.annotations?.["lastcall/drain"] === "skip",
   "dead-kubelet": isStopping,
   "containers-exited": (pod: KubeObject) =>
     pod.status.containerStatuses?.every((container: KubeObject) => container.state.terminated),
 };
 
-export type Exception = keyof typeof EXCUSES | "forced-deletion" | "broken-budget" | "expired-hook";
+/** The named reasons for which an eviction may take an app below its own limit, and how far each excuses it. */
+const LIMIT_EXCUSES = {
+  deadline: () => true,
+  "wait-capped": () => true,
+  "no-room": () => true,
+  "no-copy": ({ available, fewestWithoutCopy }: Shortfall) => available >= fewestWithoutCopy,
+  "keep-one": ({ available, replicas }: Shortfall) => available >= Math.min(1, replicas - 1),
+  "broken-app": ({ down }: Shortfall) => down.length > 0,
+};
+
+export type Exception =
+  keyof typeof EXCUSES | keyof typeof LIMIT_EXCUSES | "forced-deletion" | "broken-budget" | "expired-hook";
 
 /** What the product was told, which the promises are relative to. */
 export type Terms = {
@@ -33,7 +47,7 @@ export type Terms = {
   isControllerRunning(): boolean;
 };
 
-type Scene = { cloud: Cloud; cluster: Cluster; audit: AuditLog; machines: Machines; workloads: Workloads };
+type Watched = { cloud: Cloud; cluster: Cluster; audit: AuditLog; machines: Machines; workloads: Workloads };
 
 /**
  * Checks the product's promises from outside. No verdict rests on a watch being up to date: they come from the
@@ -46,22 +60,31 @@ export class Observer {
   readonly emptyBalancers: string[] = [];
   readonly apps = new Map<string, AppRecord>();
   readonly closedHooks: (ClosedHook & { atMs: number })[] = [];
-  readonly #scene: Scene;
+  readonly #watched: Watched;
   readonly #terms: Terms;
+  readonly #evictions: EvictionHistory;
+  readonly #hookOpenings = new Map<string, number>();
   readonly #allowed = new Set<Exception>();
   readonly #noted: string[] = [];
   readonly #boots: { node: string; atMs: number }[] = [];
   readonly #releases: Promise<Release | undefined>[] = [];
 
-  constructor(scene: Scene, terms: Terms) {
-    this.#scene = scene;
+  constructor(watched: Watched, terms: Terms) {
+    this.#watched = watched;
     this.#terms = terms;
-    const { cloud, cluster, machines, workloads } = scene;
+    const { cloud, cluster, machines, workloads } = watched;
+    this.#evictions = new EvictionHistory(cluster, (node, atMs) => this.#hookOpenings.get(node) <= atMs);
+    cloud.on("hookOpened", ({ instanceId, transition }) => {
+      if (transition === TERMINATING) this.#hookOpenings.set(machines.of({ id: instanceId }).node, Date.now());
+    });
     cloud.on("hookClosed", (hook) => this.#onHookClosed(hook));
     cloud.on("poweredOn", (instance) => this.#boots.push({ node: machines.of(instance).node, atMs: Date.now() }));
     cloud.on("call", (call) => this.#onCall(call));
     cloud.on("healthyTargetsChanged", ({ name, healthy }) => healthy.length === 0 && this.emptyBalancers.push(name));
-    machines.on("cutOff", (pod) => this.cutOff.push(pod.metadata.name));
+    machines.on("cutOff", ({ metadata }) => {
+      this.cutOff.push(metadata.name);
+      this.apps.get(metadata.labels?.app)?.cutOff.add(metadata.uid);
+    });
     machines.beforeRemoval = () => Promise.all(this.#releases);
     workloads.on("app", (name, replicas) => this.apps.set(name, new AppRecord(name, replicas, cluster.podsOf(name))));
     workloads.on("budget", (name, budget) => this.apps.get(name)?.setBudget(budget));
@@ -82,7 +105,7 @@ export class Observer {
   /** One sentence for each broken promise so far. */
   async violations(): Promise<string[]> {
     const releases = (await Promise.all(this.#releases)).filter((release) => release !== undefined);
-    const calls = await this.#scene.audit.calls();
+    const calls = await this.#watched.audit.calls();
     const writes = nodeWrites(calls);
     const deletions = calls
       .filter(({ verb, resource }) => verb.startsWith("delete") && resource === "pods")
@@ -94,11 +117,24 @@ export class Observer {
       ...foreignMarksRemoved(writes),
       ...(this.#allowed.has("forced-deletion") ? [] : deletions),
       ...(this.#allowed.has("broken-budget") ? [] : breaches),
+      ...this.#harmToApps(calls),
     ];
   }
 
   stop() {
-    this.#scene.cluster.pods.off("change", this.#onPod);
+    this.#watched.cluster.pods.off("change", this.#onPod);
+    this.#evictions.stop();
+  }
+
+  #harmToApps(calls: KubeCall[]): string[] {
+    const { shortfalls, failedJobs } = this.#evictions.judge(calls);
+    const isExcused = (shortfall: Shortfall) =>
+      Object.entries(LIMIT_EXCUSES).some(([name, covers]) => this.#allowed.has(name as Exception) && covers(shortfall));
+    const mayFailJobs = this.#allowed.has("deadline") || this.#allowed.has("wait-capped");
+    return [
+      ...shortfalls.filter((each) => !isExcused(each)).map(({ text }) => text),
+      ...(mayFailJobs ? [] : failedJobs),
+    ];
   }
 
   #onPod = (pod: KubeObject | undefined, before: KubeObject | undefined) =>
@@ -113,7 +149,7 @@ export class Observer {
   }
 
   #onHookClosed(hook: ClosedHook) {
-    const { cloud, machines } = this.#scene;
+    const { cloud, machines } = this.#watched;
     this.closedHooks.push({ ...hook, atMs: Date.now() });
     if (!this.#terms.isOurs(hook.groupName, hook.hookName)) return;
     if (hook.how === "timeout" && this.#terms.isControllerRunning() && !this.#allowed.has("expired-hook")) {
@@ -128,12 +164,12 @@ export class Observer {
   }
 
   async #inspect(node: string): Promise<Release | undefined> {
-    const { api } = this.#scene.cluster;
+    const { api } = this.#watched.cluster;
     const moment = { node, atMs: Date.now(), settleMs: this.#terms.settleMs };
     try {
       const [object, pods] = await Promise.all([
         api.get(nodePath(node)).catch(ignoreMissing),
-        this.#scene.cluster.listPodsOn(node),
+        this.#watched.cluster.listPodsOn(node),
       ]);
       return { ...moment, isRegistered: object !== undefined, pods };
     } catch {
@@ -145,7 +181,7 @@ export class Observer {
     if (!isRegistered) return [];
     const backAtMs = this.#boots.find((boot) => boot.node === node && boot.atMs >= atMs)?.atMs ?? Infinity;
     // A pod that stopped between the release and our read of the node is missing from the list, but not from these.
-    const stoppedLate = this.#scene.cluster.kubelet.stops
+    const stoppedLate = this.#watched.cluster.kubelet.stops
       .filter(
         (stop) => stop.pod.spec.nodeName === node && stop.atMs > atMs && stop.atMs < backAtMs && isStopping(stop.pod),
       )

@@ -1,8 +1,23 @@
-import type { NodeView } from "../../../src/core/cluster.ts";
-import type { NodePatch } from "../../../src/core/ports.ts";
+import type { NodeView } from "../../../src/core/model/cluster.ts";
+import type { NodePatch } from "../../../src/core/model/ports.ts";
 import { SECOND } from "../world/clock.ts";
+import type { World } from "../world/world.ts";
+import { isReleasedByOperator } from "./controls.ts";
+import { isDaemonPod } from "./daemon-pods.ts";
 import { isWorkload, LEAVING_TAINT } from "./facts.ts";
 import type { Rule } from "./rule.ts";
+
+function isDueByPolicy({ api, cloud, clock, policy }: World, id: string) {
+  const node = api.nodeOf(id);
+  const hasAgeTag = cloud.group(cloud.instance(id).groupName).tags.has("lastcall/max-age");
+  const illSinceMs = node?.ready ? node.failedCondition?.sinceMs : node?.readyChangedAtMs;
+  return (
+    hasAgeTag ||
+    clock.now() >= (node?.createdAtMs ?? Infinity) + (policy.maxNodeAgeMs ?? Infinity) ||
+    clock.now() >= (illSinceMs ?? Infinity) + (policy.repairAfterMs ?? Infinity) ||
+    (policy.allowReplaceRequests && node?.annotations["lastcall/replace"] !== undefined)
+  );
+}
 
 function marksOn({ taints, cordoned, labels }: NodeView) {
   return [...taints.map(({ key }) => key), ...Object.keys(labels), ...(cordoned ? ["the cordon"] : [])];
@@ -29,31 +44,38 @@ export const ownership: Rule = ({ world, facts, breach }) => {
 
   function judgePatch({ uid, version, name, instanceId = "" }: NodeView, { taints }: NodePatch) {
     isOurPatch = api.nodes.get(uid)?.version === version;
-    if (!facts.isOurGroup(groupOf.get(instanceId))) breach("only-ours", `${name} is not ours, and was patched`);
+    const isClaimed = world.setup.claimsEveryNode && facts.powerEndsAtMs.has(instanceId);
+    if (!facts.isOurGroup(groupOf.get(instanceId)) && !isClaimed)
+      breach("only-ours", `${name} is not ours, and was patched`);
     const isAdvised = facts.rebalanced.has(instanceId) && world.policy.onRebalance === "replace";
     const reasons = [facts.lastDrainHook, facts.powerEndsAtMs, facts.maintenanceAtMs];
-    const isLeaving = isAdvised || reasons.some((ids) => ids.has(instanceId));
+    const isLeaving = isAdvised || facts.mayBeRequested(instanceId) || reasons.some((ids) => ids.has(instanceId));
     // AWS does not say which hook holds a waiting instance, so one of ours may be yet to open.
-    const isWaiting = world.instances().some(({ id, state }) => id === instanceId && state !== "InService");
-    if (taints?.some(({ key }) => key === LEAVING_TAINT) && !isLeaving && !isWaiting) {
+    const isWaiting = () => world.instances().some(({ id, state }) => id === instanceId && state !== "InService");
+    if (taints?.some(({ key }) => key === LEAVING_TAINT) && !isLeaving && !isWaiting()) {
       breach("only-ours", `${name} was fenced, though nothing is taking it away`);
     }
   }
 
-  world.on("call", ({ action, input }) => {
+  world.on("call", ({ action, input, replica }) => {
+    const isCommand = !world.replicas.includes(replica);
     const { AutoScalingGroupName: group, LifecycleHookName: hook, InstanceId: id } = input;
     if (action === "patch nodes") judgePatch(input.node, input.patch);
     if (/LifecycleAction/.test(action) && !facts.isOurHook(group, hook)) {
       breach("only-ours", `${action} was called on hook ${hook} of ${group}`);
     }
     if (action === "TerminateInstanceInAutoScalingGroup") {
-      const isDue =
-        facts.maintenanceAtMs.has(id) || (facts.rebalanced.has(id) && world.policy.onRebalance !== "ignore");
+      const isDue = isCommand
+        ? facts.requests.rolloutOf(groupOf.get(id)) !== undefined
+        : facts.maintenanceAtMs.has(id) ||
+          isDueByPolicy(world, id) ||
+          (facts.rebalanced.has(id) && world.policy.onRebalance !== "ignore");
       if (!isDue || !facts.isOurGroup(groupOf.get(id))) breach("only-ours", `${id} was terminated for no reason`);
     }
-    if (action === "CancelInstanceRefresh") {
+    if (action === "CancelInstanceRefresh" && !isCommand) {
       const hasFailures = world.kubelets.everFailed.values().some((failed) => groupOf.get(failed) === group);
-      if (!hasFailures || !facts.isOurGroup(group)) breach("only-ours", `a sound refresh of ${group} was cancelled`);
+      if (!(hasFailures || world.kubelets.podFaults.size > 0) || !facts.isOurGroup(group))
+        breach("only-ours", `a sound refresh of ${group} was cancelled`);
     }
     if (action === "DeleteMessage" && world.policy.sharedQueue) {
       const body = JSON.parse(input.body);
@@ -74,11 +96,15 @@ export const disruption: Rule = ({ world, facts, breach }) => {
   world.on("call", ({ action, input, atMs }) => {
     const pod = action === "evict pods" || action === "delete pods" ? world.api.pods.get(input.uid) : undefined;
     const node = pod && world.api.nodeNamed(pod.nodeName);
-    if (pod === undefined || node === undefined) return;
+    if (pod === undefined || node === undefined || isDaemonPod(pod)) return;
     const { instanceId = "" } = node;
     if (!isWorkload(pod) && pod.phase !== "finished") breach("budgets-hold", `${pod.name} should have stayed`);
-    if (!facts.fencedAtMs.has(node.uid)) breach("budgets-hold", `${pod.name} was taken off a node with no fence`);
-    if (action === "evict pods") return;
+    // The brake moves a pod that serves nothing off a node that it has tainted. A second leader may untaint it meanwhile.
+    const isTainted = node.taints.some(({ key }) => key.endsWith("/lastcall-outdated"));
+    const isMovedBack = !pod.ready && (isTainted || world.faults.wasLeaseSplitWithin(SECOND));
+    if (!facts.fencedAtMs.has(node.uid) && !facts.isUnwritable(node) && !isMovedBack)
+      breach("budgets-hold", `${pod.name} was taken off a node with no fence`);
+    if (action === "evict pods" || isReleasedByOperator(world, instanceId)) return;
     if (atMs < facts.earliestDeadlineMs(instanceId) - pod.graceMs - DELETION_MARGIN_MS) {
       breach("budgets-hold", `${pod.name} was deleted ahead of the deadline of ${node.name}`);
     }

@@ -1,12 +1,16 @@
 /** What really happened, read from the simulated servers. Nothing in this folder uses the product's own logic. */
-import type { NodeView, PodView } from "../../../src/core/cluster.ts";
+import type { NodeView, PodView } from "../../../src/core/model/cluster.ts";
 import { type HookEvent, TERMINATING } from "../../lab/aws/cloud.ts";
 import { HOUR, MINUTE, SECOND } from "../world/clock.ts";
 import { QUEUE_ARN } from "../world/queue.ts";
 import { type Call, CLUSTER_NAME, type Replica } from "../world/replica.ts";
 import type { World } from "../world/world.ts";
+import { DrainRequests } from "./requests.ts";
 
 export const LEAVING_TAINT = "lastcall/leaving";
+
+/** A withdrawal that is only in the tag is seen at the next poll of the ASGs. */
+const WITHDRAWAL_SEEN_MS = MINUTE;
 
 const AT_REST = /^(Pending|InService|Warmed:Stopped)|Retained$/;
 
@@ -22,6 +26,8 @@ export interface OpenHook extends HookEvent {
 }
 
 export const isFenced = (node: NodeView) => node.cordoned && node.taints.some(({ key }) => key === LEAVING_TAINT);
+const isHardFenced = (node: NodeView) =>
+  node.cordoned && node.taints.some(({ key, effect }) => key === LEAVING_TAINT && effect === "NoSchedule");
 export const isWorkload = (pod: PodView) => pod.phase !== "finished" && !pod.mirror && pod.owner?.kind !== "DaemonSet";
 
 export class Facts {
@@ -29,6 +35,8 @@ export class Facts {
   readonly hooks = new Map<string, OpenHook>();
   /** By node uid. */
   readonly fencedAtMs = new Map<string, number>();
+  /** By node uid, for as long as the taint is NoSchedule. */
+  readonly hardFencedAtMs = new Map<string, number>();
   /** By pod uid. */
   readonly boundAtMs = new Map<string, number>();
   /** By instance id: the earliest time at which AWS has said that it loses power, or at which it did. */
@@ -37,24 +45,35 @@ export class Facts {
   readonly rebalanced = new Set<string>();
   /** By instance id: the last time that one of our terminate hooks held it. */
   readonly lastDrainHook = new Map<string, OpenHook>();
+  readonly requests: DrainRequests;
+  /** By node uid: when lastcall first tried to patch it, if no patch has taken effect since. */
+  readonly #patchTriedAtMs = new Map<string, number>();
   readonly #leavingSinceMs = new Map<string, number>();
   readonly #freshReads = new Map<Replica, Map<string, number[]>>();
   readonly #world: World;
 
   constructor(world: World) {
     this.#world = world;
+    this.requests = new DrainRequests(world);
     const { cloud, api, clock } = world;
     cloud.on("hookOpened", (event) => this.#onHook(event));
     cloud.on("heartbeat", ({ token }) => Object.assign(this.hooks.get(token) ?? {}, { beatAtMs: clock.now() }));
     cloud.on("stateChanged", ({ id, state }) => AT_REST.test(state) && this.#leavingSinceMs.delete(id));
     cloud.on("message", ({ body }) => this.#onMessage(JSON.parse(body)));
     api.nodes.listeners.add(({ before, after, atMs }) => {
+      if (after && after.annotations !== before?.annotations) this.#patchTriedAtMs.delete(after.uid);
       if (after && isFenced(after) && !(before && isFenced(before))) this.fencedAtMs.set(after.uid, atMs);
+      if (after && !isHardFenced(after)) this.hardFencedAtMs.delete(after.uid);
+      else if (after && !this.hardFencedAtMs.has(after.uid)) this.hardFencedAtMs.set(after.uid, atMs);
     });
     api.pods.listeners.add(({ before, after, atMs }) => {
       if (after?.nodeName && !before?.nodeName) this.boundAtMs.set(after.uid, atMs);
     });
     world.on("call", (call) => this.#onCall(call));
+    world.on("attempt", ({ action, input, atMs }) => {
+      if (action === "patch nodes" && !this.#patchTriedAtMs.has(input.node.uid))
+        this.#patchTriedAtMs.set(input.node.uid, atMs);
+    });
   }
 
   isOurHook(groupName: string, hookName: string) {
@@ -65,6 +84,18 @@ export class Facts {
 
   isOurGroup(groupName = "") {
     return [...this.#world.cloud.group(groupName).hooks.keys()].some((name) => this.isOurHook(groupName, name));
+  }
+
+  /** Whether a command wants the instance drained, or did so lately that the controller may not know better yet. */
+  mayBeRequested(instanceId: string) {
+    const lastAtMs = this.requests.lastAtMs(instanceId);
+    return lastAtMs > -Infinity && this.longestCalmMs(lastAtMs, this.#world.clock.now(), "any") < WITHDRAWAL_SEEN_MS;
+  }
+
+  /** Whether it has been refusing lastcall's patches for a while, with its time running out. */
+  isUnwritable({ uid, instanceId = "" }: NodeView) {
+    const hasBeenRefusing = this.#world.clock.now() >= (this.#patchTriedAtMs.get(uid) ?? Infinity) + 10 * SECOND;
+    return hasBeenRefusing && this.earliestDeadlineMs(instanceId) < this.#world.clock.now() + HOUR;
   }
 
   retains(groupName: string) {

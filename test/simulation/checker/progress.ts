@@ -1,6 +1,7 @@
 import { TERMINATING } from "../../lab/aws/cloud.ts";
 import { MINUTE, SECOND } from "../world/clock.ts";
 import { OWN_APP } from "../world/hosting.ts";
+import { pausedUntilMs } from "./controls.ts";
 import { isWorkload, LEAVING_TAINT, type OpenHook } from "./facts.ts";
 import type { Rule } from "./rule.ts";
 
@@ -29,7 +30,8 @@ export const heartbeats: Rule = ({ world, facts, breach }) => {
 export const deadlines: Rule = ({ world, facts, breach }) => {
   function judge({ instanceId, groupName, openedAtMs, capMs }: OpenHook) {
     const nowMs = world.clock.now();
-    const lateMs = nowMs - openedAtMs - Math.min(capMs, world.policy.drainDeadlineMs ?? Infinity);
+    const fromMs = Math.max(openedAtMs, pausedUntilMs(world, instanceId));
+    const lateMs = nowMs - Math.min(openedAtMs + capMs, fromMs + (world.policy.drainDeadlineMs ?? Infinity));
     const node = world.api.nodeOf(instanceId);
     if (lateMs < 15 * SECOND || node === undefined || !facts.hasBeenCalmFor(RECOVERY_MS)) return;
     if (facts.retains(groupName) && !facts.powerEndsAtMs.has(instanceId)) {
@@ -45,7 +47,7 @@ export const deadlines: Rule = ({ world, facts, breach }) => {
   };
 };
 
-/** A node that is in service again gets our marks taken off, once any notice for it has run out. */
+/** A node that is in service again gets our marks taken off, once any notice or request for it is over. */
 export const leftovers: Rule = ({ world, facts, breach }) => {
   const inServiceAtMs = new Map<string, number>();
   world.cloud.on("stateChanged", ({ id, state }) => {
@@ -57,7 +59,11 @@ export const leftovers: Rule = ({ world, facts, breach }) => {
       if (!ready || !taints.some(({ key }) => key === LEAVING_TAINT)) continue;
       if (facts.maintenanceAtMs.has(instanceId) || facts.rebalanced.has(instanceId)) continue;
       const noticeOverAtMs = (facts.powerEndsAtMs.get(instanceId) ?? -Infinity) + 5 * MINUTE;
-      const sinceMs = Math.max(inServiceAtMs.get(instanceId) ?? Infinity, noticeOverAtMs);
+      const sinceMs = Math.max(
+        inServiceAtMs.get(instanceId) ?? Infinity,
+        noticeOverAtMs,
+        facts.requests.lastAtMs(instanceId),
+      );
       if (world.clock.now() > sinceMs + 2 * MINUTE && facts.hasBeenCalmFor(2 * MINUTE)) {
         breach("kill-it-anywhere", `${name} is in service, and still has our taint`);
       }
@@ -85,11 +91,11 @@ export const loops: Rule = ({ world, breach }) => {
   });
   world.on("report", ({ event, text }) => {
     const isOurOwnError = /Cannot read|Cannot destructure|is not a function|is not iterable|Invalid time/.test(text);
-    if (event === "CallFailed" && isOurOwnError) breach("no-crash", text);
+    if (event === "InternalError" || (event === "CallFailed" && isOurOwnError)) breach("no-crash", text);
   });
   return () => {
-    for (const { name, pulse, frozenUntilMs } of world.running()) {
-      const [loop] = pulse.stalled();
+    for (const { name, watchdog, frozenUntilMs } of world.running()) {
+      const [loop] = watchdog.stalled();
       if (loop && world.clock.now() > frozenUntilMs + MINUTE) breach("no-crash", `${name}'s ${loop} loop stalled`);
     }
   };

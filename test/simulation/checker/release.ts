@@ -1,4 +1,4 @@
-import type { NodeView, PodView } from "../../../src/core/cluster.ts";
+import type { NodeView, PodView } from "../../../src/core/model/cluster.ts";
 import { TERMINATING } from "../../lab/aws/cloud.ts";
 import { MINUTE, SECOND } from "../world/clock.ts";
 import type { Replica } from "../world/replica.ts";
@@ -19,7 +19,8 @@ export const answers: Rule = (watching) => {
       deadline: nowMs >= facts.earliestDeadlineMs(node.instanceId ?? ""),
       "dead-kubelet": isSilent && nowMs >= (pod.stopping?.dueAtMs ?? Infinity) + MINUTE,
       "containers-exited": pod.containersExited,
-      "returned-pod": pod.tolerations.length > 0 && evictedFrom.has(`${node.name} ${pod.labels.app}`),
+      "returned-pod":
+        (pod.tolerations.length > 0 || !isFenced(node)) && evictedFrom.has(`${node.name} ${pod.labels.app}`),
       "own-replica": pod.uid === replica.podUid,
     }).flatMap(([name, applies]) => (applies ? [name] : []));
   }
@@ -31,25 +32,33 @@ export const answers: Rule = (watching) => {
     const nodesReadAtMs = facts.freshReadAtMs(replica, "nodes", Math.max(crossedFromMs, node?.createdAtMs ?? Infinity));
     if (nodesReadAtMs >= hook.activityAtMs && (node?.createdAtMs ?? Infinity) >= nodesReadAtMs) return;
     if (node === undefined) {
-      const wasFenced = world.api.nodes.history.some(
-        (r) => r.before?.instanceId === hook.instanceId && isFenced(r.before),
+      // A Node that could not be cordoned may have been deleted just after its pods were listed.
+      const wasDrained = world.api.nodes.history.some(
+        ({ before }) =>
+          before?.instanceId === hook.instanceId &&
+          (isFenced(before) || facts.freshReadAtMs(replica, before.name) >= hook.activityAtMs),
       );
-      if (!wasFenced) breach("unknown-is-not-empty", `${hook.instanceId} was released without a fresh list of Nodes`);
+      if (!wasDrained) breach("unknown-is-not-empty", `${hook.instanceId} was released without a fresh list of Nodes`);
       return;
     }
     const readAtMs = facts.freshReadAtMs(replica, node.name);
     for (const pod of world.api.podsOn(node.name).filter(isWorkload)) {
-      // No fence stops a pod that tolerates it from landing after the last look.
+      // Nothing stops a pod from landing after the last look if it tolerates the fence, or if there is none.
       const landedUnseen = readAtMs >= hook.activityAtMs && (facts.boundAtMs.get(pod.uid) ?? 0) >= readAtMs;
-      if (pod.tolerations.length > 0 && landedUnseen) continue;
+      if ((pod.tolerations.length > 0 || !facts.fencedAtMs.has(node.uid)) && landedUnseen) continue;
       const exceptions = exceptionsFor(pod, node, replica);
       if (exceptions.length === 0) breach("empty-before-release", `${node.name} was released under ${pod.name}`);
       else if (!exceptions.some((name) => named.has(`${name} ${pod.name}`))) {
         breach("empty-before-release", `${node.name} was released under ${pod.name}, and no report says why`);
       }
     }
-    if (!isFenced(node)) breach("empty-before-release", `${node.name} was released without a fence`);
-    else if (readAtMs < Math.max(hook.activityAtMs, (facts.fencedAtMs.get(node.uid) ?? 0) + world.policy.settleMs)) {
+    const fencedAtMs = facts.hardFencedAtMs.get(node.uid);
+    // With two leaders, an answer that is under way can land on the instance's next hook.
+    const openedAtMs = Math.min(hook.activityAtMs, world.clock.now() - SECOND);
+    const isOverdue = world.clock.now() >= facts.earliestDeadlineMs(hook.instanceId);
+    if (fencedAtMs === undefined && isOverdue && facts.isUnwritable(node) && readAtMs >= openedAtMs) return;
+    if (fencedAtMs === undefined) breach("empty-before-release", `${node.name} was released without a fence`);
+    else if (readAtMs < Math.max(openedAtMs, fencedAtMs + world.policy.settleMs)) {
       breach("unknown-is-not-empty", `${node.name} was released with no consistent list since its fence settled`);
     }
   }
@@ -90,7 +99,11 @@ function judgeFailedLaunch({ instanceId, activityAtMs }: OpenHook, replica: Repl
   const { world, facts, breach } = watching;
   if (facts.freshReadAtMs(replica, "nodes") < activityAtMs + world.policy.joinTimeoutMs - SECOND) {
     breach("unknown-is-not-empty", `the launch of ${instanceId} was abandoned with no fresh look after the timeout`);
-  } else if (!world.kubelets.everFailed.has(instanceId) && world.kubelets.boot.readyMs < world.policy.joinTimeoutMs) {
+  } else if (
+    !world.kubelets.podFaults.has(instanceId) &&
+    !world.kubelets.everFailed.has(instanceId) &&
+    world.kubelets.boot.readyMs < world.policy.joinTimeoutMs
+  ) {
     breach("unknown-is-not-empty", `the launch of ${instanceId} was abandoned, though nothing was wrong with it`);
   }
 }

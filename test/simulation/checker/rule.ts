@@ -8,7 +8,10 @@ export type Promised =
   | "only-ours"
   | "budgets-hold"
   | "kill-it-anywhere"
+  | "apps-keep-limits"
+  | "surges-end"
   | "every-hook-ends"
+  | "every-wait-named"
   | "no-busy-loop"
   | "no-crash";
 
@@ -16,6 +19,8 @@ export interface Watching {
   world: World;
   facts: Facts;
   breach(promised: Promised, text: string): void;
+  /** Tallies what was judged and what was excused, to show that a rule has had work to do. */
+  count(what: string): void;
 }
 
 /** Listens to the world. What it returns is called every few seconds. */

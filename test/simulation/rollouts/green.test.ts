@@ -1,20 +1,20 @@
 import { expect, test } from "vitest";
 import { HOUR, MINUTE } from "../world/clock.ts";
-import { clean, estate, group, outcomeOf, spoilVersion2, web } from "./estate.ts";
+import { clean, group, outcomeOf, rolloutFixture, spoilVersion2, web } from "./fixture.ts";
 import { aborting, cutover, Operator, pass, run } from "./operator.ts";
 
-const blueAndGreen = () => estate([group("blue"), group("green", { desired: 0 })], { apps: [web(4)] });
+const blueAndGreen = () => rolloutFixture([group("blue"), group("green", { desired: 0 })], { apps: [web(4)] });
 const PACED = cutover({ size: "5", step: "2", interval: "10m" });
 
-test("green grows in steps, and its nodes are shielded from scale-down meanwhile", async () => {
+test("green grows in steps, and its nodes are protected from scale-down meanwhile", async () => {
   const world = await blueAndGreen();
   const operator = new Operator(world, PACED);
   for (const size of [2, 4]) {
     await pass(world, 9 * MINUTE);
-    const shields = world.cloud
+    const scaleDownDisabled = world.cloud
       .instancesOf("green")
       .map(({ id }) => world.api.nodeOf(id)?.annotations["cluster-autoscaler.kubernetes.io/scale-down-disabled"]);
-    expect(shields).toEqual(Array(size).fill("true"));
+    expect(scaleDownDisabled).toEqual(Array(size).fill("true"));
   }
   expect(await operator.ended()).toMatchObject({ result: "done" });
   expect(await outcomeOf(world)).toEqual(clean({ blue: "0/0/0", green: "0/10/5 v1 v1 v1 v1 v1" }));
@@ -39,7 +39,10 @@ test("a rerun with a smaller --size stops there", async () => {
 });
 
 test("green's failed machines are replaced, and the cutover halts with blue untouched when they all fail", async () => {
-  const world = await estate([group("blue"), group("green", { desired: 0, launchTemplate: { version: "$Latest" } })]);
+  const world = await rolloutFixture([
+    group("blue"),
+    group("green", { desired: 0, launchTemplate: { version: "$Latest" } }),
+  ]);
   spoilVersion2(world);
   const launched = [];
   world.cloud.on("poweredOn", ({ id }) => launched.push(id));

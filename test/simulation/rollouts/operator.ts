@@ -3,49 +3,73 @@ import { AutoScalingApi } from "../../../src/aws/auto-scaling.ts";
 import { AwsOperations } from "../../../src/aws/operations.ts";
 import { type Flags, readFlags } from "../../../src/commands/cli/flags.ts";
 import { CUTOVER_FLAGS, REFRESH_FLAGS, ROTATE_FLAGS } from "../../../src/commands/cli/operator-flags.ts";
+import { ENROLL_FLAGS } from "../../../src/commands/cli/setup-flags.ts";
 import { proposeCutover } from "../../../src/commands/cutover.ts";
+import { runEnrolment } from "../../../src/commands/enroll.ts";
 import { refreshProposer } from "../../../src/commands/refresh.ts";
-import { conduct, type Proposer } from "../../../src/commands/rollout/conduct.ts";
-import { proposeRotation } from "../../../src/commands/rotate.ts";
-import { clusterTag } from "../../../src/core/ownership.ts";
+import { type Proposer, runRollout } from "../../../src/commands/rollout/run-rollout.ts";
+import { rotationProposer } from "../../../src/commands/rotate.ts";
+import type { Service } from "../../../src/core/model/errors.ts";
+import { clusterTag, DRAIN_HOOK_NAME, READY_HOOK_NAME } from "../../../src/core/model/ownership.ts";
+import { ServerClock } from "../../../src/runtime/server-clock.ts";
+import type { Simulation } from "../simulation.ts";
 import { balancerPort } from "../world/balancer-port.ts";
 import { HOUR, SECOND } from "../world/clock.ts";
 import { clusterPort } from "../world/cluster-port.ts";
 import { fleetPort } from "../world/fleet-port.ts";
-import { CLUSTER_NAME, isEffect, type Replica } from "../world/replica.ts";
+import { QUEUE_ARN } from "../world/queue.ts";
+import { CLUSTER_NAME, isEffect, Replica } from "../world/replica.ts";
 import type { World } from "../world/world.ts";
 
-const LATENCY_MS = 10;
+/** A world whose time passes under the checker. */
+export type CheckedWorld = World & { simulation: Simulation };
 
 /** Flags as they are typed, keyed in camel case. */
 type Typed = Record<string, string>;
-export type Command = { propose: Proposer<never>; table: Flags; typed: Typed };
+type Start = (flags: never, session: never, terminal: never) => Promise<unknown>;
+export type Command = { start: Start; table: Flags; typed: Typed };
+
+const rollout =
+  (propose: Proposer<never>): Start =>
+  (flags, session, terminal) =>
+    runRollout(propose, flags, session, terminal);
 
 export const refresh = (groups: string[], typed: Typed = {}): Command => ({
-  propose: refreshProposer(groups),
+  start: rollout(refreshProposer(groups)),
   table: REFRESH_FLAGS,
   typed,
 });
-export const rotate = (typed: Typed): Command => ({ propose: proposeRotation, table: ROTATE_FLAGS, typed });
+export const rotate = (typed: Typed, nodes: string[] = []): Command => ({
+  start: rollout(rotationProposer(nodes)),
+  table: ROTATE_FLAGS,
+  typed,
+});
 export const cutover = (typed: Typed = {}): Command => ({
-  propose: proposeCutover,
+  start: rollout(proposeCutover),
   table: CUTOVER_FLAGS,
   typed: { from: "blue", to: "green", ...typed },
 });
+export const enroll = (groups: string[], typed: Typed = {}): Command => ({
+  start: (flags, session, terminal) => runEnrolment(groups, flags, session, terminal),
+  table: ENROLL_FLAGS,
+  typed,
+});
 export const aborting = (command: Command): Command => ({ ...command, typed: { ...command.typed, abort: "true" } });
 
-/** One run of a rollout command with `--yes`, on the world's clock. It dies as its `lastWrite` takes effect. */
+/** One run of a command with `--yes`, on the world's clock. It dies as its `lastWrite` takes effect. */
 export class Operator {
+  readonly name = "command";
   readonly world: World;
   readonly writes: string[] = [];
   isDead = false;
   /** The JSON document, or the error that the command ended with. */
   // biome-ignore lint/suspicious/noExplicitAny: whatever the command printed
   ending: any;
-  readonly clock = {
+  readonly ownClock = {
     now: () => this.world.clock.now(),
     after: (delayMs: number, task: () => void) => this.world.clock.after(delayMs, () => this.isDead || task()),
   };
+  readonly clock = new ServerClock(this.ownClock);
   readonly #lastWrite: number;
 
   constructor(world: World, command: Command, lastWrite = Infinity) {
@@ -53,6 +77,8 @@ export class Operator {
     this.#lastWrite = lastWrite;
     void this.#run(command)
       .catch((error: Error) => {
+        // A bug is left unhandled, for the checker to see.
+        if (error instanceof TypeError || error instanceof RangeError) throw error;
         this.ending = { result: "error", reason: error.message };
       })
       .finally(() => {
@@ -60,26 +86,29 @@ export class Operator {
       });
   }
 
-  call(_service: string, action: string, _input: object, serve: () => unknown) {
-    return new Promise((resolve, reject) => {
-      this.clock.after(LATENCY_MS, () => {
-        try {
-          const reply = serve();
-          if (isEffect(action) && this.writes.push(action) === this.#lastWrite) this.isDead = true;
-          this.clock.after(LATENCY_MS, () => resolve(reply));
-        } catch (error) {
-          reject(error);
-        }
-      });
+  get state() {
+    return this.isDead ? "dead" : "running";
+  }
+
+  kill() {
+    this.isDead = true;
+  }
+
+  /** Over the same network as a replica's calls, so they meet the same faults and the same checker. */
+  call(service: Service, action: string, input: object, serve: () => unknown) {
+    return Replica.prototype.call.call(this, service, action, input, () => {
+      const reply = serve();
+      if (isEffect(action) && this.writes.push(action) === this.#lastWrite) this.kill();
+      return reply;
     });
   }
 
   async ended() {
-    await pass(this.world, 3 * HOUR, () => this.isDead);
+    await pass(this.world as CheckedWorld, 3 * HOUR, () => this.isDead);
     return this.ending;
   }
 
-  #run({ propose, table, typed }: Command) {
+  #run({ start, table, typed }: Command) {
     const self = this as unknown as Replica;
     const method = (name: string) => (input: object) => {
       const action = name[0].toUpperCase() + name.slice(1);
@@ -90,14 +119,15 @@ export class Operator {
     const cluster = clusterPort(self);
     const { signal } = new AbortController();
     setMaxListeners(0, signal);
-    const site = {
+    const session = {
       cluster,
+      clusterName: CLUSTER_NAME,
       signal,
       clock: this.clock,
       fleet: fleetPort(self),
       balancers: balancerPort(self),
       operations: new AwsOperations({ call, pages: AutoScalingApi.prototype.pages } as never),
-      ownership: { tag: clusterTag(CLUSTER_NAME), hookNames: ["lastcall-drain"] },
+      ownership: { tag: clusterTag(CLUSTER_NAME), hookNames: [DRAIN_HOOK_NAME, READY_HOOK_NAME], queueArn: QUEUE_ARN },
       lease: this.world.api.leases.get("lastcall"),
       rereadLease: cluster.readLease,
       report: () => {},
@@ -106,14 +136,13 @@ export class Operator {
       this.ending = document;
     };
     const terminal = { say: () => {}, confirm: async () => true, result };
-    return conduct(propose, readFlags(table, typed, {}) as never, site as never, terminal as never);
+    return start(readFlags(table, typed, {}) as never, session as never, terminal as never);
   }
 }
 
-/** Lets time pass, or less of it if the condition comes true. */
-export async function pass(world: World, durationMs: number, until = () => false) {
-  const endMs = world.clock.now() + durationMs;
-  while (world.clock.now() < endMs && !until()) await world.clock.advance(SECOND);
+/** Lets time pass, or less of it if the condition comes true. Rejects with a `Breach` if a promise is broken. */
+export function pass({ simulation }: CheckedWorld, durationMs: number, until = () => false) {
+  return simulation.pass(durationMs, until, SECOND);
 }
 
-export const run = (world: World, command: Command) => new Operator(world, command).ended();
+export const run = (world: CheckedWorld, command: Command) => new Operator(world, command).ended();

@@ -2,15 +2,25 @@
 import { expect, test } from "vitest";
 import { OUR_TAGS } from "../scenario.ts";
 import { HOUR, MINUTE } from "../world/clock.ts";
-import { clean, type Estate, estate, group, newVersion, outcomeOf, refreshesOf, spoilVersion2, web } from "./estate.ts";
+import {
+  clean,
+  group,
+  newVersion,
+  outcomeOf,
+  type RolloutFixture,
+  refreshesOf,
+  rolloutFixture,
+  spoilVersion2,
+  web,
+} from "./fixture.ts";
 import { aborting, type Command, cutover, Operator, pass, refresh, rotate, run } from "./operator.ts";
 
 const ROTATE = rotate({ group: "blue" });
 const REFRESH = refresh(["blue"], { version: "2" });
 const blueAndGreen = (replicas = 4) =>
-  estate([group("blue"), group("green", { desired: 0 })], { apps: [web(replicas)] });
+  rolloutFixture([group("blue"), group("green", { desired: 0 })], { apps: [web(replicas)] });
 
-async function untilDraining(world: Estate, command: Command) {
+async function untilDraining(world: RolloutFixture, command: Command) {
   const operator = new Operator(world, command);
   await pass(world, HOUR, () => world.api.nodes.all().some(({ cordoned }) => cordoned));
   return operator;
@@ -21,7 +31,7 @@ test.for([
   ["rotate", ROTATE, 5],
   ["rotate", ROTATE, 3],
 ] as const)("%s finishes at the size that someone else set midway (%#)", async ([, command, size]) => {
-  const world = await estate();
+  const world = await rolloutFixture();
   const operator = await untilDraining(world, command);
   world.cloud.setDesired("blue", size);
   expect(await operator.ended()).toMatchObject({ result: "done" });
@@ -44,12 +54,12 @@ test.for([
   const world = await blueAndGreen();
   const first = await untilDraining(world, { ...command, typed: { ...command.typed, pollInterval } });
   expect(await run(world, aborting(command))).toMatchObject({ result: "done" });
-  expect(await first.ended()).toMatchObject({ result: "error", reason: expect.stringMatching(/taken back|ended/) });
+  expect(await first.ended()).toMatchObject({ result: "error", reason: expect.stringMatching(/being aborted|ended/) });
   expect(await outcomeOf(world)).toEqual(clean({ blue: "0/10/3 old old old", green: "0/10/0" }));
 });
 
 test("a rotation halts with every old node serving, though each machine that fails to join is replaced", async () => {
-  const world = await estate([group("blue", { launchTemplate: { version: "$Latest" } })]);
+  const world = await rolloutFixture([group("blue", { launchTemplate: { version: "$Latest" } })]);
   spoilVersion2(world);
   world.cloud.on("poweredOn", ({ id }) => world.clock.after(4 * MINUTE, () => world.cloud.terminateInstance(id)));
   const ending = await run(world, rotate({ outdated: "true" }));
@@ -58,7 +68,7 @@ test("a rotation halts with every old node serving, though each machine that fai
 });
 
 test("a bad version costs one node, though an autoscaler removes the canary and lowers the size", async () => {
-  const world = await estate();
+  const world = await rolloutFixture();
   spoilVersion2(world);
   const operator = new Operator(world, REFRESH);
   await pass(world, 5 * MINUTE);
@@ -69,7 +79,7 @@ test("a bad version costs one node, though an autoscaler removes the canary and 
 });
 
 test("where AWS cannot roll back, the plan says so, and the forward refresh that it offers works", async () => {
-  const world = await estate([group("blue", { launchTemplate: { version: "$Latest" } })]);
+  const world = await rolloutFixture([group("blue", { launchTemplate: { version: "$Latest" } })]);
   spoilVersion2(world);
   const ending = await run(world, refresh(["blue"]));
   const offer = expect.stringContaining("lastcall refresh blue --version 1");
@@ -83,15 +93,15 @@ test("where AWS cannot roll back, the plan says so, and the forward refresh that
   expect(await outcomeOf(world)).toEqual(clean({ blue: "0/10/3 old old v1" }));
 });
 
-test("a canary whose pods never turn Ready stops the refresh after one node", async () => {
-  const world = await estate();
+test("with the brake off, a canary whose pods never turn Ready stops the refresh after one node", async () => {
+  const world = await rolloutFixture(undefined, { policy: { onBadImage: "alert" } });
   world.workloads.apply({ name: "web", neverReady: true, budgets: [] });
   expect(await run(world, REFRESH)).toMatchObject({ result: "halted", reason: expect.stringContaining("canary") });
   expect(await outcomeOf(world)).toMatchObject({ blue: "0/10/3 old old v1", leftovers: [] });
 });
 
 test("--no-surge in a full cluster goes on, since the replacement is the room that pods wait for", async () => {
-  const world = await estate([group("blue")], { apps: [{ name: "web", replicas: 22 }] });
+  const world = await rolloutFixture([group("blue")], { apps: [{ name: "web", replicas: 22 }] });
   expect(await run(world, rotate({ group: "blue", noSurge: "true" }))).toMatchObject({ result: "done" });
   expect(await outcomeOf(world)).toEqual(clean({ blue: "0/10/3 v1 v1 v1" }));
 });
@@ -108,7 +118,7 @@ test("a cutover to too small a green halts with blue serving, and a rerun grows 
   expect(await outcomeOf(world)).toEqual(clean({ blue: "0/0/0", green: "0/10/2 v1 v1" }));
 });
 
-test("a node that joins blue during the soak is emptied too, and both sides are shielded", async () => {
+test("a node that joins blue during the soak is emptied too, and both sides are protected from scale-down", async () => {
   const world = await blueAndGreen();
   const operator = await untilDraining(world, cutover({ soak: "20m" }));
   world.cloud.terminateInstance(world.firstIds[2]);
@@ -116,15 +126,15 @@ test("a node that joins blue during the soak is emptied too, and both sides are 
   const late = world.api.nodeOf(world.cloud.instancesOf("blue").at(-1)?.id ?? "");
   expect(world.firstIds).not.toContain(late?.instanceId);
   expect(late?.cordoned).toBe(true);
-  const shields = world.api.nodes
+  const scaleDownDisabled = world.api.nodes
     .all()
     .map((node) => node.annotations["cluster-autoscaler.kubernetes.io/scale-down-disabled"]);
-  expect(shields).toEqual(Array(5).fill("true"));
+  expect(scaleDownDisabled).toEqual(Array(5).fill("true"));
   expect(await operator.ended()).toMatchObject({ result: "done" });
 });
 
 test("refresh attaches to a running refresh, and takes several groups at once", async () => {
-  const world = await estate([group("blue"), group("red", { desired: 2 })]);
+  const world = await rolloutFixture([group("blue"), group("red", { desired: 2 })]);
   expect(await run(world, refresh(["blue"], { version: "2", noWait: "true" }))).toMatchObject({ result: "done" });
   expect(refreshesOf(world)).toEqual(["InProgress"]);
   expect(await run(world, refresh(["blue", "red"], { version: "2" }))).toMatchObject({ result: "done" });
@@ -133,7 +143,7 @@ test("refresh attaches to a running refresh, and takes several groups at once", 
 });
 
 test("the tag of a refresh whose command was closed does not bar the next rollout", async () => {
-  const world = await estate();
+  const world = await rolloutFixture();
   await new Operator(world, REFRESH, 2).ended();
   await pass(world, 20 * MINUTE);
   expect(await run(world, ROTATE)).toMatchObject({ result: "done" });
@@ -143,14 +153,14 @@ test("the tag of a refresh whose command was closed does not bar the next rollou
 const AUTO = { tags: { ...OUR_TAGS, "lastcall/auto-refresh": "true" }, launchTemplate: { version: "$Latest" } };
 
 test("the controller refreshes a drifted group that asks for it, and no other", async () => {
-  const world = await estate([group("blue", AUTO), group("red", { ...AUTO, tags: OUR_TAGS, desired: 1 })]);
+  const world = await rolloutFixture([group("blue", AUTO), group("red", { ...AUTO, tags: OUR_TAGS, desired: 1 })]);
   await pass(world, HOUR);
   expect(refreshesOf(world)).toEqual(["Successful"]);
   expect(await outcomeOf(world)).toEqual(clean({ blue: "0/10/3 v2 v2 v2", red: "0/10/1 old" }));
 });
 
 test("the controller does not retry a version that failed, even after a restart, but takes the next", async () => {
-  const world = await estate([group("blue", AUTO)]);
+  const world = await rolloutFixture([group("blue", AUTO)]);
   spoilVersion2(world);
   await pass(world, HOUR);
   world.leader()?.kill();

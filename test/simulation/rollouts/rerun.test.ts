@@ -1,22 +1,22 @@
 import { expect, test } from "vitest";
 import { MINUTE } from "../world/clock.ts";
-import { clean, type Estate, estate, group, outcomeOf, web } from "./estate.ts";
+import { clean, group, outcomeOf, type RolloutFixture, rolloutFixture, web } from "./fixture.ts";
 import { aborting, type Command, cutover, Operator, pass, refresh, rotate, run } from "./operator.ts";
 
 async function blueAndGreen() {
   const blue = group("blue", { min: 1, protect: true, targetGroups: ["ingress"] });
-  const world = await estate([blue], { apps: [web(18)] });
+  const world = await rolloutFixture([blue], { apps: [web(18)] });
   world.cloud.createGroup(group("green", { desired: 0, max: 1, targetGroups: ["ingress"] }));
   return world;
 }
 
-const tightPair = () => estate([group("blue", { max: 3 }), group("red", { desired: 1 })]);
+const tightPair = () => rolloutFixture([group("blue", { max: 3 }), group("red", { desired: 1 })]);
 const CUTOVER = cutover({ raiseMax: "true", soak: "1m" });
 const PACED = cutover({ raiseMax: "true", size: "3", step: "1", interval: "1m" });
 const ROTATION = rotate({ group: "blue,red", batch: "2", raiseMax: "true" });
 
 /** Yields a fresh world for each of the command's writes, with the command killed just after that write. */
-async function* killings(prepare: () => Promise<Estate>, command: Command) {
+async function* killings(prepare: () => Promise<RolloutFixture>, command: Command) {
   const whole = new Operator(await prepare(), command);
   await whole.ended();
   expect(whole.writes.length).toBeGreaterThan(1);
@@ -34,7 +34,11 @@ async function* killings(prepare: () => Promise<Estate>, command: Command) {
   }
 }
 
-async function midway(prepare: () => Promise<Estate>, command: Command, isMidway: (world: Estate) => boolean) {
+async function midway(
+  prepare: () => Promise<RolloutFixture>,
+  command: Command,
+  isMidway: (world: RolloutFixture) => boolean,
+) {
   const world = await prepare();
   const operator = new Operator(world, command);
   await pass(world, 30 * MINUTE, () => isMidway(world));
@@ -42,12 +46,17 @@ async function midway(prepare: () => Promise<Estate>, command: Command, isMidway
   return world;
 }
 
-const isDraining = ({ api }: Estate) => api.nodes.all().some(({ cordoned }) => cordoned);
+const isDraining = ({ api }: RolloutFixture) => api.nodes.all().some(({ cordoned }) => cordoned);
 
 test.for([
-  ["refresh", () => estate(), refresh(["blue"], { version: "2" }), { blue: "0/10/3 v2 v2 v2" }],
+  ["refresh", () => rolloutFixture(), refresh(["blue"], { version: "2" }), { blue: "0/10/3 v2 v2 v2" }],
   ["rotate", tightPair, ROTATION, { blue: "0/3/3 v1 v1 v1", red: "0/10/1 v1" }],
-  ["rotate --no-surge", () => estate(), rotate({ group: "blue", noSurge: "true" }), { blue: "0/10/3 v1 v1 v1" }],
+  [
+    "rotate --no-surge",
+    () => rolloutFixture(),
+    rotate({ group: "blue", noSurge: "true" }),
+    { blue: "0/10/3 v1 v1 v1" },
+  ],
   ["cutover", blueAndGreen, CUTOVER, { blue: "0/0/0", green: "0/3/3 v1 v1 v1" }],
   ["cutover in steps", blueAndGreen, PACED, { blue: "0/0/0", green: "0/3/3 v1 v1 v1" }],
 ] as const)(
@@ -64,8 +73,8 @@ test.for([
 
 test("a rerun still gates on the canary, and rolls a bad version back", async () => {
   const prepare = async () => {
-    const world = await estate();
-    // The canary joins, so only the gate can tell that something is wrong.
+    const world = await rolloutFixture(undefined, { policy: { onBadImage: "alert" } });
+    // The canary joins and the brake is off, so only the gate can tell that something is wrong.
     world.workloads.apply({ name: "web", neverReady: true, budgets: [] });
     return world;
   };
@@ -73,6 +82,8 @@ test("a rerun still gates on the canary, and rolls a bad version back", async ()
   const command = refresh(["blue"], { version: "2", joinTimeout: "5m", canaryWait: "5m" });
   for await (const { world, when, isLast } of killings(prepare, command)) {
     if (!isLast) expect(await run(world, command), when).toMatchObject({ result: "halted" });
+    // The old node that is already leaving keeps its last pods for as long as it may.
+    await pass(world, 30 * MINUTE, () => !isDraining(world));
     // A rerun after the rollback is over is a second attempt, which costs a second node.
     expect(await outcomeOf(world), when).toMatchObject({
       blue: expect.stringMatching(/^0\/10\/3 old (old|v1) v1$/),
@@ -107,7 +118,7 @@ test.for([CUTOVER, PACED])(
 );
 
 test.for([
-  ["refresh", () => estate(), refresh(["blue"], { version: "2" }), { blue: "0/10/3 old old v1" }],
+  ["refresh", () => rolloutFixture(), refresh(["blue"], { version: "2" }), { blue: "0/10/3 old old v1" }],
   ["rotate", tightPair, ROTATION, { blue: "0/3/3 old old old", red: "0/10/1 old" }],
   ["cutover", blueAndGreen, CUTOVER, { blue: "1/10/3 old old old", green: "0/1/0" }],
 ] as const)("%s --abort ends the same when it is itself killed after any write", async ([, prepare, command, end]) => {

@@ -1,41 +1,36 @@
-import type { Balancers } from "../../../src/core/ports.ts";
-import { SECOND } from "./clock.ts";
+import { Account } from "../../../src/aws/account.ts";
+import { AwsBalancers } from "../../../src/aws/balancers.ts";
+import { ApiError } from "../../../src/core/model/errors.ts";
+import { AwsError, type Service } from "../../lab/aws/cloud.ts";
 import type { Replica } from "./replica.ts";
 
-const STATES = { healthy: "healthy", initial: "starting", unhealthy: "unhealthy", draining: "draining" };
-
-/** Target groups only: Classic balancers differ in their API, not in what the controller sees. */
-export function balancerPort(replica: Replica): Balancers {
-  const call = (action: string, input: object) =>
-    replica.call("aws", action, input, () => replica.world.cloud.apply("elbv2", action, input));
-  const change = (action: string) => async (TargetGroupArn: string, Id: string, Port: number | undefined) => {
-    await call(action, { TargetGroupArn, Targets: [{ Id, Port }] }).catch((error: Error) => {
-      if (!error.name.startsWith("InvalidTarget")) throw error;
+/** Stands in for an SDK client, behind ELB's quotas. Unlike the SDK, it does not retry a throttled call. */
+function clientOf(replica: Replica, service: Service) {
+  const { cloud, clock } = replica.world;
+  const method = (name: string) => (input: object) => {
+    const action = name[0].toUpperCase() + name.slice(1);
+    return replica.call("aws", action, input, () => {
+      if (cloud.faults.throttles({ service, action, atMs: clock.now() }))
+        throw new AwsError(cloud.switches.throttleCode, "Rate exceeded");
+      return cloud.apply(service, action, input);
     });
   };
-  const targets = async (TargetGroupArn: string) => {
-    const { TargetHealthDescriptions } = await call("DescribeTargetHealth", { TargetGroupArn });
-    return TargetHealthDescriptions.flatMap(({ Target, TargetHealth: { State } }) =>
-      State in STATES ? [{ instanceId: Target.Id, port: Target.Port, state: STATES[State] }] : [],
-    );
-  };
-  return {
-    targets,
-    deregister: change("DeregisterTargets"),
-    register: change("RegisterTargets"),
-    async scan() {
-      const { TargetGroups } = await call("DescribeTargetGroups", {});
-      return Promise.all(
-        TargetGroups.map(async ({ TargetGroupArn: id, TargetGroupName: name }) => ({
-          id,
-          name,
-          targets: await targets(id),
-        })),
-      );
-    },
-    async drainDelayMs(TargetGroupArn) {
-      const { Attributes } = await call("DescribeTargetGroupAttributes", { TargetGroupArn });
-      return Attributes.find(({ Key }) => Key === "deregistration_delay.timeout_seconds").Value * SECOND;
-    },
-  };
+  const client = new Proxy({}, { get: (_, name: string) => (name === "then" ? undefined : method(name)) });
+  return async () => client as never;
+}
+
+const account = new Account({}, () => {});
+
+/** The network's faults are in the product's form already. */
+function call(action: string, send: () => Promise<unknown>) {
+  return send().catch((error: unknown) => {
+    if (error instanceof ApiError) throw error;
+    throw account.failed(action, Object.assign(error, { $metadata: { httpStatusCode: (error as AwsError).status } }));
+  });
+}
+
+/** The product's own adapter, with its pacing and batching on the replica's clock. */
+export function balancerPort(replica: Replica) {
+  const clients = { v2: clientOf(replica, "elbv2"), classic: clientOf(replica, "elb") };
+  return new AwsBalancers({ call } as never, clients, replica.clock);
 }

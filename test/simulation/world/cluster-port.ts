@@ -1,7 +1,7 @@
-import type { PodView, Versioned } from "../../../src/core/cluster.ts";
-import { ApiError } from "../../../src/core/errors.ts";
-import type { Cluster, Collection, PodQuery } from "../../../src/core/ports.ts";
-import { matches } from "../../../src/core/selectors.ts";
+import type { PodView, Versioned } from "../../../src/core/model/cluster.ts";
+import { ApiError } from "../../../src/core/model/errors.ts";
+import type { Cluster, Collection, PodQuery } from "../../../src/core/model/ports.ts";
+import { matches } from "../../../src/core/scheduling/selectors.ts";
 import { SECOND } from "./clock.ts";
 import type { Replica } from "./replica.ts";
 import type { Revision, Store } from "./store.ts";
@@ -17,13 +17,14 @@ function collectionOf<Item extends Versioned>(
   store: Store<Item>,
   scope: object = {},
   includes: (item: Item) => boolean = () => true,
+  key?: string,
 ): Collection<Item> {
   const { clock, world } = replica;
   const { faults } = world;
   return {
     list: (freshness) =>
       replica.call("kubernetes", `list ${resource}`, { ...scope, freshness }, () => {
-        const { items, version } = store.snapshot(freshness === "cached" ? faults.watchLagMs() : 0);
+        const { items, version } = store.snapshot(freshness === "cached" ? faults.watchLagMs() : 0, key);
         return { items: items.filter(includes), version };
       }),
 
@@ -34,7 +35,9 @@ function collectionOf<Item extends Versioned>(
       return new Promise((resolve, reject) => {
         let seen = Number(version);
         let lastDueMs = 0;
+        let undelivered = 0;
         let isBroken = false;
+        let isOver = false;
         const hasBroken = () => {
           isBroken ||= faults.watchFault() === "silence" || faults.isCutOff(replica);
           return isBroken;
@@ -44,25 +47,32 @@ function collectionOf<Item extends Versioned>(
           const item = put ?? (before && includes(before) ? { ...before, version: String(version) } : undefined);
           if (item === undefined || hasBroken()) return;
           lastDueMs = Math.max(lastDueMs, clock.now() + faults.watchLagMs());
+          undelivered++;
           clock.after(lastDueMs - clock.now(), () => {
-            if (!store.listeners.has(forward)) return;
+            undelivered--;
+            if (isOver) return;
             seen = version;
             onChange({ kind: put ? "put" : "delete", item });
           });
         };
         const end = (outcome: "closed" | Error) => {
-          store.listeners.delete(forward);
+          isOver = true;
+          stopListening();
           signal.removeEventListener("abort", close);
           if (outcome instanceof Error) reject(outcome);
           else resolve(outcome);
         };
         const close = () => end("closed");
         signal.addEventListener("abort", close);
-        store.listeners.add(forward);
+        const stopListening = store.listen(key, forward);
         for (const revision of store.history.slice(seen)) forward(revision);
         clock.after(WATCH_MS, () => {
-          if (!store.listeners.has(forward)) return;
-          if (!hasBroken()) return close();
+          if (isOver) return;
+          if (!hasBroken()) {
+            // A frozen process gets its events after they were due, and a bookmark must not overtake them.
+            if (undelivered === 0) onChange({ kind: "bookmark", version: String(store.version) });
+            return close();
+          }
           const failure = { service: "kubernetes", action: `watch ${resource}`, kind: "unavailable", code: "Timeout" };
           clock.after(WATCH_CUT_MS - WATCH_MS, () => end(new ApiError(failure as never, "the watch went silent")));
         });
@@ -77,6 +87,12 @@ function isIn(query: PodQuery, pod: PodView) {
   return pod.nodeName === (query.on === "node" ? query.nodeName : undefined);
 }
 
+function keyOf(query: PodQuery) {
+  if (query.on === "node" || query.on === "no-node") return `node ${query.on === "node" ? query.nodeName : undefined}`;
+  const apps = query.on === "labels" ? query.selector.find(({ key }) => key === "app")?.values : undefined;
+  return apps?.length === 1 ? `app ${apps[0]}` : undefined;
+}
+
 /** A new port is one more line here, over a `Store` or a method of `ApiServer`. */
 export function clusterPort(replica: Replica): Cluster {
   const { api, workloads, faults } = replica.world;
@@ -85,22 +101,30 @@ export function clusterPort(replica: Replica): Cluster {
   return {
     nodes: collectionOf(replica, "nodes", api.nodes),
     budgets: collectionOf(replica, "budgets", api.budgets),
-    pods: (query) => collectionOf(replica, "pods", api.pods, query, (pod) => isIn(query, pod)),
+    pods: (query) => collectionOf(replica, "pods", api.pods, query, (pod) => isIn(query, pod), keyOf(query)),
     node: (name) => call("get nodes", { name }, () => api.nodeNamed(name)),
     pod: (_, name) => call("get pods", { name }, () => api.pods.all().find((pod) => pod.name === name)),
     daemonSets: () => call("list daemonsets", {}, () => workloads.daemonSets()),
     attachments: collectionOf(replica, "volumeattachments", api.attachments),
     workload: (_, { name }) => call("get replicasets", { name }, () => workloads.replicaSet(name)),
-    deployment: (_, name) => call("get deployments", { name }, () => ({ recreates: false, paused: false })),
+    deployment: (_, name) => call("get deployments", { name }, () => workloads.deployment(name)),
+    // A Job here is only a pod that finishes as soon as it has started.
+    job: (_, { name }) => call("get jobs", { name }, () => undefined),
     claim: (_, name) => call("get claims", { name }, () => ({ volumeName: volumeOf(name), shareable: false })),
-    // No volume here is tied to a zone, and no app has a Service.
+    // No volume here is tied to a zone.
     volumePlacement: (name) => call("get volumes", { name }, () => []),
-    services: () => call("list services", {}, () => []),
+    services: () => call("list services", {}, () => workloads.services()),
+    servicesByNamespace: () => call("list services", {}, () => new Map()),
     patchPod: ({ name, uid }, patch) => call("patch pods", { name, uid }, () => api.patchPod(uid, patch)),
     patchNode: (node, patch) => call("patch nodes", { name: node.name, node, patch }, () => api.patchNode(node, patch)),
-    evict: ({ name, uid }) => call("evict pods", { name, uid }, () => api.evict(uid)),
+    evict({ name, uid }) {
+      const send = () => call("evict pods", { name, uid }, () => api.evict(uid));
+      if (faults.evictionQueueMs() === 0) return send();
+      return new Promise<void>((resolve) => replica.clock.after(faults.evictionQueueMs(), resolve)).then(send);
+    },
     deletePod: ({ name, uid }) => call("delete pods", { name, uid }, () => api.deletePod(uid)),
-    readLease: () => call("get leases", {}, () => api.leases.get(faults.leaseOf(replica))),
-    writeLease: (lease, over) => call("update leases", {}, () => api.writeLease(faults.leaseOf(replica), lease, over)),
+    readLease: (name) => call("get leases", { name }, () => api.leases.get(name ?? faults.leaseOf(replica))),
+    writeLease: (lease, over, name) =>
+      call("update leases", { name }, () => api.writeLease(name ?? faults.leaseOf(replica), lease, over)),
   };
 }

@@ -1,8 +1,20 @@
-import type { AttachmentView, BudgetView, Labels, NodeView, PodView } from "../../../src/core/cluster.ts";
-import type { EvictionAnswer, LeaseView, MetadataPatch, NodePatch, PodPatch } from "../../../src/core/ports.ts";
+import type { AttachmentView, BudgetView, Labels, NodeView, PodView } from "../../../src/core/model/cluster.ts";
+import { ApiError } from "../../../src/core/model/errors.ts";
+import type { EvictionAnswer, LeaseView, MetadataPatch, NodePatch, PodPatch } from "../../../src/core/model/ports.ts";
+import type { App } from "./app.ts";
 import type { SimulatedClock } from "./clock.ts";
-import type { Dice } from "./dice.ts";
+import type { Random } from "./random.ts";
 import { Store } from "./store.ts";
+
+const WEBHOOK_FAILURES = {
+  denies: { kind: "rejected", code: "400", detail: 'admission webhook "labels.example.com" denied the request' },
+  fails: { kind: "unavailable", code: "500", detail: 'failed calling webhook "labels.example.com"' },
+} as const;
+
+function webhookError(action: string, how: keyof typeof WEBHOOK_FAILURES) {
+  const { detail, ...failure } = WEBHOOK_FAILURES[how];
+  return new ApiError({ service: "kubernetes", action, ...failure }, detail);
+}
 
 function merged(labels: Labels, patch: MetadataPatch = {}) {
   return Object.fromEntries(Object.entries({ ...labels, ...patch }).filter(([, value]) => value !== null)) as Labels;
@@ -22,16 +34,20 @@ export class ApiServer {
   readonly leases = new Map<string, LeaseView>();
   /** Until then nothing in the cluster can read or write. */
   downUntilMs = 0;
+  webhookFor: (pod: PodView) => App["webhook"] = () => undefined;
+  /** Fail-closed admission webhooks that are down: one on updates of Nodes, and one on some pods' evictions. */
+  nodeWebhookDownUntilMs = 0;
+  isEvictionWebhookDown: (pod: PodView) => boolean = () => false;
   readonly clock: SimulatedClock;
-  readonly dice: Dice;
+  readonly random: Random;
   #leaseWrites = 0;
 
-  constructor(clock: SimulatedClock, dice: Dice) {
+  constructor(clock: SimulatedClock, random: Random) {
     this.clock = clock;
-    this.dice = dice;
-    this.nodes = new Store(clock);
-    this.pods = new Store(clock);
-    this.budgets = new Store(clock);
+    this.random = random;
+    this.nodes = new Store(clock, ({ name, instanceId }) => [`name ${name}`, `instance ${instanceId}`]);
+    this.pods = new Store(clock, ({ nodeName, labels }) => [`node ${nodeName}`, `app ${labels.app}`]);
+    this.budgets = new Store(clock, ({ selector }) => [`app ${selector?.[0].values?.[0]}`]);
     this.attachments = new Store(clock);
   }
 
@@ -39,26 +55,27 @@ export class ApiServer {
   later(delayMs: number, task: () => void) {
     this.clock.after(delayMs, () => {
       const waitMs = this.downUntilMs - this.clock.now();
-      if (waitMs > 0) this.later(waitMs + this.dice.between(0, 5000), task);
+      if (waitMs > 0) this.later(waitMs + this.random.between(0, 5000), task);
       else task();
     });
   }
 
   nodeOf(instanceId: string) {
-    return this.nodes.all().find((node) => node.instanceId === instanceId);
+    return this.nodes.under(`instance ${instanceId}`).at(0);
   }
 
   nodeNamed(name: string | undefined) {
-    return this.nodes.all().find((node) => node.name === name);
+    return this.nodes.under(`name ${name}`).at(0);
   }
 
   podsOn(nodeName: string | undefined) {
-    return this.pods.all().filter((pod) => pod.nodeName === nodeName);
+    return this.pods.under(`node ${nodeName}`);
   }
 
   patchNode({ uid, version }: NodeView, patch: NodePatch) {
     const node = this.nodes.get(uid);
     if (node?.version !== version) return "stale";
+    if (this.clock.now() < this.nodeWebhookDownUntilMs) throw webhookError("patch nodes", "fails");
     return this.nodes.update(uid, {
       taints: patch.taints ?? node.taints,
       cordoned: patch.cordoned ?? node.cordoned,
@@ -67,19 +84,24 @@ export class ApiServer {
     }) as NodeView;
   }
 
-  patchPod(uid: string, { labels, annotations }: PodPatch) {
+  patchPod(uid: string, { labels, annotations, replicaSet }: PodPatch) {
     const pod = this.pods.get(uid);
-    return (
-      pod &&
-      this.pods.update(uid, { labels: merged(pod.labels, labels), annotations: merged(pod.annotations, annotations) })
-    );
+    if (pod === undefined) return undefined;
+    const webhook = this.webhookFor(pod);
+    if (webhook === "denies" || webhook === "fails") throw webhookError("patch pods", webhook);
+    return this.pods.update(uid, {
+      labels: webhook === "keeps-labels" ? pod.labels : merged(pod.labels, labels),
+      annotations: merged(pod.annotations, annotations),
+      owner: replicaSet ? { kind: "ReplicaSet", ...replicaSet } : pod.owner,
+    });
   }
 
   evict(uid: string): EvictionAnswer {
     const pod = this.pods.get(uid);
     if (pod === undefined) return { kind: "gone" };
+    if (this.isEvictionWebhookDown(pod)) throw webhookError("evict pods", "fails");
     const isGuarded = pod.phase === "running" && pod.stopping === undefined;
-    const [budget, ...others] = isGuarded ? this.budgets.all().filter((each) => selects(each, pod)) : [];
+    const [budget, ...others] = isGuarded ? this.budgets.under(`app ${pod.labels.app}`) : [];
     if (others.length > 0) return { kind: "overlap" };
     const isSpare = budget && !pod.ready && budget.neededPods > 0 && budget.healthyPods >= budget.neededPods;
     if (budget && !isSpare) {

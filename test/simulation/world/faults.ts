@@ -1,11 +1,13 @@
-import type { Service } from "../../../src/core/errors.ts";
+import type { Service } from "../../../src/core/model/errors.ts";
 import { SECOND } from "./clock.ts";
-import type { Replica } from "./replica.ts";
+import type { Call, Replica } from "./replica.ts";
 import type { World } from "./world.ts";
 
 /** Only with `lose-reply` does the request take effect. */
 export type CallFault = "error" | "hang" | "throttle" | "lose-reply";
 export type WatchFault = "lag" | "silence" | "expire";
+
+export const LONGEST_CACHE_LAG_MS = 15 * SECOND;
 
 /** A time in which lastcall could not do all of its work. With `silencing`, it could not even heartbeat. */
 export interface Trouble {
@@ -22,13 +24,17 @@ interface Outage {
   untilMs: number;
 }
 
+const LOOKUPS = /^(get (replicasets|deployments|claims|volumes)|list services)$/;
+
 /** What is wrong at the moment, and a record of all that has been. */
 export class Faults {
   readonly troubles: Trouble[] = [];
+  readonly lookupThrottles: Omit<Trouble, "silencing">[] = [];
   readonly #world: World;
   #outages: Outage[] = [];
   #watches = { fault: "lag" as WatchFault, untilMs: 0 };
   #leaseSplitUntilMs = 0;
+  #evictionsQueueUntilMs = 0;
   #effectsUntilCrash: number[] = [];
   #absence: Trouble | undefined;
 
@@ -56,9 +62,34 @@ export class Faults {
     this.disturb("kubernetes", fault, forMs);
   }
 
+  stopNodeWebhook(forMs: number) {
+    const { api } = this.#world;
+    api.nodeWebhookDownUntilMs = Math.max(api.nodeWebhookDownUntilMs, this.#now() + forMs);
+    this.#note(forMs + 10 * SECOND, false);
+  }
+
   disturbWatches(fault: WatchFault, forMs: number) {
     this.#watches = { fault, untilMs: this.#now() + forMs };
     this.#note(forMs + 35 * SECOND, false);
+  }
+
+  /** Only what a drain looks up around its pods. That excuses no broken promise, so it does not count as trouble. */
+  throttleLookups(forMs: number) {
+    this.lookupThrottles.push({ fromMs: this.#now(), untilMs: this.#now() + forMs });
+  }
+
+  /** Evictions wait for a connection, as they do behind others that an admission webhook is slow to answer. */
+  queueEvictions(forMs: number) {
+    this.#evictionsQueueUntilMs = this.#now() + forMs;
+  }
+
+  evictionQueueMs() {
+    return Math.max(0, this.#evictionsQueueUntilMs - this.#now());
+  }
+
+  /** While it is split, no replica reads the Lease on which the operator writes. */
+  wasLeaseSplitWithin(durationMs: number) {
+    return this.#now() < this.#leaseSplitUntilMs + durationMs;
   }
 
   /** Each replica gets a Lease to itself, so all of them lead. */
@@ -69,6 +100,7 @@ export class Faults {
   /** As a suspended VM would: it wakes still believing all that it believed. */
   freeze(replica: Replica, forMs: number) {
     replica.frozenUntilMs = Math.max(replica.frozenUntilMs, this.#now() + forMs);
+    replica.freezes.push({ fromMs: this.#now(), untilMs: replica.frozenUntilMs });
     this.#noteReplicas();
     this.#world.clock.after(forMs, () => this.#noteReplicas());
   }
@@ -87,8 +119,10 @@ export class Faults {
     if (this.#effectsUntilCrash.includes(0)) replica.kill();
   }
 
-  strike(service: Service, replica: Replica) {
-    return this.#outagesOf(service, replica).find(({ share }) => this.#world.dice.chance(share))?.fault;
+  strike(service: Service, { replica, action, input }: Call) {
+    const isLookup = input.on === "labels" || LOOKUPS.test(action);
+    if (isLookup && this.lookupThrottles.some(({ untilMs }) => this.#now() < untilMs)) return "throttle";
+    return this.#outagesOf(service, replica).find(({ share }) => this.#world.random.chance(share))?.fault;
   }
 
   isCutOff(replica: Replica) {
@@ -101,8 +135,8 @@ export class Faults {
 
   watchLagMs() {
     return this.watchFault() === "lag"
-      ? this.#world.dice.between(SECOND, 15 * SECOND)
-      : this.#world.dice.between(1, 50);
+      ? this.#world.random.between(SECOND, LONGEST_CACHE_LAG_MS)
+      : this.#world.random.between(1, 50);
   }
 
   leaseOf(replica: Replica) {

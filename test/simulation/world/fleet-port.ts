@@ -1,7 +1,7 @@
 import { AutoScalingApi } from "../../../src/aws/auto-scaling.ts";
+import { Ec2 } from "../../../src/aws/ec2.ts";
 import { AwsFleet } from "../../../src/aws/fleet.ts";
-import { tagsOf } from "../../../src/aws/shapes.ts";
-import type { TemplateRef } from "../../../src/core/fleet.ts";
+import { Limiter } from "../../../src/aws/limiter.ts";
 import type { Service } from "../../lab/aws/cloud.ts";
 import type { Replica } from "./replica.ts";
 
@@ -11,27 +11,21 @@ function clientOf(replica: Replica, service: Service) {
     const action = name[0].toUpperCase() + name.slice(1);
     return replica.call("aws", action, input, () => replica.world.cloud.apply(service, action, input));
   };
-  return new Proxy({} as Record<string, ReturnType<typeof method>>, { get: (_, name: string) => method(name) });
+  // A client with a `then` would be taken for a promise.
+  return new Proxy({}, { get: (_, name: string) => (name === "then" ? undefined : method(name)) });
 }
 
-/** The product's own adapter, without the SDK and the rate limiter, which keep real time. */
+/** The product's own adapter, without the SDK, which keeps real time. */
 export function fleetPort(replica: Replica) {
   const autoScaling = clientOf(replica, "autoscaling");
-  const call = (_action: string, send: (client: object) => Promise<unknown>) => send(autoScaling);
-  const machine = async (id: string) => {
-    const reply = await clientOf(replica, "ec2")
-      .describeInstances({ InstanceIds: [id] })
-      .catch((error: Error) => (error.name.startsWith("InvalidInstanceID.") ? undefined : Promise.reject(error)));
-    const found = reply?.Reservations[0]?.Instances[0];
-    return found && { state: found.State.Name, tags: tagsOf(found.Tags), addresses: [found.PrivateIpAddress] };
-  };
-  const templateVersions = async ({ id }: TemplateRef) => {
-    const reply = await clientOf(replica, "ec2").describeLaunchTemplates({ LaunchTemplateIds: [id] });
-    const [{ LatestVersionNumber, DefaultVersionNumber }] = reply.LaunchTemplates;
-    return { latest: LatestVersionNumber, default: DefaultVersionNumber };
-  };
+  const limiter = replica.world.setup.limitsCalls ? new Limiter(replica.clock) : undefined;
+  type Send = (client: object) => Promise<unknown>;
+  const call = (_action: string, send: Send) => limiter?.run(() => send(autoScaling)) ?? send(autoScaling);
+  const callFirst = (action: string, send: Send) =>
+    limiter?.runFirst(() => send(autoScaling), action.endsWith("Heartbeat")) ?? send(autoScaling);
+  const account = { call: (_action: string, send: () => Promise<unknown>) => send() };
   return new AwsFleet(
-    { call, callFirst: call, pages: AutoScalingApi.prototype.pages } as never,
-    { machine, templateVersions } as never,
+    { call, callFirst, pages: AutoScalingApi.prototype.pages } as never,
+    new Ec2(account as never, clientOf(replica, "ec2") as never),
   );
 }

@@ -1,11 +1,11 @@
-import type { PodView } from "../../../src/core/cluster.ts";
+import type { PodView } from "../../../src/core/model/cluster.ts";
 import { SECOND } from "./clock.ts";
 import { Replica } from "./replica.ts";
 import type { World } from "./world.ts";
 
 export const OWN_APP = "lastcall";
 
-const restartDelayMs = ({ dice }: World) => dice.between(SECOND, 20 * SECOND);
+const restartDelayMs = ({ random }: World) => random.between(SECOND, 20 * SECOND);
 
 function start(world: World, name: string, podUid?: string) {
   world.replicas.push(new Replica(world, name, podUid));

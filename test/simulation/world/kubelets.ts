@@ -1,7 +1,8 @@
-import type { NodeView, PodView } from "../../../src/core/cluster.ts";
+import type { NodeView, PodView } from "../../../src/core/model/cluster.ts";
 import type { Cloud, Instance } from "../../lab/aws/cloud.ts";
 import { MINUTE, SECOND } from "./clock.ts";
 import type { ApiServer } from "./cluster.ts";
+import { wholeSeconds } from "./pods.ts";
 import type { Workloads } from "./workloads.ts";
 
 /** How long after power-on a machine's Node appears, and turns Ready. */
@@ -10,14 +11,28 @@ export interface Boot {
   readyMs: number;
 }
 
+export interface PodFault {
+  as: "unready" | "crash";
+  /** The pods are Ready for this long first. */
+  afterMs?: number;
+  apps: readonly string[];
+}
+
 const NOT_READY_AFTER_MS = 40 * SECOND;
 const PODS_DELETED_AFTER_MS = 5 * MINUTE;
 
 /** Each machine's kubelet, and the controllers that clear up after one that has gone quiet. */
 export class Kubelets {
   boot: Boot = { registerMs: 0, readyMs: 0 };
+  /** What a Node that registers now has to offer. */
+  cpuMillis = 4000;
+  podsPerNode = 8;
   /** While set, machines that boot never register. */
   imageIsBad = false;
+  /** While set, machines that boot join the cluster, and break the pods that start on them. */
+  podFault: PodFault | undefined;
+  /** By instance id. */
+  readonly podFaults = new Map<string, PodFault>();
   /** Every instance whose kubelet has failed or lost power at some time. */
   readonly everFailed = new Set<string>();
   readonly #api: ApiServer;
@@ -28,10 +43,13 @@ export class Kubelets {
   constructor(api: ApiServer, workloads: Workloads, cloud: Cloud) {
     this.#api = api;
     this.#workloads = workloads;
+    cloud.on("poweredOn", ({ id }) =>
+      this.podFault ? this.podFaults.set(id, this.podFault) : this.podFaults.delete(id),
+    );
     cloud.on("poweredOn", (instance) => (this.imageIsBad ? this.kill(instance.id) : this.start(instance)));
     cloud.on("poweredOff", ({ id }, reason) => {
       this.kill(id);
-      if (reason === "terminated") api.later(api.dice.between(5 * SECOND, MINUTE), () => this.deleteNode(id));
+      if (reason === "terminated") api.later(api.random.between(5 * SECOND, MINUTE), () => this.deleteNode(id));
     });
     api.pods.listeners.add(({ before, after }) => {
       if (after && (before?.nodeName !== after.nodeName || before?.stopping !== after.stopping)) this.#tend(after);
@@ -63,7 +81,7 @@ export class Kubelets {
       const node = api.nodeOf(instanceId);
       if (node === undefined) return;
       this.#setReady(node, false);
-      for (const { uid } of api.podsOn(node.name)) api.pods.update(uid, { ready: false });
+      for (const { uid } of api.podsOn(node.name)) this.#setPod(uid, { ready: false });
       this.#during(instanceId, PODS_DELETED_AFTER_MS, () => {
         for (const pod of api.podsOn(node.name)) if (pod.tolerations.length === 0) api.deletePod(pod.uid);
       });
@@ -77,6 +95,17 @@ export class Kubelets {
     for (const { uid } of this.#api.podsOn(node.name)) this.#api.pods.remove(uid);
   }
 
+  /** From now on the pod's container fails at every start. */
+  crash({ uid }: PodView) {
+    this.#setPod(uid, { phase: "running", ready: false, waitingReason: "CrashLoopBackOff" });
+  }
+
+  #setPod(uid: string, status: Partial<PodView> & { ready: boolean }) {
+    const { pods, clock } = this.#api;
+    const hasChanged = pods.get(uid)?.ready !== status.ready;
+    pods.update(uid, { ...status, ...(hasChanged && { readyChangedAtMs: wholeSeconds(clock.now()) }) });
+  }
+
   #during(instanceId: string, delayMs: number, task: () => void) {
     const life = this.#lives.get(instanceId);
     this.#api.later(delayMs, () => this.#lives.get(instanceId) === life && task());
@@ -88,7 +117,7 @@ export class Kubelets {
       ...{ name: `node-${Number.parseInt(id.slice(2), 16)}`, providerId, instanceId: id, zone, addresses: [privateIp] },
       ...{ createdAtMs: nowMs, ready: false, readyChangedAtMs: nowMs, cordoned: false, taints: [] },
       ...{ labels: { "topology.kubernetes.io/zone": zone }, annotations: {}, kubeletVersion: "v1.34.3" },
-      allocatable: { cpuMillis: 4000, memoryBytes: 2 ** 34, pods: 8 },
+      allocatable: { cpuMillis: this.cpuMillis, memoryBytes: 2 ** 34, pods: this.podsPerNode },
     });
   }
 
@@ -101,17 +130,31 @@ export class Kubelets {
     const { pods, clock } = this.#api;
     const instanceId = this.#api.nodeNamed(pod.nodeName)?.instanceId;
     if (instanceId === undefined || !this.isAlive(instanceId)) return;
-    const { kind, startMs = 2 * SECOND, stopMs = SECOND, neverReady, finalizer } = this.#workloads.appOf(pod);
+    const { kind, startMs = 2 * SECOND, stopMs = SECOND, finalizer } = this.#workloads.appOf(pod);
     if (pod.stopping) {
       const stoppedAtMs = pod.stopping.sinceMs + Math.min(stopMs, pod.graceMs);
       this.#during(instanceId, stoppedAtMs - clock.now(), () =>
-        finalizer ? pods.update(pod.uid, { ready: false, containersExited: true }) : pods.remove(pod.uid),
+        finalizer ? this.#setPod(pod.uid, { ready: false, containersExited: true }) : pods.remove(pod.uid),
       );
       return;
     }
+    // A kubelet's first word on a pod is that it is not Ready.
+    this.#during(instanceId, 0, () => {
+      const startedAtMs = wholeSeconds(clock.now());
+      if (!pod.startedAtMs) pods.update(pod.uid, { startedAtMs, readyChangedAtMs: startedAtMs });
+    });
     this.#during(instanceId, startMs, () => {
       if (pods.get(pod.uid)?.stopping) return;
-      pods.update(pod.uid, kind === "Job" ? { phase: "finished" } : { phase: "running", ready: !neverReady });
+      const fault = this.podFaults.get(instanceId);
+      const { as, afterMs } = (fault?.apps.includes(pod.labels.app) && fault) || {};
+      const failure = this.#workloads.failureOf(pod) ?? (afterMs ? undefined : as);
+      if (afterMs && kind !== "Job")
+        this.#during(instanceId, afterMs, () =>
+          as === "crash" ? this.crash(pod) : this.#setPod(pod.uid, { ready: false }),
+        );
+      if (kind === "Job") pods.update(pod.uid, { phase: "finished" });
+      else if (failure === "crash") this.crash(pod);
+      else this.#setPod(pod.uid, { phase: "running", ready: !failure, waitingReason: undefined });
     });
   }
 }

@@ -1,5 +1,5 @@
 import { decodeMessage } from "../../../src/aws/envelopes.ts";
-import type { Queue } from "../../../src/core/ports.ts";
+import type { Queue } from "../../../src/core/model/ports.ts";
 import { SECOND } from "./clock.ts";
 import type { Replica } from "./replica.ts";
 import type { World } from "./world.ts";
@@ -31,10 +31,10 @@ export class MessageQueue {
   }
 
   send(body: string) {
-    const { dice, clock } = this.#world;
+    const { random, clock } = this.#world;
     const { loss, duplication, delayMs } = this.post;
-    for (let copies = dice.chance(loss) ? 0 : 1 + Number(dice.chance(duplication)); copies > 0; copies--) {
-      clock.after(dice.between(1, delayMs), () => {
+    for (let copies = random.chance(loss) ? 0 : 1 + Number(random.chance(duplication)); copies > 0; copies--) {
+      clock.after(random.between(1, delayMs), () => {
         this.messages.add({ id: `message-${++this.#sent}`, body, visibleAtMs: 0, receives: 0 });
         for (const wake of [...this.#longPolls]) wake();
       });

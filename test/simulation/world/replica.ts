@@ -1,13 +1,15 @@
 import { setMaxListeners } from "node:events";
 import { Controller } from "../../../src/controller/controller.ts";
-import { ApiError, type Service } from "../../../src/core/errors.ts";
-import { clusterTag, DRAIN_HOOK_NAME, READY_HOOK_NAME } from "../../../src/core/ownership.ts";
+import { ApiError, type Service } from "../../../src/core/model/errors.ts";
+import { clusterTag, DRAIN_HOOK_NAME, READY_HOOK_NAME } from "../../../src/core/model/ownership.ts";
 import type { Clock } from "../../../src/runtime/clock.ts";
-import { Pulse } from "../../../src/runtime/pulse.ts";
+import { ServerClock } from "../../../src/runtime/server-clock.ts";
+import { Watchdog } from "../../../src/runtime/watchdog.ts";
 import { balancerPort } from "./balancer-port.ts";
 import { SECOND } from "./clock.ts";
 import { clusterPort } from "./cluster-port.ts";
 import { fleetPort } from "./fleet-port.ts";
+import { wholeSeconds } from "./pods.ts";
 import { QUEUE_ARN } from "./queue.ts";
 import { NAMESPACE } from "./workloads.ts";
 import type { World } from "./world.ts";
@@ -30,14 +32,15 @@ export const isEffect = (action: string) => !/^(list|get|watch|Describe|Receive)
 export class Replica {
   state: "running" | "stopping" | "dead" = "running";
   frozenUntilMs = 0;
+  readonly freezes: { fromMs: number; untilMs: number }[] = [];
   readonly name: string;
   readonly podUid: string | undefined;
   readonly world: World;
   readonly controller: Controller;
-  readonly pulse: Pulse;
+  readonly watchdog: Watchdog;
   /** A dead process's timers never fire, and a frozen one's fire late. */
-  readonly clock: Clock = {
-    now: () => this.world.clock.now(),
+  readonly ownClock: Clock = {
+    now: () => this.world.clock.now() + this.#skewMs,
     after: (delayMs, task) => {
       const { clock } = this.world;
       const fire = () => {
@@ -49,13 +52,21 @@ export class Replica {
       return () => cancel();
     },
   };
+  readonly clock = new ServerClock(this.ownClock);
   readonly #stop = new AbortController();
+  readonly #skewMs: number;
 
   constructor(world: World, name: string, podUid?: string) {
     this.world = world;
     this.name = name;
     this.podUid = podUid;
-    this.pulse = new Pulse(this.clock);
+    this.#skewMs = (world.setup.clockSkewMs ?? 0) * (-1) ** world.replicas.length;
+    // `lastcall run` reads the Lease before it starts the controller.
+    if (!world.faults.isCutOff(this)) {
+      const [dateMs, nowMs] = [wholeSeconds(world.clock.now()), this.ownClock.now()];
+      this.clock.observe({ dateMs, sentAtMs: nowMs, receivedAtMs: nowMs });
+    }
+    this.watchdog = new Watchdog(this.ownClock);
     setMaxListeners(0, this.#stop.signal);
     const ports = {
       queue: world.queue.portFor(this),
@@ -63,18 +74,19 @@ export class Replica {
       balancers: balancerPort(this),
       cluster: clusterPort(this),
     };
-    this.controller = new Controller({
+    this.controller = new (world.setup.program ?? Controller)({
       ...(world.setup.tamper?.(ports) ?? ports),
       policy: world.policy,
       ownership: {
         tag: clusterTag(CLUSTER_NAME),
         tagIsExplicit: false,
+        claimsEveryNode: world.setup.claimsEveryNode ?? false,
         hookNames: [DRAIN_HOOK_NAME, READY_HOOK_NAME],
         queueArn: QUEUE_ARN,
       },
       identity: { replicaId: name, pod: podUid === undefined ? undefined : { namespace: NAMESPACE, name } },
       clock: this.clock,
-      pulse: this.pulse,
+      watchdog: this.watchdog,
       signal: this.#stop.signal,
       report: (report) => this.state !== "dead" && world.emit("report", report, this),
     });
@@ -100,12 +112,13 @@ export class Replica {
   call<Reply>(service: Service, action: string, input: object, serve: () => Reply): Promise<Reply> {
     const { world } = this;
     const timeoutMs = (action.endsWith("leases") ? 4 : service === "aws" ? 10 : 20) * SECOND;
-    const latencyMs = () => world.dice.between(2, world.setup.latencyMs ?? 20);
+    const latencyMs = () => world.random.between(2, world.setup.latencyMs ?? 20);
+    const sentAtMs = this.ownClock.now();
     return new Promise((resolve, reject) => {
       if (this.state === "dead") return;
       world.clock.after(latencyMs(), () => {
         const call = { replica: this, action, input, atMs: world.clock.now() };
-        const fault = world.faults.strike(service, this);
+        const fault = world.faults.strike(service, call);
         world.emit("attempt", call);
         const fail = (afterMs: number) => {
           const kind = fault === "throttle" ? "throttled" : "unavailable";
@@ -116,8 +129,13 @@ export class Replica {
         world.emit("call", call);
         try {
           const reply = serve();
-          if (fault === undefined) this.clock.after(latencyMs(), () => resolve(reply));
-          else fail(world.dice.chance(0.5) ? timeoutMs : latencyMs());
+          const deliver = () => {
+            const reading = { dateMs: wholeSeconds(call.atMs), sentAtMs, receivedAtMs: this.ownClock.now() };
+            if (service === "kubernetes") this.clock.observe(reading);
+            resolve(reply);
+          };
+          if (fault === undefined) this.clock.after(latencyMs(), deliver);
+          else fail(world.random.chance(0.5) ? timeoutMs : latencyMs());
         } catch (error) {
           this.clock.after(latencyMs(), () => reject(error));
         }

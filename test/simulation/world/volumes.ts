@@ -7,11 +7,15 @@ export const volumeOf = (claimName: string) => `volume-${claimName}`;
 
 /** A pod's volumes attach when it is bound, and detach some time after it has gone. */
 export function attachVolumes(api: ApiServer) {
+  // By pod uid, since a StatefulSet's next pod has the same volume.
+  const attached = new Map<string, string[]>();
   api.pods.listeners.add(({ before, after }) => {
-    for (const volumeName of (after ?? before)?.claimNames.map(volumeOf) ?? []) {
-      if (after?.nodeName && !before?.nodeName) api.attachments.create({ nodeName: after.nodeName, volumeName });
-      const attachment = api.attachments.all().find((each) => each.volumeName === volumeName);
-      if (attachment && !after) api.later(DETACH_MS, () => api.attachments.remove(attachment.uid));
+    if (after?.nodeName && !before?.nodeName) {
+      const { nodeName } = after;
+      const attach = (claimName: string) => api.attachments.create({ nodeName, volumeName: volumeOf(claimName) }).uid;
+      attached.set(after.uid, after.claimNames.map(attach));
     }
+    if (before === undefined || after !== undefined) return;
+    for (const uid of attached.get(before.uid) ?? []) api.later(DETACH_MS, () => api.attachments.remove(uid));
   });
 }

@@ -1,66 +1,62 @@
-import type { DaemonSetView, NodeView, PodView, WorkloadView } from "../../../src/core/cluster.ts";
-import { SECOND } from "./clock.ts";
-import { type ApiServer, selects } from "./cluster.ts";
+import type { DaemonSetView, PodView, ServiceView, WorkloadView } from "../../../src/core/model/cluster.ts";
+import { type App, HASH_LABEL, isPerNode, NAMESPACE, ownerNamed, selectorOf } from "./app.ts";
+import { applyBudgets, countBudgets } from "./budgets.ts";
+import type { ApiServer } from "./cluster.ts";
+import { onePerNode, onlyOnce, operator, statefulSet } from "./controllers.ts";
+import { Deployment } from "./deployment.ts";
+import { type AppController, type ControllerDeps, PodFactory } from "./pods.ts";
+import { Scheduler } from "./scheduler.ts";
 
-export interface App {
-  name: string;
-  /** A DaemonSet and a static pod run on every node. Nothing recreates a bare pod, and a Job's pod has finished. */
-  kind?: "ReplicaSet" | "DaemonSet" | "Static" | "Bare" | "Job";
-  replicas?: number;
-  graceMs?: number;
-  /** How long its pods take to stop, if the grace period allows. */
-  stopMs?: number;
-  startMs?: number;
-  neverReady?: boolean;
-  critical?: boolean;
-  toleratesAll?: boolean;
-  /** Keeps a stopped pod's object until its node goes. */
-  finalizer?: boolean;
-  /** Gives each pod a volume of its own. */
-  volume?: boolean;
-  annotations?: Record<string, string>;
-  /** One budget for each, as `maxUnavailable`. */
-  budgets?: readonly number[];
-}
+export { type App, NAMESPACE };
 
-export const NAMESPACE = "default";
-const HASH_LABEL = "pod-template-hash";
-const PODS_PER_NODE = 8;
-const ownerOf = (kind: string, name: string) => ({ kind, name, uid: `owner-${name}` });
-const isPerNode = ({ kind }: App) => kind === "DaemonSet" || kind === "Static";
+const CONTROLLERS: Record<NonNullable<App["kind"]>, (deps: ControllerDeps) => AppController> = {
+  ReplicaSet: (deps) => new Deployment(deps),
+  StatefulSet: statefulSet,
+  Custom: operator,
+  DaemonSet: onePerNode,
+  Static: onePerNode,
+  Bare: onlyOnce,
+  Job: onlyOnce,
+};
 
 /** The controller manager and the scheduler. */
 export class Workloads {
   readonly apps = new Map<string, App>();
+  /** Told of an app just before it changes. */
+  readonly listeners = new Set<(before: App) => void>();
+  readonly scheduler: Scheduler;
   readonly #api: ApiServer;
-  readonly #bindWindowMs: number;
-  /** By pod uid, the node that the scheduler has chosen but not yet bound it to. */
-  readonly #chosen = new Map<string, string>();
-  readonly #made = new Map<string, number>();
+  readonly #factory: PodFactory;
+  readonly #controllers = new Map<string, AppController>();
+  readonly #wakesAtMs = new Set<number>();
+  /** The apps whose controllers have something to look at. */
+  readonly #changed = new Set<string>();
+  readonly #perNode = new Set<string>();
   #isDue = false;
 
   constructor(api: ApiServer, bindWindowMs: number) {
     this.#api = api;
-    this.#bindWindowMs = bindWindowMs;
-    api.nodes.listeners.add(() => this.#soon());
-    api.pods.listeners.add(() => this.#soon());
+    this.#factory = new PodFactory(api);
+    this.scheduler = new Scheduler(api, bindWindowMs, () => this.#soon());
+    api.webhookFor = (pod) => this.appOf(pod).webhook;
+    api.nodes.listeners.add(() => this.#soon(...this.#perNode));
+    api.pods.listeners.add(({ before, after }) => this.#soon((after ?? before)?.labels.app ?? ""));
+    api.budgets.listeners.add(({ after }) => this.#changed.add(after?.selector?.[0].values?.[0] ?? ""));
   }
 
-  /** Creates or changes an app. */
-  apply(app: App) {
-    const { budgets } = this.#api;
-    const { name } = app;
-    this.apps.set(name, { kind: "ReplicaSet", replicas: 1, ...this.apps.get(name), ...app });
-    if (app.budgets !== undefined) {
-      const existing = budgets.all().filter((budget) => budget.name.startsWith(`${name}-`));
-      for (const { uid } of existing.slice(app.budgets.length)) budgets.remove(uid);
-      for (let index = existing.length; index < app.budgets.length; index++) {
-        const selector = [{ key: "app", operator: "In", values: [name] }];
-        const status = { disruptionsAllowed: 0, healthyPods: 0, neededPods: 0, expectedPods: 0 };
-        budgets.create({ namespace: NAMESPACE, name: `${name}-${index}`, selector, ...status });
-      }
+  /** Creates or changes an app. Its kind stays what it first was. */
+  apply(changes: App) {
+    const before = this.apps.get(changes.name);
+    const app = { kind: "ReplicaSet" as const, replicas: 1, ...before, ...changes };
+    if (before) for (const listener of this.listeners) listener(before);
+    else {
+      const deps = { api: this.#api, factory: this.#factory, wakeAt: (atMs: number) => this.#wakeAt(atMs) };
+      this.#controllers.set(app.name, CONTROLLERS[app.kind](deps));
     }
-    this.#soon();
+    this.apps.set(app.name, app);
+    if (isPerNode(app)) this.#perNode.add(app.name);
+    applyBudgets(this.#api, app);
+    this.#soon(app.name);
   }
 
   appOf(pod: PodView) {
@@ -68,130 +64,78 @@ export class Workloads {
   }
 
   podsOf(name: string) {
-    return this.#api.pods.all().filter(({ labels }) => labels.app === name);
+    return this.#api.pods.under(`app ${name}`);
   }
 
-  /** Every ReplicaSet belongs to a Deployment of the same name. */
-  replicaSet(name: string): WorkloadView {
-    const selector = Object.entries({ app: name, [HASH_LABEL]: "1" }).map(([key, value]) => ({
-      key,
-      operator: "In",
-      values: [value],
-    }));
-    return { replicas: this.apps.get(name)?.replicas ?? 0, selector, owner: ownerOf("Deployment", name) };
+  failureOf(pod: PodView) {
+    return this.#factory.failureOf(pod, this.appOf(pod));
+  }
+
+  /** Or a StatefulSet. A Deployment's first ReplicaSet has its name, and later ones add `-r` and their revision. */
+  replicaSet(name: string): WorkloadView | undefined {
+    const app = this.apps.get(name.replace(/-r\d+$/, ""));
+    if (app === undefined || app.deleted) return undefined;
+    const { replicas = 0, minReadyMs = 0 } = app;
+    if (app.kind === "StatefulSet")
+      return { replicas, minReadyMs, selector: selectorOf({ app: name }), owner: undefined };
+    const replicaSet = this.#deploymentOf(app)?.replicaSets.find(({ owner }) => owner.name === name);
+    if (replicaSet === undefined) return undefined;
+    const selector = selectorOf({ app: app.name, [HASH_LABEL]: String(replicaSet.revision) });
+    return { replicas: replicaSet.replicas, minReadyMs, selector, owner: ownerNamed("Deployment", app.name) };
+  }
+
+  deployment(name: string) {
+    const app = this.apps.get(name);
+    return app && !app.deleted ? this.#deploymentOf(app)?.view(app) : undefined;
   }
 
   daemonSets(): DaemonSetView[] {
     const scheduledPods = this.#api.nodes.all().length;
     return [...this.apps.values()]
-      .filter(({ kind }) => kind === "DaemonSet")
-      .map(({ name }) => ({
+      .filter(({ kind, deleted }) => kind === "DaemonSet" && !deleted)
+      .map(({ name, avoidsTaints }) => ({
         ...{ uid: `owner-${name}`, namespace: NAMESPACE, name, scheduledPods },
-        ...{ placement: [], tolerations: [{ operator: "Exists" }] },
+        ...{ placement: [], tolerations: avoidsTaints ? [] : [{ operator: "Exists" }] },
         unreadyPods: scheduledPods - this.podsOf(name).filter(({ ready }) => ready).length,
       }));
   }
 
-  #soon() {
+  services(): ServiceView[] {
+    return [...this.apps.values()].flatMap(({ name, service }) =>
+      service ? [{ name, selector: { app: name }, reach: service, local: false }] : [],
+    );
+  }
+
+  #deploymentOf({ name }: App) {
+    const controller = this.#controllers.get(name);
+    return controller instanceof Deployment ? controller : undefined;
+  }
+
+  #wakeAt(atMs: number) {
+    if (this.#wakesAtMs.has(atMs)) return;
+    this.#wakesAtMs.add(atMs);
+    this.#api.clock.after(atMs - this.#api.clock.now(), () => {
+      this.#wakesAtMs.delete(atMs);
+      this.#soon(...this.apps.keys());
+    });
+  }
+
+  #soon(...names: string[]) {
+    for (const name of names) this.#changed.add(name);
     if (this.#isDue) return;
     this.#isDue = true;
-    this.#api.later(50, () => {
-      for (const app of this.apps.values()) this.#replicate(app);
-      for (const pod of this.#api.podsOn(undefined)) this.#schedule(pod);
-      this.#countBudgets();
+    const api = this.#api;
+    api.later(50, () => {
+      const apps = [...this.apps.values()].filter(({ name }) => this.#changed.has(name));
+      this.#changed.clear();
+      for (const app of apps) {
+        const pods = this.podsOf(app.name);
+        if (!app.deleted) this.#controllers.get(app.name)?.reconcile(app, pods);
+        else for (const { uid, owner } of pods) if (owner) api.deletePod(uid);
+      }
+      for (const pod of api.podsOn(undefined)) this.scheduler.schedule(pod, this.appOf(pod));
+      for (const app of apps) if (app.budgets?.length) countBudgets(api, app, this.podsOf(app.name));
       this.#isDue = false;
     });
-  }
-
-  #replicate(app: App) {
-    const pods = this.podsOf(app.name);
-    if (isPerNode(app)) {
-      const bare = this.#api.nodes.all().filter(({ name }) => !pods.some(({ nodeName }) => nodeName === name));
-      for (const { name } of bare) this.#create(app, name);
-      return;
-    }
-    const count = app.kind === "ReplicaSet" ? this.#claim(app, pods) : this.#made.get(app.name);
-    for (let have = count ?? 0; have < (app.replicas ?? 0); have++) this.#create(app, undefined);
-  }
-
-  /** A ReplicaSet owns the pods that carry its hash, and removes the newest of a surplus. Returns how many it has. */
-  #claim({ name, replicas }: App, pods: readonly PodView[]) {
-    const living = pods.filter(({ stopping }) => !stopping);
-    for (const { uid, labels, owner } of living) {
-      const wanted = HASH_LABEL in labels ? (owner ?? ownerOf("ReplicaSet", name)) : undefined;
-      this.#api.pods.update(uid, { owner: wanted });
-    }
-    const owned = living.filter(({ labels }) => HASH_LABEL in labels);
-    for (const { uid } of owned.slice(replicas)) this.#api.deletePod(uid);
-    return owned.length;
-  }
-
-  #create(app: App, nodeName: string | undefined) {
-    const { name, kind = "ReplicaSet" } = app;
-    const serial = (this.#made.get(name) ?? 0) + 1;
-    this.#made.set(name, serial);
-    this.#api.pods.create({
-      namespace: NAMESPACE,
-      name: `${name}-${serial}`,
-      nodeName,
-      labels: { app: name, ...(kind === "ReplicaSet" && { [HASH_LABEL]: "1" }) },
-      annotations: app.annotations ?? {},
-      owner: kind === "Bare" ? undefined : ownerOf(kind === "Static" ? "Node" : kind, name),
-      createdAtMs: Math.floor(this.#api.clock.now() / SECOND) * SECOND,
-      phase: "pending",
-      ready: false,
-      mirror: kind === "Static",
-      critical: app.critical ?? false,
-      graceMs: app.graceMs ?? 30 * SECOND,
-      stopping: undefined,
-      containersExited: false,
-      waitingReason: undefined,
-      unschedulable: undefined,
-      finalizers: app.finalizer ? ["example.com/keep"] : [],
-      tolerations: app.toleratesAll || isPerNode(app) ? [{ operator: "Exists" }] : [],
-      placement: [],
-      requests: { cpuMillis: 0, memoryBytes: 0, pods: 1 },
-      usesEmptyDir: false,
-      usesHostPorts: false,
-      claimNames: app.volume ? [`${name}-${serial}`] : [],
-    });
-  }
-
-  /** The choice and the binding are apart, so a pod can land on a node that has been fenced in between. */
-  #schedule(pod: PodView) {
-    if (this.#chosen.has(pod.uid)) return;
-    const api = this.#api;
-    const placed = Map.groupBy(api.pods.all(), ({ uid, nodeName }) => nodeName ?? this.#chosen.get(uid));
-    const load = ({ name }: NodeView) => placed.get(name) ?? [];
-    const crowding = (node: NodeView) =>
-      load(node).filter(({ labels }) => labels.app === pod.labels.app).length * PODS_PER_NODE + load(node).length;
-    const isOpen = ({ cordoned, taints }: NodeView) => !cordoned && taints.every((t) => t.effect !== "NoSchedule");
-    const [node] = api.nodes
-      .all()
-      .filter((each) => each.ready && (isOpen(each) || pod.tolerations.length > 0))
-      .filter((each) => load(each).length < PODS_PER_NODE)
-      .sort((a, b) => crowding(a) - crowding(b));
-    if (node === undefined) {
-      const unschedulable = pod.unschedulable ?? { sinceMs: api.clock.now(), message: "no node has room" };
-      api.pods.update(pod.uid, { unschedulable });
-      return;
-    }
-    this.#chosen.set(pod.uid, node.name);
-    api.clock.after(api.dice.between(1, this.#bindWindowMs), () => {
-      this.#chosen.delete(pod.uid);
-      if (api.clock.now() < api.downUntilMs || !api.nodes.get(node.uid)) this.#soon();
-      else api.pods.update(pod.uid, { nodeName: node.name, unschedulable: undefined });
-    });
-  }
-
-  #countBudgets() {
-    for (const budget of this.#api.budgets.all()) {
-      const [, name, index] = /^(.*)-(\d+)$/.exec(budget.name) ?? [];
-      const { replicas: expectedPods = 0, budgets = [] } = this.apps.get(name) as App;
-      const healthyPods = this.#api.pods.all().filter((p) => selects(budget, p) && p.ready && !p.stopping).length;
-      const neededPods = Math.max(0, expectedPods - budgets[Number(index)]);
-      const disruptionsAllowed = Math.max(0, healthyPods - neededPods);
-      this.#api.budgets.update(budget.uid, { expectedPods, healthyPods, neededPods, disruptionsAllowed });
-    }
   }
 }

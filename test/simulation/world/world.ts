@@ -1,15 +1,16 @@
 import { EventEmitter } from "node:events";
-import { DEFAULT_POLICY, type Policy } from "../../../src/core/policy.ts";
-import type { Ports } from "../../../src/core/ports.ts";
-import type { Report } from "../../../src/core/reports.ts";
+import type { DryRun } from "../../../src/controller/drain/dry-run.ts";
+import { DEFAULT_POLICY, type Policy } from "../../../src/core/model/policy.ts";
+import type { Ports } from "../../../src/core/model/ports.ts";
+import type { Report } from "../../../src/core/model/reports.ts";
 import { Cloud, type GroupOptions, type Switches } from "../../lab/aws/cloud.ts";
 import { SECOND, SimulatedClock } from "./clock.ts";
 import { ApiServer } from "./cluster.ts";
-import { Dice } from "./dice.ts";
 import { Faults } from "./faults.ts";
 import { hostInCluster, hostOutside } from "./hosting.ts";
 import { type Boot, Kubelets } from "./kubelets.ts";
 import { MessageQueue, QUEUE_ARN } from "./queue.ts";
+import { Random } from "./random.ts";
 import type { Call, Replica } from "./replica.ts";
 import { attachVolumes } from "./volumes.ts";
 import { type App, Workloads } from "./workloads.ts";
@@ -23,8 +24,18 @@ export interface Setup {
   replicas?: number;
   inCluster?: boolean;
   boot?: Boot;
+  /** What each Node has to offer: 4 CPUs and 8 pods unless this says otherwise. */
+  nodeSize?: { cpuMillis?: number; podsPerNode?: number };
   /** The longest that a request, or a reply, is on its way. */
   latencyMs?: number;
+  /** How far the first replica's own clock is ahead. The second's is as far behind, and so on by turns. */
+  clockSkewMs?: number;
+  /** Calls to Auto Scaling pass through the product's rate limiter. */
+  limitsCalls?: boolean;
+  /** `--spot-for-every-node` */
+  claimsEveryNode?: boolean;
+  /** What runs in place of the controller. */
+  program?: typeof DryRun;
   /** Comes between the controller and its ports, to plant a bug. */
   tamper?(ports: Ports): Ports;
 }
@@ -50,7 +61,7 @@ export class World extends EventEmitter<WorldEvents> {
   readonly queue = new MessageQueue(this);
   readonly setup: Setup;
   readonly policy: Policy;
-  readonly dice: Dice;
+  readonly random: Random;
   readonly cloud: Cloud;
   readonly api: ApiServer;
   readonly workloads: Workloads;
@@ -60,11 +71,12 @@ export class World extends EventEmitter<WorldEvents> {
     super();
     this.setup = setup;
     this.policy = { ...DEFAULT_POLICY, ...setup.policy };
-    this.dice = new Dice(setup.seed ?? 1);
+    this.random = new Random(setup.seed ?? 1);
     this.cloud = new Cloud({ clock: this.clock, switches: setup.switches });
-    this.api = new ApiServer(this.clock, this.dice);
+    this.api = new ApiServer(this.clock, this.random);
     this.workloads = new Workloads(this.api, BIND_WINDOW_MS);
     this.kubelets = new Kubelets(this.api, this.workloads, this.cloud);
+    Object.assign(this.kubelets, setup.nodeSize);
     attachVolumes(this.api);
     this.cloud.on("message", ({ route, targetArn, body }) => {
       if (route === "eventbridge" || targetArn === QUEUE_ARN) this.queue.send(body);

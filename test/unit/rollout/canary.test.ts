@@ -9,9 +9,9 @@ function stepAmong(members, suspended?: string) {
   const state = { v: 1, kind: "refresh", id: "refresh", stage: "canary", at: 0, suspended };
   const tags = { "lastcall/rollout": JSON.stringify(state) };
   const group = survey(members, { desired: 2, tags, suspended: suspended ? [suspended] : [] }, { state });
-  const scene = { balancers: [], displaced: [], daemonSets: [], pods: new Map([["i-3", []]]) };
-  const plan = { old: new Set(["i-1", "i-2"]) };
-  return gateOnCanary(group, { status: "InProgress", percentComplete: 50 }, plan, scene, {});
+  const snapshot = { balancers: [], displaced: [], daemonSets: [], pods: new Map([["i-3", []]]) };
+  const plan = { old: new Set(["i-1", "i-2"]), kept: new Set() };
+  return gateOnCanary(group, { status: "InProgress", percentComplete: 50 }, plan, snapshot, {});
 }
 
 test("the gate stays until the canary has taken over from an old instance", () => {

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { installationFormat } from "../../../src/core/installation.ts";
+import { installationFormat } from "../../../src/core/model/installation.ts";
 import { autoRefreshOf } from "../../../src/core/rollout/auto-refresh.ts";
 import { type RolloutState, requestFormat, stateFormat } from "../../../src/core/rollout/state.ts";
 import { launch, member, survey, template } from "./views.ts";
@@ -35,6 +35,19 @@ test("version 1 of the auto-refresh record still stops a second try", () => {
   expect(decide({ "lastcall/auto-refresh-tried": '{"v":1,"target":"c524afb0","after":"r1"}' })).toBeUndefined();
 });
 
+test("a version that failed under a release that read no AMIs is not tried again, but a new AMI is", () => {
+  const overrides = [{ instanceType: "m6i.large", template: undefined, imageId: undefined }];
+  const decide = (imageId: string | undefined, running: string, tried = "") => {
+    const target = launch({ template: template("2"), overrides: overrides.map((each) => ({ ...each, imageId })) });
+    const { group } = survey([], { tags: { "lastcall/auto-refresh-tried": tried.replace("r2", "r1") } });
+    const members = [member({ template: template(running), imageId: "ami-1" })];
+    return autoRefreshOf(group, { id: "r2", status: "Failed" } as never, members, target, 0)?.record;
+  };
+  const earlier = decide(undefined, "1");
+  expect(decide("ami-1", "1", earlier)).toBeUndefined();
+  expect(decide("ami-2", "2", earlier)).toBeDefined();
+});
+
 const MANY = 99_999;
 const CHANGE = { was: MANY, set: MANY, from: MANY };
 const COMMON = { v: 1, id: "0a1b2c3d", at: 9_999_999_999, max: CHANGE } as const;
@@ -45,4 +58,18 @@ test.for<RolloutState>([
   { ...COMMON, kind: "cutover", stage: "receive", desired: CHANGE, suspended: "ReplaceUnhealthy", soakAt: COMMON.at },
 ])("the largest tag of a $kind fits in 256 characters", (state) => {
   expect(stateFormat.write(state).length).toBeLessThanOrEqual(256);
+});
+
+test("--surge auto is stored so that the first release still reads the Lease", () => {
+  const installation = {
+    v: 1,
+    clusterName: "prod",
+    hookNames: [],
+    queueArn: "arn",
+    surge: "auto",
+    ownerless: "evict",
+  } as const;
+  const text = installationFormat.write(installation);
+  expect(JSON.parse(text)).toMatchObject({ surge: "annotated", surgeAuto: true });
+  expect(installationFormat.read(text)).toEqual(installation);
 });

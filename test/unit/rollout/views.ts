@@ -1,7 +1,8 @@
-import type { Member } from "../../../src/core/capacity.ts";
-import type { NodeView, PodView } from "../../../src/core/cluster.ts";
-import type { Group, Instance, LaunchSpec } from "../../../src/core/fleet.ts";
-import type { GroupSurvey } from "../../../src/core/rollout/scene.ts";
+import { lifecycleOf } from "../../../src/aws/lifecycle.ts";
+import type { Member } from "../../../src/core/model/capacity.ts";
+import type { NodeView, PodView } from "../../../src/core/model/cluster.ts";
+import type { Group, Instance, LaunchSpec } from "../../../src/core/model/fleet.ts";
+import type { GroupSurvey } from "../../../src/core/rollout/snapshot.ts";
 
 export const GIB = 2 ** 30;
 export const ZONE_LABEL = "topology.kubernetes.io/zone";
@@ -16,7 +17,7 @@ export const instance = (changes: Partial<Instance> = {}) =>
     id: "i-1",
     groupName: "blue",
     zone: "a",
-    state: "InService",
+    lifecycle: lifecycleOf("InService"),
     type: "m6i.large",
     weight: 1,
     template: template("1"),
@@ -62,7 +63,16 @@ export const pod = (changes: Partial<PodView> = {}) =>
 export function survey(members: Member[], group: Partial<Group> = {}, changes: Partial<GroupSurvey> = {}) {
   const sizes = { min: 0, max: 10, desired: members.length };
   return {
-    group: { name: "blue", ...sizes, zones: ["a", "b"], launch: launch(), suspended: [], balancerIds: [], ...group },
+    group: {
+      name: "blue",
+      tags: {},
+      ...sizes,
+      zones: ["a", "b"],
+      launch: launch(),
+      suspended: [],
+      balancerIds: [],
+      ...group,
+    },
     members,
     isTagged: true,
     ourHooks: [{ transition: "terminate" }],

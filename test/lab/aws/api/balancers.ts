@@ -1,7 +1,7 @@
 import type * as Classic from "@aws-sdk/client-elastic-load-balancing";
 import type * as V2 from "@aws-sdk/client-elastic-load-balancing-v2";
 import { validate } from "../errors.ts";
-import { deregister, findBalancer, register, targetsOf } from "../model/balancers.ts";
+import { deregister, findBalancer, isNotInUse, register, targetsOf } from "../model/balancers.ts";
 import type { Balancer } from "../model/types.ts";
 import type { World } from "../model/world.ts";
 import { page } from "./paging.ts";
@@ -11,6 +11,7 @@ const REASONS: Record<string, string> = {
   unhealthy: "Target.FailedHealthChecks",
   draining: "Target.DeregistrationInProgress",
   unused: "Target.NotRegistered",
+  notInUse: "Target.NotInUse",
 };
 // A Classic balancer reports a draining instance as InService: only the description tells.
 const CLASSIC_HEALTH = {
@@ -22,6 +23,12 @@ const CLASSIC_HEALTH = {
     Description: "Instance has failed at least the UnhealthyThreshold number of health checks consecutively.",
   },
   draining: { State: "InService", ReasonCode: "N/A", Description: "Instance deregistration currently in progress." },
+  notInUse: {
+    State: "OutOfService",
+    ReasonCode: "ELB",
+    Description:
+      "Instance is in the EC2 Availability Zone for which LoadBalancer is not configured to route traffic to.",
+  },
   unused: {
     State: "OutOfService",
     ReasonCode: "N/A",
@@ -46,8 +53,9 @@ function list(world: World, kind: Balancer["kind"], named: Balancer[], input: { 
   return page(world, all, ({ name }) => name, { MaxRecords: input.PageSize, NextToken: input.Marker }, 400);
 }
 
-function stateOf(balancer: Balancer, id = "", port = balancer.port) {
-  return balancer.targets.get(id)?.get(port)?.state ?? "unused";
+function stateOf(world: World, balancer: Balancer, id = "", port = balancer.port) {
+  const state = balancer.targets.get(id)?.get(port)?.state ?? "unused";
+  return state === "initial" && isNotInUse(world, balancer, id) ? "notInUse" : state;
 }
 
 function registered(balancer: Balancer) {
@@ -66,13 +74,13 @@ export const targetGroupActions = {
   DescribeTargetGroups(world: World, input: V2.DescribeTargetGroupsInput) {
     const named = [...(input.TargetGroupArns ?? []), ...(input.Names ?? [])].map((key) => targetGroup(world, key));
     const { items, NextToken } = list(world, "targetGroup", named, input);
-    const TargetGroups = items.map(({ arn, name, port, targetType }) => ({
+    const TargetGroups = items.map(({ arn, name, port, targetType, zones }) => ({
       TargetGroupArn: arn,
       TargetGroupName: name,
       Protocol: "TCP",
       Port: port,
       TargetType: targetType,
-      LoadBalancerArns: [arn.replace("targetgroup/", "loadbalancer/net/")],
+      LoadBalancerArns: zones?.length === 0 ? [] : [arn.replace("targetgroup/", "loadbalancer/net/")],
     }));
     return { TargetGroups, NextMarker: NextToken };
   },
@@ -83,8 +91,9 @@ export const targetGroupActions = {
       ? input.Targets
       : targetsOf(balancer).map(({ id, port }) => ({ Id: id, Port: port }));
     const TargetHealthDescriptions = asked.map(({ Id, Port = balancer.port }) => {
-      const State = stateOf(balancer, Id, Port);
-      return { Target: { Id, Port }, HealthCheckPort: `${Port}`, TargetHealth: { State, Reason: REASONS[State] } };
+      const state = stateOf(world, balancer, Id, Port);
+      const State = state === "notInUse" ? "unused" : state;
+      return { Target: { Id, Port }, HealthCheckPort: `${Port}`, TargetHealth: { State, Reason: REASONS[state] } };
     });
     return { TargetHealthDescriptions };
   },
@@ -102,6 +111,8 @@ export const targetGroupActions = {
 
   DeregisterTargets(world: World, { TargetGroupArn, Targets = [] }: V2.DeregisterTargetsInput) {
     const balancer = targetGroup(world, TargetGroupArn);
+    if (!world.switches.deregisterIgnoresGoneTargets)
+      for (const { Id = "" } of Targets) validateRunning(world, balancer, Id, "InvalidTarget");
     for (const { Id = "", Port } of Targets) deregister(world, balancer, Id, Port);
   },
 };
@@ -129,7 +140,10 @@ export const classicActions = {
         "InvalidInstance",
       );
     return {
-      InstanceStates: ids.map((InstanceId) => ({ InstanceId, ...CLASSIC_HEALTH[stateOf(balancer, InstanceId)] })),
+      InstanceStates: ids.map((InstanceId) => ({
+        InstanceId,
+        ...CLASSIC_HEALTH[stateOf(world, balancer, InstanceId)],
+      })),
     };
   },
 
@@ -153,6 +167,8 @@ export const classicActions = {
     { LoadBalancerName, Instances = [] }: Classic.DeregisterEndPointsInput,
   ) {
     const balancer = classic(world, LoadBalancerName);
+    if (!world.switches.deregisterIgnoresGoneTargets)
+      for (const { InstanceId = "" } of Instances) validateRunning(world, balancer, InstanceId, "InvalidInstance");
     for (const { InstanceId = "" } of Instances) deregister(world, balancer, InstanceId);
     return { Instances: registered(balancer) };
   },

@@ -13,6 +13,9 @@ const ACTIONS: Record<Service, Record<string, (world: World, input: never) => un
   ec2: ec2Actions,
   elbv2: targetGroupActions,
   elb: classicActions,
+  ssm: {
+    PutParameter: (world, { Name, Value }: { Name: string; Value: string }) => void world.parameters.set(Name, Value),
+  },
   sts: {
     GetCallerIdentity: () => ({ Account: ACCOUNT, UserId: "lab", Arn: `arn:aws:sts::${ACCOUNT}:assumed-role/lab/lab` }),
   },

@@ -1,6 +1,6 @@
 import type * as EC2 from "@aws-sdk/client-ec2";
 import { AwsError, validate } from "../errors.ts";
-import { createTemplate, findTemplate, resolveVersion } from "../model/templates.ts";
+import { createTemplate, findTemplate, resolveImage, resolveVersion } from "../model/templates.ts";
 import { ACCOUNT, type Instance, type Template } from "../model/types.ts";
 import type { World } from "../model/world.ts";
 import { page } from "./paging.ts";
@@ -136,7 +136,16 @@ export const ec2Actions = {
     const numbers = input.Versions?.length
       ? input.Versions.map((version) => resolveVersion(template, version, NO_VERSION))
       : template.versions.map((_, index) => index + 1).reverse();
-    return { LaunchTemplateVersions: [...new Set(numbers)].map((number) => describeVersion(template, number)) };
+    const LaunchTemplateVersions = [...new Set(numbers)].map((number) => {
+      const version = describeVersion(template, number);
+      const { ImageId } = version.LaunchTemplateData;
+      if (!input.ResolveAlias || !ImageId) return version;
+      return {
+        ...version,
+        LaunchTemplateData: { ...version.LaunchTemplateData, ImageId: resolveImage(world, ImageId) },
+      };
+    });
+    return { LaunchTemplateVersions };
   },
 
   CreateLaunchTemplateVersion(world: World, input: EC2.CreateLaunchTemplateVersionRequest) {

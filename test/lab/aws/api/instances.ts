@@ -1,7 +1,7 @@
 import type * as AS from "@aws-sdk/client-auto-scaling";
 import { validate } from "../errors.ts";
+import { markUnhealthy } from "../model/health.ts";
 import { enterStandby, exitStandby, terminate } from "../model/lifecycle.ts";
-import { markUnhealthy } from "../model/scaling.ts";
 import type { Group, Instance } from "../model/types.ts";
 import type { World } from "../model/world.ts";
 import { limitIds, page } from "./paging.ts";
@@ -11,11 +11,11 @@ export function describeInstance(instance: Instance) {
   return {
     InstanceId: instance.id,
     InstanceType: instance.type,
-    ImageId: instance.imageId,
     AvailabilityZone: instance.zone,
     LifecycleState: instance.state,
     HealthStatus: instance.healthy ? "Healthy" : "Unhealthy",
     ProtectedFromScaleIn: instance.protected,
+    ImageId: instance.isImageOverridden ? instance.imageId : undefined,
     LaunchConfigurationName: instance.launchConfigurationName,
     LaunchTemplate: template && {
       LaunchTemplateId: template.id,

@@ -74,8 +74,15 @@ export const refreshActions = {
     if (Preferences.AutoRollback) validateReversible(world, group, desired, "ValidationError");
     validate(
       !(Preferences.SkipMatching || desired) ||
-        !(usesSsmImage(world, source) || overrides.some((o) => o.InstanceRequirements)),
+        !(
+          [source, group.source].some((each) => usesSsmImage(world, each)) ||
+          overrides.some((o) => o.InstanceRequirements)
+        ),
       "Skip matching and a desired configuration are not supported with a Systems Manager parameter or instance requirements.",
+    );
+    validate(
+      !(Preferences.SkipMatching && source.LaunchConfigurationName),
+      "Skip matching is not supported with a launch configuration.",
     );
     validate(
       Strategy === "Rolling" || (overrides.length && overrides.every((o) => o.ImageId) && !group.balancers.size),

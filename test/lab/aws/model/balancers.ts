@@ -3,7 +3,7 @@ import { ACCOUNT, REGION } from "./types.ts";
 import type { World } from "./world.ts";
 
 export type BalancerOptions = { name: string } & Partial<
-  Pick<Balancer, "targetType" | "port" | "deregistrationDelaySeconds" | "healthyAfterMs">
+  Pick<Balancer, "targetType" | "port" | "deregistrationDelaySeconds" | "healthyAfterMs" | "zones">
 >;
 
 export function createBalancer(world: World, kind: Balancer["kind"], options: BalancerOptions) {
@@ -31,12 +31,18 @@ export function targetsOf(balancer: Balancer) {
   return [...balancer.targets.values()].flatMap((byPort) => [...byPort.values()]);
 }
 
+/** Such a target is registered, and gets neither health checks nor traffic. */
+export function isNotInUse({ instances }: World, { zones }: Balancer, id: string) {
+  return zones !== undefined && !zones.includes(instances.get(id)?.zone ?? "");
+}
+
 export function healthyTargets(balancer: Balancer) {
   return [...new Set(targetsOf(balancer).flatMap((target) => (target.state === "healthy" ? target.id : [])))];
 }
 
 function setTargetState(world: World, balancer: Balancer, target: Target, state: Target["state"]) {
   target.cancelTimer?.();
+  if (state !== "draining" && isNotInUse(world, balancer, target.id)) return;
   const changed = (target.state === "healthy") !== (state === "healthy");
   target.state = state;
   if (changed && world.events.listenerCount("healthyTargetsChanged")) {

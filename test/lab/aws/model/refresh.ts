@@ -3,7 +3,7 @@ import { replaceRootVolume, terminate } from "./lifecycle.ts";
 import { readyCount } from "./members.ts";
 import { inVictimOrder } from "./scaling.ts";
 import { buildKey, buildsOf } from "./templates.ts";
-import type { Group, Instance, LaunchSource, RunningRefresh } from "./types.ts";
+import type { Build, Group, Instance, LaunchSource, RunningRefresh } from "./types.ts";
 import type { World } from "./world.ts";
 
 const CAUSE = "an instance was taken out of service in response to an instance refresh";
@@ -18,6 +18,8 @@ export class Refresh implements RunningRefresh {
   #outdated = new Set<Instance>();
   #wanted = new Set<string>();
   #total = 0;
+  /** What a checkpoint is a percentage of: every instance, whether or not it matches. */
+  #groupSize = 0;
   #checkpoints: number[];
   #rolledBackFromPercent = 0;
   #rollingBack = false;
@@ -93,21 +95,27 @@ export class Refresh implements RunningRefresh {
 
   #findOutdated(skipMatching: boolean) {
     const { ScaleInProtectedInstances, StandbyInstances } = this.#preferences;
-    this.#wanted = new Set(buildsOf(this.#world, this.source()).map(buildKey));
-    const outdated = inVictimOrder(this.#world, this.#group.members).filter(
+    this.#wanted = new Set(buildsOf(this.#world, this.source()).map((build) => this.#keyOf(build)));
+    const staying = inVictimOrder(this.#world, this.#group.members).filter((instance) => this.#isStaying(instance));
+    const outdated = staying.filter(
       (instance) =>
-        this.#isStaying(instance) &&
-        !(skipMatching && this.#wanted.has(buildKey(instance))) &&
+        !(skipMatching && this.#wanted.has(this.#keyOf(instance))) &&
         !(instance.protected && ScaleInProtectedInstances === "Ignore") &&
         !(instance.state === "Standby" && StandbyInstances === "Ignore"),
     );
     this.#outdated = new Set(outdated);
     this.#total = outdated.length;
+    this.#groupSize = staying.length;
+  }
+
+  #keyOf(build: Build) {
+    const comparesImages = this.#rollingBack || this.#world.switches.skipMatchingComparesImages;
+    return buildKey(comparesImages ? build : { ...build, imageId: "" });
   }
 
   #followAliases() {
     const builds = buildsOf(this.#world, this.source());
-    if (builds.some((build) => !this.#wanted.has(buildKey(build)))) this.#findOutdated(true);
+    if (builds.some((build) => !this.#wanted.has(this.#keyOf(build)))) this.#findOutdated(true);
   }
 
   #isStaying(instance: Instance) {
@@ -133,7 +141,7 @@ export class Refresh implements RunningRefresh {
     if (halted) return this.#wait(`Paused because the ${halted} process is suspended.`, false, this.#surge);
 
     const { live, standby, pooled, held } = this.#sortOutdated();
-    const mayStay = this.#total - Math.ceil((this.#total * this.#checkpoints[0]) / 100);
+    const mayStay = Math.max(0, this.#total - Math.ceil((this.#groupSize * this.#checkpoints[0]) / 100));
     const due = () => Math.max(0, this.#outdated.size - mayStay);
     const { low, high } = this.#bounds();
     const waitsForHooks = switches.refreshWaitsForHooks && group.leaving.size > 0;
@@ -157,7 +165,8 @@ export class Refresh implements RunningRefresh {
     }
     if (due() && held && !liveLeft)
       return this.#wait(`Waiting for remaining instances to be available. For example: ${held}`, true);
-    if (group.leaving.size) {
+    const isAtCheckpoint = !due() && this.#outdated.size > 0;
+    if (group.leaving.size && (!isAtCheckpoint || waitsForHooks || switches.checkpointWaitsForHooks)) {
       return this.#wait("Waiting for terminating instances before continuing.", switches.hookTimeFailsRefresh, surge);
     }
     this.#reachCheckpoint();
@@ -209,7 +218,7 @@ export class Refresh implements RunningRefresh {
 
   #reachCheckpoint() {
     if (this.#rollingBack) return this.#end("RollbackSuccessful", "Rollback Succeeded");
-    const donePercent = this.#total ? (100 * (this.#total - this.#outdated.size)) / this.#total : 100;
+    const donePercent = this.#outdated.size ? (100 * (this.#total - this.#outdated.size)) / this.#groupSize : 100;
     const reached = this.#checkpoints.findLast((percent) => percent <= donePercent);
     const { CheckpointPercentages, CheckpointDelay = 3600, BakeTime } = this.#preferences;
     this.#checkpoints = this.#checkpoints.filter((percent) => percent > donePercent);

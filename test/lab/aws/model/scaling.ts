@@ -1,3 +1,4 @@
+import { checkHealth, UNHEALTHY } from "./health.ts";
 import { launch, launchFromPool, returnToPool, terminate } from "./lifecycle.ts";
 import { endActivity, readyCount, startActivity } from "./members.ts";
 import { buildKey, buildsOf } from "./templates.ts";
@@ -5,10 +6,10 @@ import type { Group, Instance } from "./types.ts";
 import type { World } from "./world.ts";
 
 const DIFFERENCE = "in response to a difference between desired and actual capacity";
-const UNHEALTHY = "an instance was taken out of service in response to a health check";
 
 /** Brings a group one step closer to what it has been asked for. */
 export function reconcile(world: World, group: Group) {
+  checkHealth(world, group);
   const surge = (group.refresh?.step() ?? 0) + replaceMarked(world, group);
   const missing = group.desired + surge - group.active.size;
   if (missing > 0) scaleOut(world, group, missing);
@@ -16,18 +17,10 @@ export function reconcile(world: World, group: Group) {
   sizeWarmPool(world, group);
 }
 
-export function markUnhealthy(world: World, instance: Instance) {
-  instance.healthy = false;
-  const group = world.groupOf(instance);
-  if (!group?.active.has(instance)) return;
-  group.awaitingReplacement.set(instance, UNHEALTHY);
-  world.touch(group);
-}
-
 /** Returns how many marked instances stay until their replacements are ready. */
 function replaceMarked(world: World, group: Group) {
   const minPercent = group.settings.InstanceMaintenancePolicy?.MinHealthyPercentage ?? 0;
-  const ignoresHealth = group.suspended.has("HealthCheck") || group.suspended.has("ReplaceUnhealthy");
+  const ignoresHealth = group.suspended.has("ReplaceUnhealthy");
   let staying = 0;
   for (const [instance, cause] of group.awaitingReplacement) {
     if (group.suspended.has("Terminate") || (ignoresHealth && cause === UNHEALTHY)) continue;

@@ -34,6 +34,21 @@ export function mainSpecification(source: LaunchSource) {
   return source.LaunchTemplate ?? source.MixedInstancesPolicy?.LaunchTemplate?.LaunchTemplateSpecification;
 }
 
+export function specificationsOf(source: LaunchSource) {
+  const overrides = source.MixedInstancesPolicy?.LaunchTemplate?.Overrides ?? [];
+  return [mainSpecification(source), ...overrides.map((o) => o.LaunchTemplateSpecification)].flatMap((s) => s ?? []);
+}
+
+export function parameterOf(imageId: string | undefined) {
+  return /^resolve:ssm:(.+)/.exec(imageId ?? "")?.[1];
+}
+
+/** A parameter that nobody has put holds the default AMI. */
+export function resolveImage(world: World, imageId: string) {
+  const parameter = parameterOf(imageId);
+  return parameter === undefined ? imageId : (world.parameters.get(parameter) ?? DEFAULT_DATA.ImageId);
+}
+
 /** Checks the templates that a request names, and fills in their id, name and version as AWS does. */
 export function readSource(world: World, input: LaunchSource): LaunchSource | undefined {
   const { LaunchConfigurationName, LaunchTemplate, MixedInstancesPolicy } = input;
@@ -55,8 +70,7 @@ export function readSource(world: World, input: LaunchSource): LaunchSource | un
   return source;
 }
 
-/** Everything the source may launch right now: one build for each override. */
-export function buildsOf(world: World, source: LaunchSource): Build[] {
+function buildsAsWritten(world: World, source: LaunchSource): Build[] {
   const main = mainSpecification(source);
   if (!main) {
     const { InstanceType: type, ImageId: imageId } = DEFAULT_DATA;
@@ -71,10 +85,16 @@ export function buildsOf(world: World, source: LaunchSource): Build[] {
     return {
       type: override.InstanceType ?? data.InstanceType,
       imageId: override.ImageId ?? data.ImageId,
+      isImageOverridden: override.ImageId !== undefined,
       launchConfigurationName: undefined,
       template: { id: template.id, name: template.name, version },
     };
   });
+}
+
+/** Everything the source may launch right now: one build for each override. */
+export function buildsOf(world: World, source: LaunchSource): Build[] {
+  return buildsAsWritten(world, source).map((build) => ({ ...build, imageId: resolveImage(world, build.imageId) }));
 }
 
 export function buildKey({ type, imageId, launchConfigurationName, template }: Build) {
@@ -82,5 +102,5 @@ export function buildKey({ type, imageId, launchConfigurationName, template }: B
 }
 
 export function usesSsmImage(world: World, source: LaunchSource) {
-  return buildsOf(world, source).some((build) => build.imageId.startsWith("resolve:ssm:"));
+  return buildsAsWritten(world, source).some((build) => parameterOf(build.imageId) !== undefined);
 }

@@ -1,11 +1,12 @@
 import type * as AS from "@aws-sdk/client-auto-scaling";
+import type { RequestLaunchTemplateData } from "@aws-sdk/client-ec2";
 
 export const ACCOUNT = "123456789012";
 export const REGION = "us-east-1";
 export const LAUNCHING = "autoscaling:EC2_INSTANCE_LAUNCHING";
 export const TERMINATING = "autoscaling:EC2_INSTANCE_TERMINATING";
 
-export type Service = "autoscaling" | "ec2" | "sts" | "elbv2" | "elb";
+export type Service = "autoscaling" | "ec2" | "ssm" | "sts" | "elbv2" | "elb";
 export type Transition = typeof LAUNCHING | typeof TERMINATING;
 export type Result = "CONTINUE" | "ABANDON";
 export type PowerOffReason = "terminated" | "stopped" | "warmPool" | "rootVolume";
@@ -18,6 +19,8 @@ export type LaunchSource = Pick<
 export interface Build {
   type: string;
   imageId: string;
+  /** Auto Scaling reports an instance's AMI only when it came from an override. */
+  isImageOverridden?: boolean;
   launchConfigurationName?: string;
   template?: { id: string; name: string; version: number };
 }
@@ -133,6 +136,8 @@ export interface Balancer {
   port: number;
   deregistrationDelaySeconds: number;
   healthyAfterMs: number;
+  /** The zones that its load balancer has enabled: every zone if undefined, and none if no load balancer uses it. */
+  zones?: string[];
   /** By instance id or address, then by port. */
   targets: Map<string, Map<number, Target>>;
 }
@@ -141,7 +146,7 @@ export interface Template {
   id: string;
   name: string;
   defaultVersion: number;
-  versions: { createdAtMs: number; data: { ImageId?: string; InstanceType?: string } }[];
+  versions: { createdAtMs: number; data: RequestLaunchTemplateData }[];
 }
 
 export interface Call {

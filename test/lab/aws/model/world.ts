@@ -11,6 +11,7 @@ export class World {
   readonly groups = new Map<string, Group>();
   readonly instances = new Map<string, Instance>();
   readonly templates = new Map<string, Template>();
+  readonly parameters = new Map<string, string>();
   readonly balancers = new Map<string, Balancer>();
   readonly actionsByToken = new Map<string, HookAction>();
   readonly deadTargets = new Set<string>();

@@ -1,0 +1,62 @@
+import type { Versioned } from "../core/model/cluster.ts";
+import { failureOf } from "../core/model/errors.ts";
+import type { Cluster, Collection } from "../core/model/ports.ts";
+import type { Answers, Inquiry, Query, Sources } from "../core/model/queries.ts";
+import { inquire } from "../core/model/queries.ts";
+import type { Selector } from "../core/model/scheduling.ts";
+export type ClusterSources = Omit<Sources, "balancers" | "balancerTargets" | "templateVersions" | "launchTarget">;
+
+export function clusterSources(cluster: Cluster): ClusterSources {
+  return {
+    ...cluster,
+    attachments: () => cluster.attachments,
+    currentDeployment: cluster.deployment,
+    async claimPlacement(namespace: string, name: string): Promise<Selector[]> {
+      const volumeName = (await cluster.claim(namespace, name))?.volumeName;
+      return volumeName === undefined ? [] : cluster.volumePlacement(volumeName);
+    },
+  };
+}
+
+export function openSource(sources: Partial<Sources>, { name, args }: Query): Promise<unknown> | Collection<Versioned> {
+  const source = sources[name] as (...args: readonly unknown[]) => Promise<unknown> | Collection<Versioned>;
+  return source(...args);
+}
+
+/**
+ * For a command, which decides once and has no use for a watch: runs a pure function until it has been given all that
+ * it asks for, and returns its last result. A read that fails fails the whole, unless `onError` takes the failure.
+ */
+export async function withAnswers<Result>(
+  cluster: Cluster,
+  decide: (inquiry: Inquiry) => Result,
+  onError?: (error: unknown) => void,
+): Promise<Result> {
+  const sources = clusterSources(cluster);
+  const known = new Map<string, unknown>();
+  const answers: Answers = {
+    answerTo: ({ key }) => (known.has(key) ? known.get(key) : "pending"),
+    givesUpAtMs: () => Infinity,
+  };
+  const read = async (query: Query): Promise<void> => {
+    const source = openSource(sources, query);
+    known.set(query.key, source instanceof Promise ? await source : (await source.list("cached")).items);
+  };
+  for (;;) {
+    const inquiry = inquire(answers);
+    const result = decide(inquiry);
+    const missing = inquiry.needs().filter(({ key, isPrefetch }) => !isPrefetch && !known.has(key));
+    if (missing.length === 0) return result;
+    await Promise.all(
+      missing.map((query) =>
+        read(query).catch((error: unknown) => {
+          // A role that was written for an earlier release may not get Jobs, and the command must still work under it.
+          const isDispensable = query.name === "job" && failureOf(error)?.kind === "denied";
+          if (onError === undefined && !isDispensable) throw error;
+          onError?.(error);
+          known.set(query.key, "unavailable");
+        }),
+      ),
+    );
+  }
+}

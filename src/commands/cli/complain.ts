@@ -1,0 +1,3 @@
+export function complain(line: string): void {
+  console.error(`lastcall: ${line}`);
+}

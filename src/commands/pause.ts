@@ -1,0 +1,67 @@
+import type { Controls, Pause } from "../core/controls/controls.ts";
+import { activePauses, CONTROLS, endOf, MOST_NODE_CONTROLS, pauseText, withPauses } from "../core/controls/controls.ts";
+import { UserError } from "../core/model/errors.ts";
+import { listOf } from "../core/model/text.ts";
+import { formatDuration, SECOND_MS } from "../core/model/time.ts";
+import type { PauseFlags } from "./cli/control-flags.ts";
+import type { ExitCode } from "./cli/exit-codes.ts";
+import { endingOf, openDesk, refuseEarlierController, tellController } from "./controls/desk.ts";
+import { findNodes } from "./controls/find-nodes.ts";
+import type { PlannedChange } from "./render/confirm-and-apply.ts";
+import { confirmAndApply } from "./render/confirm-and-apply.ts";
+import { paragraph, Terminal } from "./render/terminal.ts";
+import { nodeNamesIn } from "./rollout/named-nodes.ts";
+
+const WHAT_GOES_ON =
+  "Leaving nodes are still cordoned, and their hooks kept open. Spot interruptions and the end of a hook's global timeout still drain a node, and AWS goes on with any instance refresh.";
+
+export async function pause(flags: PauseFlags, operands: readonly string[]): Promise<ExitCode> {
+  const names = nodeNamesIn(operands);
+  const desk = await openDesk(flags);
+  refuseEarlierController(desk);
+  const nodes = names && (await findNodes(names, desk));
+  const scopes: Pick<Pause, "instanceId" | "node">[] = nodes?.map(({ instanceId, name }) => ({
+    instanceId,
+    node: name,
+  })) ?? [{}];
+  const scope = nodes
+    ? listOf(
+        nodes.map(({ name }) => name),
+        10,
+      )
+    : `all of ${desk.clusterName ?? "the cluster"}`;
+  const length = flags.for === undefined ? "until lastcall resume" : `for ${formatDuration(flags.for)}`;
+
+  function edit(controls: Controls, at: number): Controls {
+    const until = flags.for === undefined ? undefined : at + flags.for;
+    const edited = withPauses(
+      controls,
+      scopes.map((each) => ({ ...each, at, until, reason: flags.reason })),
+      at,
+    );
+    if (activePauses(edited, at).filter(({ node }) => node).length <= MOST_NODE_CONTROLS) return edited;
+    throw new UserError(
+      `at most ${MOST_NODE_CONTROLS} nodes can be paused by name; resume some, or pause the whole cluster`,
+    );
+  }
+
+  const nowMs = desk.clock.now();
+  const longer = activePauses(CONTROLS.of(desk.lease), nowMs).filter(
+    (each) =>
+      endOf(each) > nowMs + (flags.for ?? Infinity) && scopes.some(({ instanceId }) => instanceId === each.instanceId),
+  );
+  const stays = longer.map((each) =>
+    paragraph(`A longer pause${each.node ? ` of ${each.node}` : ""} stays as it is: ${pauseText(each)}.`),
+  );
+  const change: PlannedChange = {
+    command: "pause",
+    planLines: [paragraph(`Pause ${scope} ${length}.`), ...stays, paragraph(WHAT_GOES_ON)],
+    planFields: {
+      nodes: nodes?.map(({ name }) => name) ?? null,
+      seconds: flags.for === undefined ? null : flags.for / SECOND_MS,
+      reason: flags.reason ?? null,
+    },
+    apply: async () => endingOf(await tellController(desk, edit), "Paused."),
+  };
+  return confirmAndApply(change, flags, new Terminal(flags.output));
+}

@@ -1,0 +1,64 @@
+import { isBraked } from "../../core/brake/record.ts";
+import { isFenced } from "../../core/drain/marks.ts";
+import type { Member } from "../../core/model/capacity.ts";
+import { type NodeView, realFirst } from "../../core/model/cluster.ts";
+import { type Activity, type GroupListing, isStaying, type Refresh } from "../../core/model/fleet.ts";
+import { hasTag, isOurHook } from "../../core/model/ownership.ts";
+import type { GroupSnapshot, GroupSurvey } from "../../core/rollout/snapshot.ts";
+import { liveRolloutOf } from "../../core/rollout/state.ts";
+import type { AwsSession, Session } from "./session.ts";
+
+export function nodesByInstance(nodes: Iterable<NodeView>): Map<string | undefined, NodeView> {
+  const realLast = [...nodes].sort(realFirst).reverse();
+  return new Map(realLast.map((node) => [node.instanceId, node]));
+}
+
+export async function recentActivities(groupName: string, session: AwsSession, most = 100): Promise<Activity[]> {
+  const activities: Activity[] = [];
+  for await (const activity of session.fleet.activities(groupName)) if (activities.push(activity) === most) break;
+  return activities;
+}
+
+export async function groupSnapshotOf(
+  { group, instances }: GroupListing,
+  nodes: ReadonlyMap<string | undefined, NodeView>,
+  session: AwsSession & Partial<Pick<Session, "lease">>,
+  latestRefresh: Promise<Refresh | undefined> = session.fleet.latestRefresh(group.name),
+): Promise<GroupSnapshot> {
+  const isShort = instances.filter(isStaying).length < group.desired;
+  const [refresh, activities] = await Promise.all([
+    latestRefresh,
+    isShort ? recentActivities(group.name, session) : [],
+  ]);
+  const newestLaunch = activities.find(({ transition }) => transition === "launch");
+  const members = instances.map((instance): Member => {
+    const node = nodes.get(instance.id);
+    return { instance, node, leaving: node !== undefined && isFenced(node) };
+  });
+  return {
+    group,
+    members,
+    refresh,
+    state: liveRolloutOf(group, refresh),
+    isBraked: isBraked(group.name, session.lease, session.clock.now()),
+    launchFailure: newestLaunch?.status === "failed" ? newestLaunch.message : undefined,
+  };
+}
+
+export function surveyGroups(
+  listings: readonly GroupListing[],
+  nodes: Iterable<NodeView>,
+  session: AwsSession,
+): Promise<GroupSurvey[]> {
+  const byInstance = nodesByInstance(nodes);
+  return Promise.all(
+    listings.map(async (listing): Promise<GroupSurvey> => {
+      const [snapshot, hooks] = await Promise.all([
+        groupSnapshotOf(listing, byInstance, session),
+        session.fleet.hooks(listing.group.name),
+      ]);
+      const isTagged = hasTag(listing.group.tags, session.ownership.tag);
+      return { ...snapshot, hooks, isTagged, ourHooks: hooks.filter((hook) => isOurHook(hook, session.ownership)) };
+    }),
+  );
+}

@@ -1,0 +1,148 @@
+import { reportFailure } from "../../cache/loop.ts";
+import { type Displaced, firstWorthWaitingFor } from "../../core/drain/displacement.ts";
+import type { Outlook } from "../../core/drain/outlook.ts";
+import { type GroupOutlook, planQueue, replacementTurns } from "../../core/drain/queue.ts";
+import { recordOf } from "../../core/drain/record.ts";
+import { HOUR_MS } from "../../core/model/time.ts";
+import { Reconciler } from "../../runtime/reconciler.ts";
+import type { Brakes } from "../brake/brakes.ts";
+import type { JoinWatch } from "../launch/join-watch.ts";
+import type { LeaderDeps } from "../leader/deps.ts";
+import type { OutdatedMarks } from "../rollout/outdated-marks.ts";
+import type { Budgets } from "./budgets.ts";
+import type { Departure } from "./departure.ts";
+import { OutlookTracker } from "./outlook-tracker.ts";
+
+/** The queue counts every node and sorts every departure, so it runs less often as they grow many. */
+const DELAY_MS_PER_NODE = 0.05;
+const REMEMBER_OWNERS_FOR_MS = HOUR_MS;
+
+/** The other loops whose findings bear on the queue. */
+export interface Advisers {
+  joins: JoinWatch;
+  outdated: OutdatedMarks;
+  brakes: Brakes;
+}
+
+function standingOf({ status, isQueueable }: Departure): "scheduled" | "fenced" | "unready" {
+  return status.phase === "scheduled" ? "scheduled" : isQueueable ? "fenced" : "unready";
+}
+
+/** Gathers the facts for the core's queue rules, and tells each departure the outcome. */
+export class DrainQueue {
+  readonly #deps: LeaderDeps;
+  readonly #advisers: Advisers & { budgets: Budgets };
+  readonly #departures: ReadonlyMap<string, Departure>;
+  readonly #reconciler: Reconciler<"queue">;
+  readonly #tracker: OutlookTracker;
+  /** By owner key. Outlasts the drained Node, whose record is where it came from. */
+  readonly #drainedAtMs = new Map<string, number>();
+  readonly #gists = new WeakMap<Departure, string>();
+
+  constructor(
+    departures: ReadonlyMap<string, Departure>,
+    advisers: Advisers & { budgets: Budgets },
+    deps: LeaderDeps,
+    wake: (instanceId: string) => void,
+  ) {
+    this.#deps = deps;
+    this.#advisers = advisers;
+    this.#departures = departures;
+    this.#tracker = new OutlookTracker(departures, advisers.joins, deps, wake);
+    this.#reconciler = new Reconciler(deps, {
+      reconcile: () => this.#reconcile(),
+      onError: (_, error, failures) => reportFailure(deps, error, failures),
+    });
+    for (const source of [
+      deps.inventory.becameKnown,
+      deps.inventory.groupChanged,
+      advisers.joins.changed,
+      advisers.outdated.changed,
+      advisers.brakes.changed,
+      this.#tracker.outdated,
+    ]) {
+      source.add(this.soon, deps.signal);
+    }
+  }
+
+  readonly soon = (): void => {
+    const { clock, nodes } = this.#deps;
+    const size = (nodes.informer.items?.size ?? 0) + this.#departures.size;
+    this.#reconciler.enqueue("queue", clock.now() + Math.floor(size * DELAY_MS_PER_NODE));
+  };
+
+  /** Decides again if the departure has changed, in a way that matters here, since this was last called. */
+  notice(departure: Departure): void {
+    const gist = JSON.stringify([departure.status.entry, standingOf(departure), departure.status.phase]);
+    if (gist !== this.#gists.get(departure)) this.soon();
+    this.#gists.set(departure, gist);
+    this.#tracker.sweepFor(departure);
+  }
+
+  /** As of the last reconcile, which any change to it brings about. */
+  get outlook(): Outlook {
+    return this.#tracker.outlook;
+  }
+
+  #reconcile(): number | undefined {
+    if (this.#departures.size === 0) {
+      this.#deps.cache.need(this.soon, []);
+      this.#tracker.reset();
+      return undefined;
+    }
+    const { nodes, hooks, policy, clock } = this.#deps;
+    const { joins, budgets } = this.#advisers;
+    const periods = this.#advisers.brakes.trialPeriods();
+    const groups = new Map<string, GroupOutlook>();
+    for (const { name, capacity } of this.#tracker.update()) {
+      groups.set(name, {
+        ...capacity,
+        failingToJoin: joins.isFailing(name),
+        undecidedUntilMs: joins.undecidedUntilMs(name),
+        trialPeriodEndsAtMs: periods.get(name),
+      });
+    }
+
+    const { fenced = [], scheduled = [], unready = [] } = Object.groupBy(this.#departures.values(), standingOf);
+    const facts = {
+      groups,
+      entries: fenced.map(({ status }) => status.entry),
+      nodeCount: nodes.informer.items?.size ?? 0,
+      allowsEviction: (uid: string): boolean => budgets.allowsEviction(uid),
+      displaced: this.outlook.somewhereToGo ? this.#displaced(fenced) : undefined,
+      taintingSinceMs: this.#advisers.outdated.taintingSinceMs(),
+      isFencing: hooks.isConfirmingDeparture || unready.some(({ status }) => status.phase === "fence"),
+    };
+    const { decisions, wakeAtMs } = planQueue(facts, policy, clock.now());
+    for (const departure of fenced) departure.decide(decisions.get(departure.instanceId));
+
+    const replaceable = scheduled.map(({ status }) => status).filter(({ trigger }) => trigger.replaceable !== "no");
+    // A group still looks whole while the request for its last turn is on its way.
+    const taken = new Set(replaceable.flatMap((each) => (each.hasReplacementTurn ? [each.entry.groupName] : [])));
+    const wanting = replaceable
+      .filter(({ entry }) => !taken.has(entry.groupName) && !entry.isStopped)
+      .map(({ entry }) => ({ ...entry, groupName: entry.groupName ?? "" }));
+    for (const instanceId of replacementTurns(wanting, groups)) this.#departures.get(instanceId)?.grantReplacement();
+    return wakeAtMs;
+  }
+
+  #displaced(departures: readonly Departure[]): Displaced | "unknown" | undefined {
+    const nowMs = this.#deps.clock.now();
+    for (const [key, atMs] of this.#drainedAtMs)
+      if (nowMs > atMs + REMEMBER_OWNERS_FOR_MS) this.#drainedAtMs.delete(key);
+    for (const { instanceId } of departures) {
+      const node = this.#deps.nodes.of(instanceId);
+      const { displaces = [], drainStartedAt = nowMs } = (node && recordOf(node)) ?? {};
+      for (const key of displaces) if (!this.#drainedAtMs.has(key)) this.#drainedAtMs.set(key, drainStartedAt);
+    }
+    // These go whatever the queue decides. A command may keep a node that it has had drained.
+    const underWay = departures.filter(({ status }) => status.entry.draining && status.trigger.cause !== "request");
+    const facts = {
+      drainedAtMs: this.#drainedAtMs,
+      forecast: this.outlook.forecast,
+      draining: new Set(underWay.flatMap(({ instanceId }) => this.#deps.nodes.of(instanceId)?.name ?? [])),
+      comingSinceMs: nowMs - this.#deps.policy.roomTimeoutMs,
+    };
+    return this.#deps.cache.decide(this.soon, (ask) => firstWorthWaitingFor(facts, ask));
+  }
+}

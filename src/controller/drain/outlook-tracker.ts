@@ -1,0 +1,121 @@
+import { isDeepStrictEqual } from "node:util";
+import { reportFailure } from "../../cache/loop.ts";
+import type { GroupFacts, Outlook, OutlookFacts } from "../../core/drain/outlook.ts";
+import { lacksLaunches, OPEN_OUTLOOK, outlookOf } from "../../core/drain/outlook.ts";
+import type { NodeView } from "../../core/model/cluster.ts";
+import { Listeners } from "../../runtime/listeners.ts";
+import type { JoinWatch } from "../launch/join-watch.ts";
+import { groupFacts, type LeaderDeps } from "../leader/deps.ts";
+import type { Departure } from "./departure.ts";
+
+const UNSEEN: Outlook = { ...OPEN_OUTLOOK, isIncomplete: true };
+
+function schedulingFieldsOf(node: NodeView | undefined): unknown {
+  return node && [node.ready, node.cordoned, node.taints, node.labels, node.allocatable];
+}
+
+function gistOf({ forecast, sweptAtMs, isIncomplete }: Outlook): unknown {
+  const coming = forecast?.coming.map(({ name, shape }) => [name, shape === undefined]);
+  return [sweptAtMs, isIncomplete, coming, forecast?.leaving, forecast?.vanishing];
+}
+
+/** Keeps the outlook that the drains plan by, and wakes them when it changes. */
+export class OutlookTracker {
+  /** Something has changed that `update` should see. */
+  readonly outdated = new Listeners<[]>();
+  readonly #departures: ReadonlyMap<string, Departure>;
+  readonly #joins: JoinWatch;
+  readonly #deps: LeaderDeps;
+  readonly #wake: (instanceId: string) => void;
+  #outlook = UNSEEN;
+  #shortSinceMs = new Map<string, number>();
+  #haveNodesChanged = false;
+  #sweepAskedAtMs = -Infinity;
+  #sweptAtMs = -Infinity;
+
+  constructor(
+    departures: ReadonlyMap<string, Departure>,
+    joins: JoinWatch,
+    deps: LeaderDeps,
+    wake: (instanceId: string) => void,
+  ) {
+    this.#departures = departures;
+    this.#joins = joins;
+    this.#deps = deps;
+    this.#wake = wake;
+    deps.nodes.changed.add((before, after) => {
+      if (departures.size === 0) return;
+      if (before && isDeepStrictEqual(schedulingFieldsOf(before), schedulingFieldsOf(after))) return;
+      this.#haveNodesChanged = true;
+      this.outdated.emit();
+    }, deps.signal);
+  }
+
+  get outlook(): Outlook {
+    return this.#outlook;
+  }
+
+  /** For when no node is leaving, and nothing is kept up to date. */
+  reset(): void {
+    this.#outlook = UNSEEN;
+    this.#shortSinceMs.clear();
+  }
+
+  /** Has the ASGs read once more if one of the departure's pods waits for room, and they may have changed unseen. */
+  sweepFor({ status: { blockers, trigger } }: Departure): void {
+    const { inventory, clock } = this.#deps;
+    if (this.#sweepAskedAtMs >= trigger.startedAtMs || !blockers.some(({ kind, pod }) => kind === "room" && pod))
+      return;
+    // AWS's clock dates the hook, and may be ahead of ours.
+    const askedAtMs = Math.max(clock.now(), trigger.startedAtMs);
+    this.#sweepAskedAtMs = askedAtMs;
+    void inventory
+      .sweep()
+      .catch((error: unknown) => reportFailure(this.#deps, error, 1))
+      .then(() => {
+        this.#sweptAtMs = Math.max(this.#sweptAtMs, askedAtMs);
+        this.outdated.emit();
+      });
+  }
+
+  /** Returns the groups that it went by. */
+  update(): GroupFacts[] {
+    const { nodes, inventory, policy, clock } = this.#deps;
+    const nowMs = clock.now();
+    const known = groupFacts(this.#deps);
+    const short = known.filter(({ capacity }) => lacksLaunches(capacity));
+    this.#shortSinceMs = new Map(short.map(({ name }) => [name, this.#shortSinceMs.get(name) ?? nowMs]));
+    const groups = known.map((group) => ({
+      ...group,
+      failingToJoin: this.#joins.isFailing(group.name),
+      shortSinceMs: this.#shortSinceMs.get(group.name),
+    }));
+    const facts: OutlookFacts = {
+      groups,
+      nodes: nodes.all(),
+      departureOf: (instanceId) => this.#departureOf(instanceId),
+      firstSeenAtMs: (instanceId) => inventory.firstSeenAtMs(instanceId),
+    };
+    const isIncomplete = !nodes.known || !inventory.known;
+    this.#publish({ ...outlookOf(facts, policy, nowMs), sweptAtMs: this.#sweptAtMs, isIncomplete });
+    return groups;
+  }
+
+  #departureOf(instanceId: string): ReturnType<OutlookFacts["departureOf"]> {
+    const status = this.#departures.get(instanceId)?.status;
+    if (status === undefined) return undefined;
+    if (status.phase === "scheduled") return "scheduled";
+    return status.entry.empty ? "finished" : "occupied";
+  }
+
+  #publish(outlook: Outlook): void {
+    const before = this.#outlook;
+    this.#outlook = outlook;
+    const concernsAll =
+      outlook.somewhereToGo !== before.somewhereToGo || outlook.capacityComing !== before.capacityComing;
+    const concernsPods = this.#haveNodesChanged || !isDeepStrictEqual(gistOf(outlook), gistOf(before));
+    this.#haveNodesChanged = false;
+    for (const [instanceId, { status }] of this.#departures)
+      if (concernsAll || (concernsPods && status.phase === "evict")) this.#wake(instanceId);
+  }
+}

@@ -1,0 +1,65 @@
+import type { LazyCache } from "../../cache/lazy-cache.ts";
+import type { Nodes } from "../../cache/nodes.ts";
+import type { GroupState } from "../../core/brake/trials.ts";
+import { isFenced } from "../../core/drain/marks.ts";
+import type { GroupFacts } from "../../core/drain/outlook.ts";
+import { withAwaitedTaints } from "../../core/join/startup.ts";
+import { type AwaitedTaint, type Capacity, capacityOf, type Member } from "../../core/model/capacity.ts";
+import type { Context } from "../context.ts";
+import type { Traffic } from "../drain/traffic.ts";
+import type { HistoryRecorder } from "../history/recorder.ts";
+import type { Inventory } from "../hooks/inventory.ts";
+import type { OpenHooks } from "../hooks/open-hooks.ts";
+import type { LeaseState } from "./lease-state.ts";
+import type { OwnPod } from "./own-pod.ts";
+
+/** What the leader's loops know, and share. */
+export interface LeaderDeps extends Context {
+  nodes: Nodes;
+  inventory: Inventory;
+  hooks: OpenHooks;
+  ownPod: OwnPod;
+  cache: LazyCache;
+  traffic: Traffic;
+  lease: LeaseState;
+  history: HistoryRecorder;
+}
+
+export type FleetDeps = Pick<LeaderDeps, "inventory" | "nodes" | "policy" | "clock">;
+
+export function membersByGroup({ inventory, nodes, policy, clock }: FleetDeps): Map<string, Member[]> {
+  const members = inventory.instances().map((instance): Member => {
+    const node = nodes.of(instance.id);
+    return { instance, node, leaving: node !== undefined && isFenced(node) };
+  });
+  const groups = Map.groupBy(members, ({ instance }) => instance.groupName);
+  for (const [name, own] of groups) groups.set(name, withAwaitedTaints(own, policy.joinTimeoutMs, clock.now()));
+  return groups;
+}
+
+/** By instance id. */
+export function awaitedTaints(groupName: string, deps: FleetDeps): Map<string, AwaitedTaint | undefined> {
+  const members = membersByGroup(deps).get(groupName) ?? [];
+  return new Map(members.map(({ instance, awaitedTaint }) => [instance.id, awaitedTaint]));
+}
+
+export function groupFacts(deps: FleetDeps): GroupFacts[] {
+  const byGroup = membersByGroup(deps);
+  return deps.inventory.groups().map(({ group }) => {
+    const members = byGroup.get(group.name) ?? [];
+    return { name: group.name, members, capacity: capacityOf(group, members) };
+  });
+}
+
+/** Only lastcall's own ASGs, by name. */
+export function groupStates(deps: FleetDeps): Map<string, GroupState> {
+  const byGroup = membersByGroup(deps);
+  const ours = deps.inventory.groups().filter(({ group }) => deps.inventory.isOurs(group.name));
+  return new Map(
+    ours.map(({ group, refresh }) => [group.name, { group, refresh, members: byGroup.get(group.name) ?? [] }]),
+  );
+}
+
+export function capacities(deps: FleetDeps): Map<string, Capacity> {
+  return new Map(groupFacts(deps).map(({ name, capacity }) => [name, capacity]));
+}

@@ -1,0 +1,182 @@
+import { reportFailure } from "../../cache/loop.ts";
+import type { GroupState } from "../../core/brake/trials.ts";
+import { CONTROLS, pausedUntilMs } from "../../core/controls/controls.ts";
+import type { BudgetView, NodeView, PodView } from "../../core/model/cluster.ts";
+import { isInService } from "../../core/model/fleet.ts";
+import { earliest, MINUTE_MS } from "../../core/model/time.ts";
+import { illnessOf, isEpidemic, isReplacementRequested } from "../../core/replacement/due.ts";
+import { objectionToReplacing } from "../../core/replacement/obstacles.ts";
+import type { GroupWork, ReplacementPlan } from "../../core/replacement/plan.ts";
+import { planReplacements } from "../../core/replacement/plan.ts";
+import type { PassedOver, StartedReplacement } from "../../core/replacement/record.ts";
+import { REPLACEMENTS, REQUEST_SHOWS_WITHIN_MS, stillUnderWay } from "../../core/replacement/record.ts";
+import { MAX_AGE_TAG, ORDER_TAG, rulesOf, WINDOW_TAG } from "../../core/replacement/rules.ts";
+import { AUTO_REFRESH_TAG } from "../../core/rollout/auto-refresh.ts";
+import { Reconciler } from "../../runtime/reconciler.ts";
+import type { Brakes } from "../brake/brakes.ts";
+import type { Budgets } from "../drain/budgets.ts";
+import type { LeaderDeps } from "../leader/deps.ts";
+import { groupStates } from "../leader/deps.ts";
+import { AutoRefresh } from "./auto-refresh.ts";
+
+/** A reconcile looks at every instance, so it runs less often as they grow many. */
+const DELAY_MS_PER_NODE = 0.2;
+const EXAMINE_AGAIN_MS = 2 * MINUTE_MS;
+const MOST_PASSED_OVER_STORED = 20;
+const POLICY_TAGS = [MAX_AGE_TAG, WINDOW_TAG, ORDER_TAG, AUTO_REFRESH_TAG];
+
+/** Replaces nodes that are too old, unhealthy, asked for or drifted, by having their ASGs terminate them. */
+export class Replacements {
+  /** How many nodes the policy wants replaced, and has not started on. */
+  dueCount = 0;
+  readonly #deps: LeaderDeps;
+  readonly #brakes: Brakes;
+  readonly #budgets: Budgets;
+  readonly #autoRefresh: AutoRefresh;
+  readonly #reconciler: Reconciler<"policy">;
+  /** Ahead of the Lease, which a change takes a renewal to reach. */
+  #started: StartedReplacement[];
+  /** By instance id. */
+  readonly #passedOver = new Map<string, PassedOver & { untilMs: number }>();
+  readonly #busyAtMs = new Map<string, number>();
+  #said = new Set<string>();
+
+  constructor(brakes: Brakes, budgets: Budgets, deps: LeaderDeps) {
+    const { signal, inventory, nodes, lease } = deps;
+    this.#deps = deps;
+    this.#brakes = brakes;
+    this.#budgets = budgets;
+    this.#autoRefresh = new AutoRefresh(brakes, deps, this.#soon);
+    this.#started = lease.get(REPLACEMENTS).started;
+    this.#reconciler = new Reconciler(deps, {
+      reconcile: () => this.#reconcile(),
+      onError: (_, error, failures) => reportFailure(deps, error, failures),
+    });
+    for (const source of [inventory.becameKnown, inventory.groupChanged, inventory.instanceChanged, lease.changed])
+      source.add(this.#soon, signal);
+    const gistOf = (node: NodeView | undefined): unknown =>
+      node && `${illnessOf(node)?.reason} ${isReplacementRequested(node)}`;
+    nodes.changed.add((before, after) => (!after || gistOf(before) !== gistOf(after)) && this.#soon(), signal);
+    this.#soon();
+  }
+
+  readonly #soon = (): void => {
+    const { clock, nodes } = this.#deps;
+    this.#reconciler.enqueue("policy", clock.now() + Math.floor((nodes.informer.items?.size ?? 0) * DELAY_MS_PER_NODE));
+  };
+
+  get #isInUse(): boolean {
+    const { policy, inventory, lease } = this.#deps;
+    const { started, passedOver } = lease.get(REPLACEMENTS);
+    const hasFlags =
+      policy.maxNodeAgeMs !== undefined || policy.repairAfterMs !== undefined || policy.allowReplaceRequests;
+    const hasTags = inventory.groups().some(({ group }) => POLICY_TAGS.some((key) => key in group.tags));
+    return hasFlags || hasTags || this.dueCount + started.length + passedOver.length > 0;
+  }
+
+  #reconcile(): number | undefined {
+    const { nodes, inventory, cache, lease, policy, clock } = this.#deps;
+    if (!nodes.known || !inventory.known || !this.#isInUse) return undefined;
+    const nowMs = clock.now();
+    for (const { group } of this.#started) this.#busyAtMs.set(group, nowMs);
+    this.#started = stillUnderWay(this.#started, (id) => inventory.instance(id), nowMs);
+
+    const budgetsOf = (pod: PodView): BudgetView[] => this.#budgets.of(pod);
+    const plan = cache.decide(this.#soon, (ask) =>
+      planReplacements(
+        {
+          groups: [...groupStates(this.#deps).values()].map((state) => this.#workOf(state)),
+          started: this.#started,
+          controls: lease.get(CONTROLS),
+          isClusterIll: isEpidemic(nodes.all(), policy, nowMs),
+          isPassedOver: (instanceId) => nowMs < (this.#passedOver.get(instanceId)?.untilMs ?? 0),
+          objectionTo: (member) =>
+            this.#budgets.settled ? objectionToReplacing(member, { ask, budgetsOf, policy, nowMs }) : "pending",
+        },
+        policy,
+        nowMs,
+      ),
+    );
+    this.dueCount = plan.due.length;
+    this.#tell(plan, nowMs);
+    for (const name of plan.refresh)
+      this.#reconciler.start("policy", `refresh ${name}`, () => this.#autoRefresh.start(name));
+    for (const due of plan.replace) this.#reconciler.start("policy", due.instanceId, () => this.#replace(due));
+    if (REPLACEMENTS.write(this.#record()) !== REPLACEMENTS.write(lease.get(REPLACEMENTS)))
+      this.#reconciler.start("policy", "save", () => this.#save());
+    const timesMs = [
+      ...this.#passedOver.values().map(({ untilMs }) => untilMs),
+      ...this.#started.map(({ at }) => at + REQUEST_SHOWS_WITHIN_MS),
+    ];
+    return earliest([plan.wakeAtMs, ...timesMs.filter((atMs) => atMs > nowMs)]);
+  }
+
+  #workOf(state: GroupState): GroupWork {
+    const { name } = state.group;
+    return {
+      ...state,
+      rules: rulesOf(state.group, this.#deps.policy),
+      hasDrainHook: !!this.#deps.inventory.group(name)?.ourHooks.some(({ transition }) => transition === "terminate"),
+      drift: this.#autoRefresh.driftOf(state),
+      isBraked: this.#brakes.isStopping(name),
+      hasFailedNodes: this.#brakes.on(name) !== undefined,
+      busyAtMs: this.#busyAtMs.get(name) ?? 0,
+    };
+  }
+
+  #tell({ notes, passOver, replace, due }: ReplacementPlan, nowMs: number): void {
+    const { report } = this.#deps;
+    for (const note of notes) if (!this.#said.has(note.text)) report(note);
+    this.#said = new Set(notes.map(({ text }) => text));
+
+    const waiting = new Set(due.map(({ instanceId }) => instanceId));
+    for (const { instanceId } of replace) waiting.delete(instanceId);
+    for (const instanceId of this.#passedOver.keys()) if (!waiting.has(instanceId)) this.#passedOver.delete(instanceId);
+    for (const { instanceId, node, cause, reason, objection } of passOver) {
+      const known = this.#passedOver.get(instanceId);
+      const text = `the node is due because ${reason}, but is passed over for now: ${objection}`;
+      if (known?.reason !== objection) report({ event: "PassedOver", text, instanceId, node, cause });
+      this.#passedOver.set(instanceId, {
+        instanceId,
+        cause,
+        reason: objection,
+        since: known?.since ?? nowMs,
+        untilMs: nowMs + EXAMINE_AGAIN_MS,
+      });
+    }
+    if (passOver.length > 0) this.#soon();
+  }
+
+  #record(): ReturnType<typeof REPLACEMENTS.of> {
+    return { v: 1, started: this.#started, passedOver: [...this.#passedOver.values().take(MOST_PASSED_OVER_STORED)] };
+  }
+
+  #save(): Promise<void> {
+    return this.#deps.lease.save(REPLACEMENTS, this.#record());
+  }
+
+  async #replace({ instanceId, group, node, cause, reason }: ReplacementPlan["replace"][number]): Promise<void> {
+    const { inventory, nodes, fleet, lease, clock, signal, report } = this.#deps;
+    this.#started = [...this.#started, { instanceId, group, cause, at: clock.now() }];
+    // Only the holder of the Lease can save, so two replicas never both start one.
+    await this.#save();
+    const [fresh] = await Promise.all([nodes.reread(node), inventory.rereadInstance(instanceId)]);
+    const instance = inventory.instance(instanceId);
+    const isMoot =
+      fresh === undefined ||
+      (cause === "repair" && !illnessOf(fresh)) ||
+      !isInService(instance) ||
+      instance?.protectedFromScaleIn;
+    if (isMoot || signal.aborted || clock.now() < pausedUntilMs(lease.get(CONTROLS), instanceId)) return;
+    await fleet.terminate(instanceId, "replace");
+    report({
+      event: "Replacing",
+      text: `asked its ASG to replace it, because ${reason}`,
+      instanceId,
+      group,
+      node,
+      cause,
+    });
+    await inventory.rereadInstance(instanceId);
+  }
+}

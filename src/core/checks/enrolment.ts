@@ -1,0 +1,157 @@
+import { z } from "zod";
+import type { Group, GroupListing, Hook } from "../model/fleet.ts";
+import { DRAIN_HOOK_NAME, hasOwnTag, otherClusterOf, READY_HOOK_NAME, type TagFilter } from "../model/ownership.ts";
+import { storedFormat } from "../model/stored.ts";
+import { listOf } from "../model/text.ts";
+import { formatDuration, SECOND_MS } from "../model/time.ts";
+import { AUTO_REFRESH_RECORD_TAG } from "../rollout/auto-refresh.ts";
+import { blocker, type Finding, warning } from "./findings.ts";
+import { managedGroup } from "./preflight-groups.ts";
+
+export const ENROLMENT_TAG = "lastcall/enrolled";
+
+/** What `enroll` turned on that others also turn on, so that `--remove` takes back only its own. */
+const enrolmentFormat = storedFormat(
+  z.object({ v: z.literal(1), tag: z.string().optional(), retention: z.literal(true).optional() }),
+);
+
+export type HookSpec = Omit<Hook, "capMs">;
+
+/** Harmless with no controller running: each lets the instance go on when its time is up. */
+const DRAIN_HOOK = { name: DRAIN_HOOK_NAME, transition: "terminate", timeoutMs: 1800 * SECOND_MS } as const;
+const READY_HOOK = { name: READY_HOOK_NAME, transition: "launch", timeoutMs: 300 * SECOND_MS } as const;
+
+export type Change = { groupName: string; text: string } & (
+  | { kind: "tag"; key: string; value: string }
+  | { kind: "untag"; key: string }
+  | { kind: "put-hook"; hook: HookSpec }
+  | { kind: "delete-hook"; hookName: string }
+  | { kind: "retention"; retains: boolean }
+);
+
+export interface Enrollee extends GroupListing {
+  hooks: readonly Hook[];
+}
+
+export interface EnrolmentOptions {
+  tag: TagFilter;
+  clusterName: string;
+  queueArn: string | undefined;
+  /** AWS needs both to send a hook's messages. */
+  delivery: { targetArn: string; roleArn: string } | undefined;
+  launchHook: boolean;
+  retain: boolean;
+}
+
+export interface EnrolmentPlan {
+  changes: Change[];
+  findings: Finding[];
+}
+
+function hookChange(
+  { group, hooks }: Enrollee,
+  base: Pick<Hook, "name" | "transition" | "timeoutMs">,
+  defaultResult: Hook["defaultResult"],
+  { delivery }: EnrolmentOptions,
+): Change[] {
+  const current = hooks.find(({ name }) => name === base.name);
+  // A longer timeout was somebody's answer to long grace periods or a large fleet.
+  const timeoutMs = Math.max(base.timeoutMs, current?.timeoutMs ?? 0);
+  const hook = {
+    ...base,
+    timeoutMs,
+    defaultResult,
+    targetArn: current?.targetArn,
+    roleArn: current?.roleArn,
+    ...delivery,
+  };
+  const keys = ["transition", "timeoutMs", "defaultResult", "targetArn", "roleArn"] as const;
+  if (current !== undefined && keys.every((key) => current[key] === hook[key])) return [];
+  const text = `${current ? "update" : "add"} hook ${hook.name} (${formatDuration(timeoutMs)}, then ${defaultResult})`;
+  return [{ kind: "put-hook", groupName: group.name, hook, text }];
+}
+
+function refusal(code: string, text: string, fix: string): EnrolmentPlan {
+  return { changes: [], findings: [blocker(code, text, fix)] };
+}
+
+function refusalIfForeign({ name, tags }: Group, clusterName: string): EnrolmentPlan | undefined {
+  const rival = otherClusterOf(tags, clusterName);
+  if (rival === undefined) return undefined;
+  const text = `${name} is tagged for the cluster ${rival}`;
+  return refusal("other-cluster", text, "check --cluster-name and the ASG's name");
+}
+
+function deliveryFindings({ group, hooks }: Enrollee, { delivery, queueArn }: EnrolmentOptions): Finding[] {
+  const targetArn = delivery?.targetArn ?? hooks.find(({ name }) => name === DRAIN_HOOK_NAME)?.targetArn;
+  // A topic may well forward to the queue.
+  if (targetArn !== undefined && (targetArn === (queueArn ?? targetArn) || !targetArn.includes(":sqs:"))) return [];
+  const sends = targetArn === undefined ? "no messages" : `to ${targetArn}, which is not lastcall's queue`;
+  const text = `the hooks of ${group.name} will send ${sends}, so each drain starts up to 30s late`;
+  const fix = `give ${queueArn ? "" : "--queue-url, and "}--role-arn with the role that lets hooks send to the queue`;
+  return [warning("no-target", text, fix)];
+}
+
+export function planEnrolment(enrollee: Enrollee, options: EnrolmentOptions): EnrolmentPlan {
+  const { group, hooks } = enrollee;
+  const groupName = group.name;
+  const { key, value = key.startsWith("kubernetes.io/cluster/") ? "owned" : "true" } = options.tag;
+  const foreign = refusalIfForeign(group, options.clusterName);
+  if (foreign !== undefined) return foreign;
+  if (!hasOwnTag(group.tags, options.tag) && Object.hasOwn(group.tags, key)) {
+    const text = `${groupName} has the tag ${key} with another value`;
+    return refusal("tag-taken", text, "check --group-tag, or change the tag yourself");
+  }
+
+  const addsTag = !hasOwnTag(group.tags, options.tag);
+  const addsRetention = options.retain && !group.retainsOnAbandon;
+  const record = enrolmentFormat.write({
+    v: 1,
+    ...enrolmentFormat.read(group.tags[ENROLMENT_TAG]),
+    ...(addsTag && { tag: key }),
+    ...(addsRetention && { retention: true }),
+  });
+  const changes: Change[] = [];
+  if (addsTag || addsRetention)
+    changes.push({
+      kind: "tag",
+      groupName,
+      key: ENROLMENT_TAG,
+      value: record,
+      text: `note in the tag ${ENROLMENT_TAG} what --remove should undo`,
+    });
+  if (addsTag) changes.push({ kind: "tag", groupName, key, value, text: `add the tag ${key}=${value}` });
+  if (addsRetention)
+    changes.push({ kind: "retention", groupName, retains: true, text: "retain instances whose drain is abandoned" });
+  changes.push(
+    ...hookChange(enrollee, DRAIN_HOOK, options.retain || group.retainsOnAbandon ? "ABANDON" : "CONTINUE", options),
+  );
+  if (options.launchHook || hooks.some(({ name }) => name === READY_HOOK_NAME))
+    changes.push(...hookChange(enrollee, READY_HOOK, "CONTINUE", options));
+  const managed = managedGroup(group, "so EKS will drain its nodes too, without lastcall's limits");
+  return { changes, findings: [...deliveryFindings(enrollee, options), ...managed] };
+}
+
+export function planRemoval({ group, instances, hooks }: Enrollee, { clusterName }: EnrolmentOptions): EnrolmentPlan {
+  const foreign = refusalIfForeign(group, clusterName);
+  if (foreign !== undefined) return foreign;
+  const groupName = group.name;
+  const ours = hooks.filter(({ name }) => name === DRAIN_HOOK_NAME || name === READY_HOOK_NAME);
+  const waiting = instances.filter(({ lifecycle }) => lifecycle.hook === "open").map(({ id }) => id);
+  if (ours.length > 0 && waiting.length > 0) {
+    const text = `a hook of ${groupName} holds ${listOf(waiting)}, and deleting it would end the wait at once`;
+    return refusal("waiting", text, "lastcall status --watch");
+  }
+  const record = enrolmentFormat.read(group.tags[ENROLMENT_TAG]);
+  const changes = ours.map(
+    ({ name }): Change => ({ kind: "delete-hook", groupName, hookName: name, text: `delete hook ${name}` }),
+  );
+  if (record?.retention && group.retainsOnAbandon)
+    changes.push({ kind: "retention", groupName, retains: false, text: "stop retaining instances" });
+  // The operator's policy allows the first only while the group has the cluster's tag.
+  for (const key of [AUTO_REFRESH_RECORD_TAG, record?.tag, ENROLMENT_TAG]) {
+    if (key !== undefined && Object.hasOwn(group.tags, key))
+      changes.push({ kind: "untag", groupName, key, text: `remove the tag ${key}` });
+  }
+  return { changes, findings: [] };
+}

@@ -1,0 +1,137 @@
+import type { Brake } from "../brake/record.ts";
+import { BRAKES, concerns, faultOf, needsPerson, wayBackFrom } from "../brake/record.ts";
+import type { Pause } from "../controls/controls.ts";
+import { activePauses, CONTROLS, pauseText } from "../controls/controls.ts";
+import type { LaunchTarget } from "../model/fleet.ts";
+import { isRefreshAdvancing } from "../model/fleet.ts";
+import { shellWord } from "../model/text.ts";
+import { earliest, formatTime, SECOND_MS } from "../model/time.ts";
+import { opensAtMs } from "../replacement/calendar.ts";
+import { REPLACEMENTS } from "../replacement/record.ts";
+import type { Defaults } from "../replacement/rules.ts";
+import { rulesOf } from "../replacement/rules.ts";
+import { outdatedAmong, presentAmong } from "../rollout/refresh-request.ts";
+import type { GroupSurvey } from "../rollout/snapshot.ts";
+import { nodesOf } from "../rollout/snapshot.ts";
+import type { Diagnosis, DiagnosisInput } from "./input.ts";
+import { isInFocus } from "./input.ts";
+import { secondsBetween } from "./status.ts";
+
+/** Pauses, brakes and the replacement policy, as `status` and `why` tell of them. */
+
+/** These shapes are the JSON output, which programs rely on: add fields, and change none. */
+export interface PauseStatus {
+  /** Null for the whole cluster. */
+  node: string | null;
+  since: string;
+  until: string | null;
+  reason: string | null;
+}
+
+export interface BrakeStatus {
+  group: string;
+  stage: string;
+  since: string;
+  workloads: { name: string; symptom: string }[];
+}
+
+export interface Upkeep {
+  oldestNodeSeconds: number | null;
+  maxNodeAgeSeconds: number | null;
+  /** How many instances differ from what the ASG would launch now. Null if that could not be read. */
+  outdated: number | null;
+  /** Null with no window and no freeze. */
+  window: { open: boolean; opensAt: string } | null;
+}
+
+export function pauseStatus({ node, at, until, reason }: Pause): PauseStatus {
+  return {
+    node: node ?? null,
+    since: formatTime(at),
+    until: until === undefined ? null : formatTime(until),
+    reason: reason ?? null,
+  };
+}
+
+export function brakeStatus({ group, stage, at, workloads }: Brake): BrakeStatus {
+  return { group, stage, since: formatTime(at), workloads: workloads.map(({ name, symptom }) => ({ name, symptom })) };
+}
+
+export function upkeepOf(
+  { group, members }: GroupSurvey,
+  target: LaunchTarget | undefined,
+  defaults: Defaults,
+  nowMs: number,
+): Upkeep {
+  const rules = rulesOf(group, defaults);
+  const { maxNodeAgeMs = Infinity, windows, freezes } = rules;
+  const nodes = nodesOf(presentAmong(members));
+  const atMs = opensAtMs(rules, nowMs);
+  return {
+    oldestNodeSeconds:
+      nodes.length > 0 ? secondsBetween(earliest(nodes.map(({ createdAtMs }) => createdAtMs)), nowMs) : null,
+    maxNodeAgeSeconds: maxNodeAgeMs === Infinity ? null : maxNodeAgeMs / SECOND_MS,
+    outdated: target ? outdatedAmong(members, target).length : null,
+    window: windows.length + freezes.length > 0 ? { open: atMs <= nowMs, opensAt: formatTime(atMs) } : null,
+  };
+}
+
+export function resumeCommandFor({ node }: Pause): string {
+  return node ? `lastcall resume ${node}` : "lastcall resume";
+}
+
+function brakeDiagnosis(brake: Brake, { groups }: DiagnosisInput): Diagnosis {
+  const { group, stage, at, trial } = brake;
+  const refresh = groups.find((survey) => survey.group.name === group)?.refresh;
+  const isRefreshing = refresh?.id === trial && isRefreshAdvancing(refresh);
+  return {
+    ...{ cause: "brake", group, sinceMs: at },
+    chain: [
+      stage === "stopped" ? "the brake has stopped the rollout" : "the rollout goes on, since --on-bad-image is alert",
+      faultOf(brake),
+    ],
+    evidence: wayBackFrom(brake),
+    next: isRefreshing
+      ? `lastcall refresh ${shellWord(group)} --cancel`
+      : `lastcall refresh ${shellWord(group)} --version VERSION`,
+  };
+}
+
+/** What the controller's Lease says of the ASGs and instances in question. */
+export function controlDiagnoses(input: DiagnosisInput): Diagnosis[] {
+  const { lease, groups, nowMs } = input;
+  const members = new Map(groups.flatMap((survey) => survey.members).map((member) => [member.instance.id, member]));
+  const isAskedAbout = (instanceId: string): boolean => members.has(instanceId) && isInFocus(instanceId, input);
+  const pauses = activePauses(CONTROLS.of(lease), nowMs)
+    .filter(({ instanceId }) => instanceId === undefined || isAskedAbout(instanceId))
+    .map((pause): Diagnosis => {
+      const { instanceId, node, at } = pause;
+      return {
+        cause: "paused",
+        instanceId,
+        node,
+        sinceMs: at,
+        chain: [pauseText(pause)],
+        next: resumeCommandFor(pause),
+      };
+    });
+  const brakes = BRAKES.of(lease).brakes.filter(
+    (brake) => needsPerson(brake) && groups.some(({ group }) => concerns(brake, group.name)),
+  );
+  const passedOver = REPLACEMENTS.of(lease)
+    .passedOver.filter(({ instanceId }) => isAskedAbout(instanceId))
+    .map(({ instanceId, cause, reason, since }): Diagnosis => {
+      const { instance, node } = members.get(instanceId) ?? {};
+      const chain = [`the node is due for replacement (${cause}), but could not be drained now`, reason];
+      return {
+        cause: "passed-over",
+        instanceId,
+        group: instance?.groupName,
+        node: node?.name,
+        sinceMs: since,
+        chain,
+        next: `lastcall rotate ${instanceId} --dry-run`,
+      };
+    });
+  return [...brakes.map((brake) => brakeDiagnosis(brake, input)), ...pauses, ...passedOver];
+}

@@ -1,0 +1,42 @@
+import type { NodeView, PodView } from "../model/cluster.ts";
+import type { EvictionAnswer, NodePatch } from "../model/ports.ts";
+import type { Membership } from "./memberships.ts";
+import type { DepartureRecord } from "./record.ts";
+/** Everything that a plan can ask the controller to do. */
+export type Action =
+  | { kind: "replace" }
+  | { kind: "release-if-no-node" }
+  | { kind: "mark"; node: NodeView; patch: NodePatch }
+  | { kind: "reopen"; node: NodeView }
+  | { kind: "leave-balancers"; memberships: readonly Membership[] }
+  | { kind: "surge"; pod: PodView; available: number }
+  | { kind: "unsurge"; pod: PodView; isOrphaned: boolean }
+  | { kind: "evict"; pod: PodView }
+  | { kind: "evict-daemon"; pod: PodView; isSuccessor: boolean }
+  | { kind: "force-delete"; pod: PodView }
+  | { kind: "verify" }
+  | { kind: "verify-and-release" }
+  | { kind: "abandon" };
+
+/** What an action found out that neither AWS nor a watch will tell the next plan. */
+export type ActionResult =
+  | { kind: "done" }
+  | { kind: "left-balancers"; connectionsEndAtMs: number; deregistered: DepartureRecord["deregistered"] }
+  | { kind: "patched"; pod: PodView }
+  | { kind: "vanished"; pod: PodView }
+  | { kind: "patch-refused"; pod: PodView; message: string }
+  | { kind: "answered"; pod: PodView; answer: EvictionAnswer }
+  | { kind: "reopened" }
+  | { kind: "empty" }
+  | { kind: "occupied" }
+  | { kind: "doubted"; doubt: string };
+
+export const DONE: ActionResult = { kind: "done" };
+
+/** Two actions with one name never run at once. */
+export function taskNameOf(action: Action): string {
+  // The Node can go before AWS has replied to the release, which must not start a second.
+  if (action.kind === "verify-and-release" || action.kind === "release-if-no-node") return "release";
+  if (action.kind === "reopen") return "mark";
+  return "pod" in action ? `${action.kind} ${action.pod.uid}` : action.kind;
+}

@@ -1,0 +1,128 @@
+/** What a pod's annotations ask of a drain: lastcall's own, cluster-autoscaler's and Karpenter's. */
+
+import type { PodView } from "../model/cluster.ts";
+import { nameOf } from "../model/cluster.ts";
+import type { Report } from "../model/reports.ts";
+import { plainText } from "../model/text.ts";
+import { formatTime, HOUR_MS, MINUTE_MS, SECOND_MS } from "../model/time.ts";
+
+export const DRAIN_ANNOTATION = "lastcall/drain";
+export const SURGE_ANNOTATION = "lastcall/surge";
+export const SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+const DISPOSABLE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+const DAEMONSET_POD = "cluster-autoscaler.kubernetes.io/daemonset-pod";
+const ENABLE_DS_EVICTION = "cluster-autoscaler.kubernetes.io/enable-ds-eviction";
+const DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt";
+/** Its name until Karpenter 1.0. */
+const DO_NOT_EVICT = "karpenter.sh/do-not-evict";
+
+const GO_UNITS_MS: Readonly<Record<string, number>> = {
+  ...{ ns: 1e-6, us: 1e-3, µs: 1e-3, μs: 1e-3, ms: 1 },
+  ...{ s: SECOND_MS, m: MINUTE_MS, h: HOUR_MS },
+};
+const GO_TERM = /(\d+(?:\.\d*)?|\.\d+)(ns|us|µs|μs|ms|s|m|h)/gy;
+const LONGEST_GO_DURATION_MS = 2 ** 63 / 1e6;
+
+/** As Go's `time.ParseDuration` reads it, which is what Karpenter calls. */
+function goDurationMs(text: string): number | undefined {
+  const unsigned = text.replace(/^[+-]/, "");
+  if (unsigned === "0") return 0;
+  const terms = [...unsigned.matchAll(GO_TERM)];
+  if (terms.length === 0 || terms.map(([term]) => term).join("") !== unsigned) return undefined;
+  const sizeMs = terms.reduce((sum, [, amount, unit = ""]) => sum + Number(amount) * (GO_UNITS_MS[unit] ?? 0), 0);
+  if (sizeMs > LONGEST_GO_DURATION_MS) return undefined;
+  return text.startsWith("-") ? -sizeMs : sizeMs;
+}
+
+function valueAt(key: string, { annotations }: PodView): string | undefined {
+  return annotations[key]?.trim().toLowerCase();
+}
+
+export function asksToBeSkipped(pod: PodView): boolean {
+  return valueAt(DRAIN_ANNOTATION, pod) === "skip";
+}
+
+function booleanOf(value = ""): "true" | "false" | undefined {
+  if (["true", "yes", "on", "1"].includes(value)) return "true";
+  return ["false", "no", "off", "0"].includes(value) ? "false" : undefined;
+}
+
+/** Whether a pod asks for a copy or forbids one. Undefined if it does not say. */
+export function surgeAnnotationOf(pod: PodView): "true" | "false" | undefined {
+  return booleanOf(valueAt(SURGE_ANNOTATION, pod));
+}
+
+export function isSafeToEvict(pod: PodView): boolean {
+  return valueAt(SAFE_TO_EVICT, pod) === "true";
+}
+
+/** Another controller's pod that belongs to its node as a DaemonSet's does, and has not asked to be evicted. */
+export function standsForDaemonSetPod(pod: PodView): boolean {
+  return valueAt(DAEMONSET_POD, pod) === "true" && valueAt(ENABLE_DS_EVICTION, pod) !== "true";
+}
+
+/** Whether a DaemonSet's pod asks to be evicted from a leaving node, or not to be. Undefined if it does not say. */
+export function daemonEvictionWish(pod: PodView): boolean | undefined {
+  const value = valueAt(ENABLE_DS_EVICTION, pod);
+  return value === "true" || value === "false" ? value === "true" : undefined;
+}
+
+/** It has an emptyDir that its owner has not called disposable. */
+export function losesLocalData(pod: PodView): boolean {
+  if (!pod.usesEmptyDir || isSafeToEvict(pod)) return false;
+  const disposable = valueAt(DISPOSABLE_VOLUMES, pod)?.split(",") ?? [];
+  return !pod.emptyDirNames?.every((name) => disposable.some((each) => each.trim() === name));
+}
+
+export interface Protection {
+  annotationKey: string;
+  /** As messages name it. */
+  mark: string;
+  endsAtMs: number;
+}
+
+/** The annotation, if any, by which a pod asks at this moment not to be evicted. */
+export function protectionOf(pod: PodView, nowMs: number): Protection | undefined {
+  const safety = valueAt(SAFE_TO_EVICT, pod);
+  if (safety === "false" || safety === "on-completion")
+    return { annotationKey: SAFE_TO_EVICT, mark: `safe-to-evict: ${safety}`, endsAtMs: Infinity };
+  if (valueAt(DO_NOT_EVICT, pod) === "true")
+    return { annotationKey: DO_NOT_EVICT, mark: "do-not-evict", endsAtMs: Infinity };
+
+  const value = valueAt(DO_NOT_DISRUPT, pod) ?? "false";
+  const durationMs = goDurationMs(value) ?? Infinity;
+  const endsAtMs = (pod.startedAtMs ?? Infinity) + durationMs;
+  if (value === "false" || durationMs <= 0 || nowMs >= endsAtMs) return undefined;
+  const mark = endsAtMs === Infinity ? "do-not-disrupt" : `do-not-disrupt until ${formatTime(endsAtMs)}`;
+  return { annotationKey: DO_NOT_DISRUPT, mark, endsAtMs };
+}
+
+const VOCABULARY: readonly { key: string; accepts(value: string): boolean; otherwise: string }[] = [
+  { key: DRAIN_ANNOTATION, accepts: (value) => value === "skip", otherwise: 'is not "skip", and is ignored' },
+  {
+    key: SURGE_ANNOTATION,
+    accepts: (value) => booleanOf(value) !== undefined,
+    otherwise: 'is not "true" or "false", and is ignored',
+  },
+  {
+    key: SAFE_TO_EVICT,
+    accepts: (value) => ["true", "false", "on-completion"].includes(value),
+    otherwise: 'is not "true", "false" or "on-completion", and is ignored',
+  },
+  {
+    key: DO_NOT_DISRUPT,
+    accepts: (value) => ["true", "false"].includes(value) || goDurationMs(value) !== undefined,
+    // Karpenter ignores such a value, but whoever wrote "yes" or "1d" wanted the pod protected.
+    otherwise: 'is not "true", "false" or a duration such as 1h30m, and is taken as "true"',
+  },
+];
+
+export function annotationWarnings(pod: PodView): Report[] {
+  return VOCABULARY.flatMap(({ key, accepts, otherwise }): Report[] => {
+    const value = valueAt(key, pod);
+    if (value === undefined || accepts(value)) return [];
+    const written = JSON.stringify(plainText(pod.annotations[key] ?? "", 60));
+    const text = `pod ${nameOf(pod)} has ${key}: ${written}, which ${otherwise}`;
+    return [{ event: "InvalidAnnotation", text, pod: nameOf(pod) }];
+  });
+}

@@ -1,0 +1,34 @@
+import type { BudgetView } from "../model/cluster.ts";
+import { SECOND_MS } from "../model/time.ts";
+
+/** The watch only says when to ask; the eviction's answer decides. So ask now and then, whatever the watch says. */
+export const BUDGET_PROBE_MS = 30 * SECOND_MS;
+
+/** The nodes that wait on one budget, and what they have done to it that its status may not show yet. */
+export interface BudgetQueue {
+  /** Most urgent first. */
+  waiting: readonly { instanceId: string; pods: number }[];
+  /** Two evictions at once under one budget collide in the API server, which then stalls one for half a second. */
+  busy: boolean;
+  triedAtMs: number;
+  spent: { version: string; disruptions: number } | undefined;
+}
+
+export function disruptionsLeft(budget: BudgetView, { spent }: BudgetQueue): number {
+  return budget.disruptionsAllowed - (spent?.version === budget.version ? spent.disruptions : 0);
+}
+
+/** A scarce budget goes to the most urgent node, so that nodes finish one after another instead of all stalling. */
+export function turnAtMs(budget: BudgetView, line: BudgetQueue, podsAhead: number): number {
+  if (line.busy) return Infinity;
+  if (disruptionsLeft(budget, line) > podsAhead) return 0;
+  return podsAhead === 0 ? line.triedAtMs + BUDGET_PROBE_MS : Infinity;
+}
+
+export function versionsOf(budgets: readonly BudgetView[]): string {
+  return budgets.map(({ version }) => version).join();
+}
+
+export function neverAllows({ neededPods, expectedPods }: BudgetView): boolean {
+  return expectedPods > 0 && neededPods >= expectedPods;
+}

@@ -1,0 +1,46 @@
+import type { Blocker } from "../model/blockers.ts";
+import { isTimed, podBlocker } from "../model/blockers.ts";
+import type { PodView } from "../model/cluster.ts";
+import type { Report, Reporter } from "../model/reports.ts";
+import type { Action } from "./actions.ts";
+import type { Deadline } from "./deadline.ts";
+/** A wait, which cannot be built without its name and its end. */
+export interface Hold {
+  blocker: Blocker;
+  /** When the wait ends whatever has happened. `deadline` leaves that to the node's deadline. */
+  untilMs: number | "deadline";
+  /** When to look again before then, for a change that no watch will bring. */
+  recheckAtMs?: number;
+  /** Changes whenever the wait gets somewhere, which starts its cap again. */
+  progress?: string;
+  /** What brings the end nearer. */
+  action?: Action;
+  /** The uid of the budget in whose queue the pod waits. */
+  wantsBudget?: string;
+}
+
+export function cappedWait({ kind, text, pod }: Blocker): Report {
+  return { event: "WaitCapped", text: `no longer waiting: ${text}`, blocker: kind, pod };
+}
+
+/** Every rule's answer passes through here, so that no rule can outlast the end that it named. */
+export function unlessOver(
+  hold: Hold | undefined,
+  { view, nowMs, note }: { view: { deadline: Deadline | undefined }; nowMs: number; note: Reporter },
+): Hold | undefined {
+  if (hold === undefined) return undefined;
+  const { untilMs, blocker } = hold;
+  if (nowMs < (untilMs === "deadline" ? (view.deadline?.atMs ?? Infinity) : untilMs)) return hold;
+  if (!isTimed(blocker)) note(cappedWait(blocker));
+  return undefined;
+}
+
+export function wakeTimesOf({ untilMs, recheckAtMs = Infinity }: Hold): number[] {
+  return untilMs === "deadline" ? [recheckAtMs] : [recheckAtMs, untilMs];
+}
+
+export function lookupHold(subject: string, pod: PodView | undefined, untilMs: Hold["untilMs"]): Hold {
+  const predicate = `waits while lastcall looks up ${subject}`;
+  const blocker: Blocker = pod ? podBlocker("lookup", pod, predicate) : { kind: "lookup", text: `it ${predicate}` };
+  return { blocker, untilMs };
+}

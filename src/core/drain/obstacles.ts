@@ -1,0 +1,132 @@
+/** Why a pod cannot leave, from the cluster's objects alone. The drain, `why` and the rollouts' plans all ask here. */
+
+import type { Blocker } from "../model/blockers.ts";
+import { podBlocker } from "../model/blockers.ts";
+import type { BudgetView, PodView } from "../model/cluster.ts";
+import type { Policy } from "../model/policy.ts";
+import { MINUTE_MS } from "../model/time.ts";
+import { isSafeToEvict, protectionOf } from "./annotations.ts";
+import { neverAllows } from "./budget-queue.ts";
+import type { JobFacts } from "./job-failure.ts";
+import { fieldFailedByEviction } from "./job-failure.ts";
+import { ownerOf } from "./surge-record.ts";
+
+interface JobHold {
+  /** Follows the pod's name in a sentence. */
+  reason: string;
+  /** What else than waiting would let the pod go, in words. */
+  remedy: string;
+  /** Set where an annotation asks for the hold. */
+  annotationKey?: string;
+  /** When the reason lapses by itself. */
+  endsAtMs: number;
+}
+
+export type Obstacle =
+  | { kind: "ownerless"; blocker: Blocker }
+  | ({ kind: "held-job" } & JobHold)
+  | { kind: "overlapping-budgets"; blocker: Blocker; budgets: readonly BudgetView[] }
+  | { kind: "budget" | "unhealthy-pod"; blocker: Blocker; budget: BudgetView };
+
+type Of<Kind extends Obstacle["kind"]> = Obstacle & { kind: Kind };
+
+export interface HoldFacts extends JobFacts {
+  nowMs: number;
+}
+
+/**
+ * Owners that by default fail the run when its pod is deleted: Argo's, Tekton's and the Spark operator's. Other pods
+ * that run to completion may be replaceable, as Spark's executors are, or idle for days, as CI runners do.
+ */
+const UNRETRIED_KINDS = ["Workflow", "TaskRun", "SparkApplication"];
+const STARTING_REASONS = [undefined, "ContainerCreating", "PodInitializing"];
+/** Long enough to pull a large image. */
+const LONGEST_START_MS = 5 * MINUTE_MS;
+
+export function ownerlessObstacle(pod: PodView, policy: Pick<Policy, "ownerless">): Of<"ownerless"> | undefined {
+  if (ownerOf(pod) !== undefined || policy.ownerless === "evict") return undefined;
+  const blocker = podBlocker("ownerless", pod, "has no owner to recreate it, and --ownerless is hold");
+  return { kind: "ownerless", blocker };
+}
+
+function isAtWork({ hasRunningContainer, phase, waitingReason }: PodView): boolean {
+  return hasRunningContainer || (phase === "running" && waitingReason === undefined);
+}
+
+/** Losing a pod that is still starting fails its run just the same. One that cannot start is not waited for. */
+function mayFinishUntilMs(pod: PodView): number {
+  if (isAtWork(pod)) return Infinity;
+  const isStarting = pod.phase === "pending" && STARTING_REASONS.includes(pod.waitingReason);
+  return isStarting ? (pod.startedAtMs ?? pod.createdAtMs) + LONGEST_START_MS : -Infinity;
+}
+
+function failingRunObstacle(pod: PodView, facts: HoldFacts): Of<"held-job"> | "pending" | undefined {
+  const { owner } = pod;
+  const endsAtMs = mayFinishUntilMs(pod);
+  if (owner === undefined || !pod.runsToCompletion || isSafeToEvict(pod) || facts.nowMs >= endsAtMs) return undefined;
+  const annotate = 'annotate the pod safe-to-evict: "true"';
+  if (UNRETRIED_KINDS.includes(owner.kind)) {
+    const reason = `may fail ${owner.kind} ${owner.name} if it is evicted`;
+    return { kind: "held-job", reason, remedy: annotate, endsAtMs };
+  }
+  const field = owner.kind === "Job" ? fieldFailedByEviction(pod, owner, facts) : undefined;
+  if (field === undefined || field === "pending") return field;
+  const reason = `would fail Job ${owner.name} under its ${field} if it were evicted`;
+  const remedy = `${annotate}; a Job whose podFailurePolicy first ignores DisruptionTarget is never waited for`;
+  return { kind: "held-job", reason, remedy, endsAtMs };
+}
+
+/** A pod is left to finish if it asks to be, or if its eviction would fail the run that it is part of. */
+export function heldJobObstacle(pod: PodView, facts: HoldFacts): Of<"held-job"> | "pending" | undefined {
+  const protection = isAtWork(pod) ? protectionOf(pod, facts.nowMs) : undefined;
+  if (protection === undefined) return failingRunObstacle(pod, facts);
+  const { mark, annotationKey, endsAtMs } = protection;
+  return { kind: "held-job", reason: `is marked ${mark}`, remedy: "remove the annotation", annotationKey, endsAtMs };
+}
+
+/** How to tell of a pod that its budgets hold, whether that is foreseen or the API server has said so. */
+export function budgetBlocker(pod: PodView, budgets: readonly BudgetView[]): Blocker {
+  const [budget] = budgets;
+  if (budget === undefined) return podBlocker("budget", pod, "is blocked by a PDB");
+  if (budgets.length > 1) {
+    const names = budgets
+      .map(({ name }) => name)
+      .sort()
+      .join(" and ");
+    const fault = `is selected by PDBs ${names}; Kubernetes cannot evict it until only one selects it`;
+    return podBlocker("overlapping-budgets", pod, fault);
+  }
+  if (!pod.ready) {
+    const advice = "waiting is unlikely to help: set unhealthyPodEvictionPolicy: AlwaysAllow on the PDB";
+    return podBlocker("unhealthy-pod", pod, `is not Ready, but PDB ${budget.name} blocks its eviction; ${advice}`);
+  }
+  const outlook = neverAllows(budget)
+    ? "allows no disruption even with every pod healthy"
+    : "allows no disruption right now";
+  return podBlocker("budget", pod, `is blocked by PDB ${budget.name}, which ${outlook}`);
+}
+
+/** What the Eviction API would answer now. `budgets` are those that select the pod. */
+function budgetObstacle(pod: PodView, budgets: readonly BudgetView[]): Obstacle | undefined {
+  const [budget] = budgets;
+  if (budget === undefined || pod.phase === "pending") return undefined;
+  const blocker = budgetBlocker(pod, budgets);
+  if (budgets.length > 1) return { kind: "overlapping-budgets", blocker, budgets };
+  if (pod.ready)
+    return budget.disruptionsAllowed > 0 && !neverAllows(budget) ? undefined : { kind: "budget", blocker, budget };
+  const isSpare = budget.healthyPods >= budget.neededPods && budget.neededPods > 0;
+  return budget.evictsUnhealthy || isSpare ? undefined : { kind: "unhealthy-pod", blocker, budget };
+}
+
+/** In the order in which the drain meets them. */
+export function obstaclesOf(
+  pod: PodView,
+  budgets: readonly BudgetView[],
+  policy: Pick<Policy, "ownerless">,
+  { ask = () => "unavailable", nowMs = 0 }: Partial<Pick<HoldFacts, "ask" | "nowMs">> = {},
+): Obstacle[] {
+  const heldJob = heldJobObstacle(pod, { ask, nowMs, isGoing: () => false });
+  return [ownerlessObstacle(pod, policy), heldJob, budgetObstacle(pod, budgets)].filter(
+    (obstacle) => typeof obstacle === "object",
+  );
+}

@@ -1,0 +1,220 @@
+import type { Blocker } from "../model/blockers.ts";
+import type { PodView } from "../model/cluster.ts";
+import { nameOf } from "../model/cluster.ts";
+import { losesPowerNow } from "../model/notices.ts";
+import type { Policy } from "../model/policy.ts";
+import { lookupTimeoutMs } from "../model/policy.ts";
+import { inquire } from "../model/queries.ts";
+import type { Report, Reporter } from "../model/reports.ts";
+import { earliest, formatDuration, formatTime, SECOND_MS } from "../model/time.ts";
+import type { Action } from "./actions.ts";
+import { taskNameOf } from "./actions.ts";
+import { daemonEvictionFrom, daemonEvictionUnderWay } from "./daemon-pods.ts";
+import { planEvictions } from "./evict.ts";
+import type { Hold } from "./hold.ts";
+import { lookupHold, unlessOver, wakeTimesOf } from "./hold.ts";
+import { isFenced, isHardFenced, markPatch } from "./marks.ts";
+import type { DrainPlan, Stage } from "./plan.ts";
+import { markFor, waitIn, workIn } from "./plan.ts";
+import type { Baseline, Phase } from "./record.ts";
+import { recordOf } from "./record.ts";
+import { stopDaemons, urgentDaemonStops } from "./rules/daemon-pods.ts";
+import { ownNodeLast, ownSuccessor, releaseDelay, settle } from "./rules/release.ts";
+import { keptOpen, stopped, trialPeriod } from "./rules/stop.ts";
+import { connections, deregistration, lastTarget, urgentDeregistration } from "./rules/traffic.ts";
+import { volumes } from "./rules/volumes.ts";
+import { schedule } from "./schedule.ts";
+import { planSoftTaint } from "./soft-taint.ts";
+import { drainUnmarkedAtMs, mayReleaseUnmarked } from "./unmarked.ts";
+import { workloadOf } from "./verdict.ts";
+import type { DepartureView, NodeRule, PlanContext } from "./view.ts";
+import { wantedRecord } from "./wanted-record.ts";
+
+const LONGEST_RELIST_MS = 30 * SECOND_MS;
+const LOOK_AGAIN_MS = 10 * SECOND_MS;
+/** How long an empty node may take over its last check, at the deadline, before it is retained like any other. */
+const LAST_CHECK_MS = 10 * SECOND_MS;
+
+const UNCORDONED_DRAIN: Report = {
+  event: "CordonFailed",
+  text: "the node cannot be cordoned and time is running out, so its pods are evicted anyway and may land on it again",
+};
+
+/** Undefined means that the step is done. */
+type Step = (context: PlanContext) => Stage | undefined;
+
+function waitStep(phase: Phase, rule: NodeRule): Step {
+  return (context) => {
+    const hold = unlessOver(rule(context), context);
+    return hold && waitIn(phase, hold);
+  };
+}
+
+/** A wait for the applications' sake. It gives way to the deadline, and a node that is about to lose power skips it. */
+function optionalStep(phase: Phase, rule: NodeRule): Step {
+  return waitStep(phase, (context) => {
+    const { interruption, deadline } = context.view;
+    const hold = losesPowerNow(interruption) ? undefined : rule(context);
+    if (hold === undefined || hold.untilMs === "deadline") return hold;
+    return { ...hold, untilMs: Math.min(hold.untilMs, deadline?.atMs ?? Infinity) };
+  });
+}
+
+/** A node's way out, once it is fenced. */
+const STEPS: readonly Step[] = [
+  waitStep("queue", stopped),
+  queue,
+  optionalStep("queue", currentPods),
+  optionalStep("queue", lastTarget),
+  beginDrain,
+  optionalStep("traffic", deregistration),
+  planEvictions,
+  optionalStep("detach", connections),
+  optionalStep("detach", volumes),
+  optionalStep("detach", trialPeriod),
+  hardenFence,
+  optionalStep("verify", releaseDelay),
+  optionalStep("verify", ownSuccessor),
+  waitStep("verify", ownNodeLast),
+  stopDaemons("ordinary"),
+  // A pod that is bound late may need the system-critical ones in order to stop.
+  waitStep("verify", settle),
+  stopDaemons("critical"),
+];
+
+/** What to do about one leaving instance, now, and what has to be read in order to say more. */
+export function planDrain(view: DepartureView, policy: Policy, nowMs: number): DrainPlan {
+  const inquiry = inquire(view.answers);
+  const notes: Report[] = [];
+  const note = (report: Report): void => void notes.push(report);
+  const baselines = new Map<string, Baseline>();
+  const remember = (appKey: string, baseline: Baseline): void => void baselines.set(appKey, baseline);
+  const awaitAnswer = (subject: string, pod?: PodView): Hold => {
+    // One read often leads to the next, and their waits must not add up.
+    const sinceMs = (pod && view.heldSinceMs("lookup", pod)) ?? nowMs;
+    return lookupHold(subject, pod, Math.min(inquiry.givesUpAtMs(), sinceMs + lookupTimeoutMs(policy)));
+  };
+  const { phase, holds, actions, recheckAtMs } = stageOf(view, {
+    ...inquiry,
+    policy,
+    nowMs,
+    note,
+    remember,
+    awaitAnswer,
+  });
+  // Begun now, the scan overlaps the fence.
+  if (phase === "fence") inquiry.prefetch("balancers");
+
+  const { node, deadline } = view;
+  const { softTaint, wakeAtMs: hardenAtMs } = planSoftTaint(view, inquiry.ask, policy, nowMs);
+  const planned = [...actions, ...holds.flatMap(({ action }) => action ?? [])];
+  const stopsDaemons =
+    planned.some(({ kind }) => kind === "evict-daemon") || holds.some(({ blocker }) => blocker.kind === "daemon-pod");
+  const daemonEviction =
+    daemonEvictionUnderWay(node, nowMs) ?? (stopsDaemons ? daemonEvictionFrom(nowMs, view.pods ?? []) : undefined);
+  const patch =
+    node && markPatch(node, wantedRecord(view, node, { phase, baselines, softTaint, daemonEviction }, policy, nowMs));
+  const marks: Action[] =
+    node && patch && !planned.some(({ kind }) => kind === "reopen") ? [{ kind: "mark", node, patch }] : [];
+  const deadlinesMs = deadline ? [deadline.atMs, deadline.atMs + LAST_CHECK_MS, deadline.hardAtMs] : [];
+  const timesMs = [
+    recheckAtMs,
+    hardenAtMs,
+    drainUnmarkedAtMs(view, nowMs),
+    ...holds.flatMap(wakeTimesOf),
+    ...deadlinesMs,
+  ];
+  return {
+    phase,
+    holds,
+    notes,
+    baselines,
+    needs: inquiry.needs(),
+    actions: [...marks, ...planned],
+    wakeAtMs: earliest(timesMs.filter((atMs) => atMs > nowMs)),
+  };
+}
+
+function stageOf(view: DepartureView, tools: Omit<PlanContext, "view">): Stage {
+  const { node, pods } = view;
+  const { nowMs } = tools;
+  const workload = workloadOf(view, nowMs);
+  for (const pod of workload ?? []) warnOfLongGrace(pod, view, tools.note);
+  const early = retain(view, workload?.length === 0, nowMs) ?? keptOpen(view, nowMs) ?? schedule(view, nowMs);
+  if (early !== undefined) return early;
+  if (node === undefined) return withoutNode(view, nowMs);
+  const isUnmarked = nowMs >= drainUnmarkedAtMs(view, nowMs);
+  if (!isFenced(node) && !isUnmarked) return markFor("fence");
+  if (!isFenced(node)) tools.note(UNCORDONED_DRAIN);
+  // Not even the deadline releases a node whose pods are unknown. AWS's own timeout ends this wait.
+  if (pods === undefined || workload === undefined)
+    return waitIn("queue", lookupHold("its pods", undefined, "deadline"));
+
+  const drainStartedAtMs = recordOf(node)?.drainStartedAt ?? (isUnmarked ? view.unwritableSinceMs : undefined);
+  const context = { ...tools, view: { ...view, node, pods, workload, drainStartedAtMs } };
+  const stage =
+    STEPS.values()
+      .map((step) => step(context))
+      .find(Boolean) ?? finish(view);
+  const daemons = urgentDaemonStops(context);
+  const inHand = new Set(stage.holds.flatMap(({ action }) => (action ? taskNameOf(action) : [])));
+  const daemonActions = daemons.actions.filter((action) => !inHand.has(taskNameOf(action)));
+  return {
+    ...stage,
+    actions: [...urgentDeregistration(context), ...daemonActions, ...stage.actions],
+    recheckAtMs: Math.min(stage.recheckAtMs, daemons.recheckAtMs),
+  };
+}
+
+function warnOfLongGrace(pod: PodView, { deadline, cause }: DepartureView, note: Reporter): void {
+  if (deadline === undefined || pod.graceMs <= deadline.windowMs || cause === "stopped") return;
+  const grace = `pod ${nameOf(pod)} has a grace period of ${formatDuration(pod.graceMs)}`;
+  const text = `${grace}, which does not fit before the deadline at ${formatTime(deadline.atMs)}`;
+  note({ event: "GraceTooLong", text, pod: nameOf(pod) });
+}
+
+/** Needs nothing from Kubernetes: keeping an instance is safe whatever is on it. */
+function retain({ deadline }: DepartureView, looksEmpty: boolean, nowMs: number): Stage | undefined {
+  if (!deadline?.retains || nowMs < deadline.atMs + (looksEmpty ? LAST_CHECK_MS : 0)) return undefined;
+  return workIn("release", { kind: "abandon" });
+}
+
+function withoutNode({ unidentified, deadline }: DepartureView, nowMs: number): Stage {
+  const action: Action = { kind: "release-if-no-node" };
+  if (unidentified === undefined) return workIn("verify", action);
+  const recheckAtMs = Math.min(deadline?.atMs ?? Infinity, unidentified.atMs + LOOK_AGAIN_MS);
+  const blocker: Blocker = { kind: "unidentified-node", text: unidentified.doubt };
+  return waitIn("verify", { blocker, untilMs: "deadline", ...(nowMs < recheckAtMs ? { recheckAtMs } : { action }) });
+}
+
+const UNDECIDED: Hold = {
+  blocker: { kind: "slot", text: "it is waiting for a place in the drain queue" },
+  untilMs: "deadline",
+};
+
+/** The drain queue ends its own waits, since the next one may follow. */
+function queue({ view: { admission = UNDECIDED, drainStartedAtMs } }: PlanContext): Stage | undefined {
+  return drainStartedAtMs !== undefined || admission === "admitted" ? undefined : waitIn("queue", admission);
+}
+
+/** A queued node's pods are listed only now and then, and one that was starting then may be serving by now. */
+function currentPods({ view, nowMs }: PlanContext): Hold | undefined {
+  return view.arePodsStale
+    ? lookupHold("its pods", undefined, (view.admittedAtMs ?? nowMs) + LONGEST_RELIST_MS)
+    : undefined;
+}
+
+function beginDrain({ view }: PlanContext): Stage | undefined {
+  return view.drainStartedAtMs === undefined ? markFor("traffic") : undefined;
+}
+
+function hardenFence({ view, nowMs }: PlanContext): Stage | undefined {
+  return isHardFenced(view.node) || mayReleaseUnmarked(view, nowMs) ? undefined : markFor("verify");
+}
+
+function finish({ cause, verifiedEmpty, replaceable, interruption }: DepartureView): Stage {
+  if (cause === "hook") return workIn("release", { kind: "verify-and-release" });
+  if (!verifiedEmpty) return workIn("verify", { kind: "verify" });
+  const isOursToEnd = cause !== "request" && !losesPowerNow(interruption) && replaceable !== "no";
+  return isOursToEnd ? workIn("drained", { kind: "replace" }) : markFor("drained");
+}

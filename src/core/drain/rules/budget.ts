@@ -1,0 +1,46 @@
+import { podBlocker } from "../../model/blockers.ts";
+import { MINUTE_MS, SECOND_MS } from "../../model/time.ts";
+import { BUDGET_PROBE_MS, neverAllows, versionsOf } from "../budget-queue.ts";
+import { budgetBlocker } from "../obstacles.ts";
+import type { PodRule } from "../view.ts";
+
+/** For a refusal that no watch will tell us the end of. */
+const BLIND_RETRY_MS = 5 * SECOND_MS;
+/** An operator may answer an eviction request by moving the pod itself, under a PDB that allows none. */
+const ASK_OPERATOR_EVERY_MS = 5 * MINUTE_MS;
+/** Longer than most pods take to stop and to start again. */
+const ROUTINE_TURN_MS = 5 * MINUTE_MS;
+
+/** An admission webhook said no. Such a pod stays out of its budget's line, where it would hold up other nodes. */
+export const refusedLately: PodRule = (pod, { view, nowMs }) => {
+  const attempt = view.attempts.get(pod.uid);
+  if (attempt?.answer.kind !== "refused" || nowMs >= attempt.atMs + BLIND_RETRY_MS) return undefined;
+  const blocker = podBlocker("eviction-refused", pod, `cannot be evicted: ${attempt.answer.message}`);
+  return { blocker, untilMs: "deadline", recheckAtMs: attempt.atMs + BLIND_RETRY_MS };
+};
+
+export const withinBudget: PodRule = (pod, { view, nowMs, takenBudgets }) => {
+  const budgets = view.budgetsOf(pod);
+  const [budget] = budgets;
+  const attempt = view.attempts.get(pod.uid);
+  if (budget !== undefined && budgets.length === 1 && pod.ready) {
+    const askAtMs = neverAllows(budget) ? (attempt?.atMs ?? -Infinity) + ASK_OPERATOR_EVERY_MS : Infinity;
+    const isTaken = takenBudgets.has(budget.uid);
+    const recheckAtMs = Math.min(askAtMs, isTaken ? Infinity : budget.mayTryAtMs);
+    if (nowMs >= recheckAtMs) return undefined;
+    const movedAtMs = Math.max(view.drainStartedAtMs ?? nowMs, budget.grantedAtMs ?? -Infinity);
+    const routineUntilMs = neverAllows(budget) ? undefined : movedAtMs + ROUTINE_TURN_MS;
+    return {
+      blocker: { ...budgetBlocker(pod, budgets), routineUntilMs },
+      untilMs: "deadline",
+      recheckAtMs,
+      wantsBudget: budget.uid,
+    };
+  }
+
+  // The budget's count does not predict the answer here: Pending and unready pods have rules of their own.
+  const wasRefused = attempt?.answer.kind === "budget" || attempt?.answer.kind === "overlap";
+  if (!wasRefused || attempt.budgetVersions !== versionsOf(budgets)) return undefined;
+  const recheckAtMs = attempt.atMs + (budget === undefined ? BLIND_RETRY_MS : BUDGET_PROBE_MS);
+  return nowMs >= recheckAtMs ? undefined : { blocker: budgetBlocker(pod, budgets), untilMs: "deadline", recheckAtMs };
+};

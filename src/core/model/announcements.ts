@@ -1,0 +1,48 @@
+import type { EventName, Report } from "./reports.ts";
+
+export type Milestone = "start" | "blocked" | "forced" | "done";
+
+const MILESTONES: Partial<Record<EventName, Milestone>> = {
+  Fenced: "start",
+  Blocked: "blocked",
+  JoinFailed: "blocked",
+  BadImage: "blocked",
+  BrakeApplied: "blocked",
+  ForcedDeletion: "forced",
+  HookEndedEarly: "forced",
+  Drained: "done",
+  Released: "done",
+  Retained: "done",
+  MarksLifted: "done",
+};
+
+export function milestoneOf({ event }: Report): Milestone | undefined {
+  return MILESTONES[event];
+}
+
+/** Slack would read these three as markup, and `<!channel>` as a summons. */
+function slackText(text: string): string {
+  return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+}
+
+/** The JSON form is relied on by programs: add fields, and change none. */
+export function announcement(report: Report, format: "json" | "slack", cluster: string, nowMs: number): object {
+  const { event: reason, text, instanceId = null, group = null, pod = null, blocker = null } = report;
+  const event = milestoneOf(report);
+  const node = report.node?.name ?? null;
+  if (format === "json")
+    return {
+      event,
+      reason,
+      cluster,
+      group,
+      instanceId,
+      node,
+      pod,
+      blocker,
+      message: text,
+      time: new Date(nowMs).toISOString(),
+    };
+  const subject = [node, instanceId].filter(Boolean).join(", ") || group;
+  return { text: slackText(`lastcall ${event} in ${cluster}: ${subject}: ${text}`), mrkdwn: false };
+}

@@ -1,0 +1,146 @@
+/** What lastcall keeps of Kubernetes objects. The API's own objects never leave `kube/`. */
+
+import type { PodRun } from "./jobs.ts";
+import type { PodScheduling, Resources, Selector, Taint, Toleration } from "./scheduling.ts";
+
+export type Labels = Readonly<Record<string, string>>;
+
+export interface Versioned {
+  uid: string;
+  version: string;
+}
+
+export interface NodeView extends Versioned {
+  name: string;
+  providerId: string | undefined;
+  instanceId: string | undefined;
+  zone: string | undefined;
+  addresses: readonly string[];
+  createdAtMs: number;
+  ready: boolean;
+  /** When `ready` last changed. */
+  readyChangedAtMs: number;
+  /** The oldest by which the node monitoring agent or node-problem-detector says that it is unhealthy. */
+  failedCondition?: { text: string; sinceMs: number } | undefined;
+  cordoned: boolean;
+  taints: readonly Taint[];
+  labels: Labels;
+  /** Only those that lastcall reads. */
+  annotations: Labels;
+  kubeletVersion: string;
+  allocatable: Resources;
+}
+
+export interface Owner {
+  kind: string;
+  name: string;
+  uid: string;
+}
+
+export interface PodView extends Versioned, PodScheduling, PodRun {
+  namespace: string;
+  name: string;
+  nodeName: string | undefined;
+  labels: Labels;
+  /** Only those that lastcall reads. */
+  annotations: Labels;
+  owner: Owner | undefined;
+  createdAtMs: number;
+  phase: "pending" | "running" | "finished";
+  ready: boolean;
+  /** When `ready` last changed, or zero. */
+  readyChangedAtMs: number;
+  mirror: boolean;
+  critical: boolean;
+  graceMs: number;
+  /** On a container other than a native sidecar, whose hook does not delay the app's SIGTERM. */
+  hasPreStop: boolean;
+  /** Set once the pod has been told to stop. */
+  stopping: { sinceMs: number; dueAtMs: number } | undefined;
+  containersExited: boolean;
+  /** Why a container is not running, such as `CrashLoopBackOff`. */
+  waitingReason: string | undefined;
+  unschedulable: { sinceMs: number; message: string } | undefined;
+  finalizers: readonly string[];
+  usesEmptyDir: boolean;
+  usesHostPorts: boolean;
+  claimNames: readonly string[];
+}
+
+export interface BudgetView extends Versioned {
+  namespace: string;
+  name: string;
+  /** Undefined selects no pod. */
+  selector: Selector | undefined;
+  disruptionsAllowed: number;
+  healthyPods: number;
+  neededPods: number;
+  expectedPods: number;
+  /** `unhealthyPodEvictionPolicy: AlwaysAllow`. */
+  evictsUnhealthy: boolean;
+  /** `maxUnavailable: 0` or `minAvailable: 100%`: a deliberate stop, which no number of replicas would lift. */
+  forbidsDisruption: boolean;
+  owner: Owner | undefined;
+}
+
+export interface DaemonSetView {
+  uid: string;
+  namespace: string;
+  name: string;
+  placement: readonly Selector[];
+  tolerations: readonly Toleration[];
+  scheduledPods: number;
+  unreadyPods: number;
+}
+
+/** A ReplicaSet, StatefulSet or ReplicationController. */
+export interface WorkloadView {
+  replicas: number;
+  minReadyMs: number;
+  selector: Selector;
+  owner: Owner | undefined;
+}
+
+/** A number of nodes or pods, or a share of them. */
+export type Limit = { count: number } | { percent: number };
+
+export interface DeploymentView {
+  replicas: number;
+  selector: Selector;
+  minReadyMs: number;
+  maxUnavailable: Limit;
+  maxSurge: Limit;
+  /** Why its pods cannot be created just now, such as a full quota. */
+  creationFailure: string | undefined;
+  recreates: boolean;
+  paused: boolean;
+}
+
+export interface ClaimView {
+  volumeName: string | undefined;
+  /** Pods on two nodes can mount it at once. */
+  shareable: boolean;
+}
+
+export interface ServiceView {
+  name: string;
+  selector: Labels;
+  /** `externalTrafficPolicy: Local`: a balancer's connections through a node end at that node's own pods. */
+  local: boolean;
+  /** How clients find its pods. `own-node` is a cluster IP with `internalTrafficPolicy: Local`, and no way in from outside. */
+  reach: "cluster-ip" | "headless" | "own-node";
+}
+
+export interface AttachmentView extends Versioned {
+  nodeName: string;
+  volumeName: string | undefined;
+}
+
+export function nameOf({ namespace, name }: { namespace: string; name: string }): string {
+  return `${namespace}/${name}`;
+}
+
+/** An instance that changed its host name leaves an old Node behind. The Ready one, else the newer, is the real one. */
+export function realFirst(a: NodeView, b: NodeView): number {
+  return Number(b.ready) - Number(a.ready) || b.createdAtMs - a.createdAtMs;
+}

@@ -1,0 +1,105 @@
+import type { Blocker } from "./blockers.ts";
+
+export type Level = "debug" | "info" | "warn" | "error";
+
+/** Everything that lastcall says. Each is a log line and a count; with `onNode`, also an Event on the Node. */
+export const EVENTS = {
+  Started: { level: "info" },
+  Stopping: { level: "info" },
+  Leading: { level: "info" },
+  StandingBy: { level: "info" },
+  HandingOver: { level: "info" },
+  CallFailed: { level: "warn" },
+  InternalError: { level: "error" },
+  ClockSkew: { level: "warn" },
+  PermissionMissing: { level: "warn" },
+  NoGroups: { level: "warn" },
+  UnprotectedGroup: { level: "error" },
+  Identity: { level: "info" },
+  NthSetting: { level: "info" },
+  NthSettingIgnored: { level: "warn" },
+  DoubtfulSetting: { level: "warn" },
+  NotDraining: { level: "warn" },
+  WebhookFailed: { level: "warn" },
+  DryRun: { level: "info" },
+  TestNotification: { level: "info" },
+  UnreadableMessage: { level: "warn" },
+  IgnoredMessage: { level: "debug" },
+  UnclaimedHook: { level: "warn" },
+  HookAdopted: { level: "info" },
+  Heartbeat: { level: "debug" },
+  NoticeReceived: { level: "info", onNode: true },
+  NoticeIgnored: { level: "info", onNode: true },
+  Replacing: { level: "info", onNode: true },
+  Fenced: { level: "info", onNode: true },
+  CordonFailed: { level: "warn", onNode: true },
+  Draining: { level: "info" },
+  Waiting: { level: "info" },
+  Blocked: { level: "warn", onNode: true },
+  Evicted: { level: "info" },
+  DaemonPodEvicted: { level: "info", onNode: true },
+  LocalDataLost: { level: "warn", onNode: true },
+  OwnerlessPodEvicted: { level: "warn", onNode: true },
+  InvalidAnnotation: { level: "warn", onNode: true },
+  Surged: { level: "info", onNode: true },
+  SurgeRefused: { level: "warn", onNode: true },
+  Deregistered: { level: "info", onNode: true },
+  BalancersUnknown: { level: "warn" },
+  WaitCapped: { level: "warn", onNode: true },
+  OutdatedTaint: { level: "info" },
+  GraceTooLong: { level: "warn", onNode: true },
+  ForcedDeletion: { level: "warn", onNode: true },
+  ReleaseException: { level: "warn", onNode: true },
+  Released: { level: "info", onNode: true },
+  HookEndedEarly: { level: "warn", onNode: true },
+  Retained: { level: "warn", onNode: true },
+  Drained: { level: "info", onNode: true },
+  MarksLifted: { level: "info", onNode: true },
+  Joined: { level: "info", onNode: true },
+  JoinIncomplete: { level: "warn", onNode: true },
+  JoinFailed: { level: "error", onNode: true },
+  BadImage: { level: "error" },
+  RefreshStarted: { level: "info" },
+  RefreshCancelled: { level: "warn" },
+  RefreshSuspended: { level: "warn" },
+  BrakeApplied: { level: "error" },
+  BrakeLifted: { level: "info" },
+  Reopened: { level: "warn", onNode: true },
+  MovedBack: { level: "info", onNode: true },
+  PassedOver: { level: "warn", onNode: true },
+  RepairStopped: { level: "warn" },
+  InvalidTag: { level: "warn" },
+
+  Paused: { level: "warn", onNode: true },
+  Resumed: { level: "info", onNode: true },
+} as const satisfies Record<string, { level: Level; onNode?: true }>;
+
+export type EventName = keyof typeof EVENTS;
+
+/** The reasons for which a node may be released with a workload pod still on it. */
+export const EXCEPTIONS = [
+  "deadline",
+  "dead-kubelet",
+  "returned-pod",
+  "containers-exited",
+  "own-replica",
+  "skipped",
+  "operator",
+] as const;
+export type Exception = (typeof EXCEPTIONS)[number];
+
+export interface Report {
+  event: EventName;
+  text: string;
+  instanceId?: string | undefined;
+  group?: string | undefined;
+  node?: { name: string; uid: string } | undefined;
+  pod?: string | undefined;
+  blocker?: Blocker["kind"];
+  exception?: Exception;
+  cause?: string;
+  elapsedMs?: number;
+}
+
+/** Must return at once and never throw. */
+export type Reporter = (report: Report) => void;

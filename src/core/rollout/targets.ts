@@ -1,0 +1,9 @@
+import type { Target } from "../model/fleet.ts";
+
+/**
+ * Whether a rollout has to wait for an instance's target. AWS registers it in a balancer that is attached to its group.
+ * Any other balancer may never want it, so only one that has begun its health checks counts.
+ */
+export function isAwaitedTarget(state: Target["state"] | undefined, isAttached: boolean): boolean {
+  return isAttached ? state !== "healthy" && state !== "unused" : state === "starting";
+}

@@ -1,0 +1,101 @@
+/** The cluster's nodes as they are about to be, and what that means for a pod that fits none of them now. */
+
+import { takesPods } from "../model/capacity.ts";
+import type { NodeView, PodView } from "../model/cluster.ts";
+import type { Ask } from "../model/queries.ts";
+import type { Taint } from "../model/scheduling.ts";
+import { isOutdatedTaint } from "../rollout/marks.ts";
+import { findRoom, hasTopologyRules, type Search } from "./search.ts";
+import { isStartupTaint } from "./usable.ts";
+
+export interface ComingNode {
+  /** Its instance, Node or ASG. */
+  name: string;
+  sinceMs: number;
+  /** As it will be once it is usable. Undefined if nothing shows what it will be like. */
+  shape: NodeView | undefined;
+}
+
+export interface Forecast {
+  nodes: readonly NodeView[];
+  /** Ready, and neither cordoned nor leaving. Replacements come first, and outdated nodes last. */
+  staying: readonly NodeView[];
+  /** By node name. */
+  leaving: ReadonlySet<string>;
+  /** Those of `leaving` that wait for nothing more. */
+  vanishing: ReadonlySet<string>;
+  coming: readonly ComingNode[];
+}
+
+/** As far as the Nodes alone tell. */
+export function forecastOf(nodes: readonly NodeView[], isLeaving: (node: NodeView) => boolean): Forecast {
+  const leaving = new Set(nodes.filter(isLeaving).map(({ name }) => name));
+  const rank = (node: NodeView): number => Number(!takesPods(node) || node.taints.some(isOutdatedTaint));
+  const staying = nodes
+    .filter(({ name, ready, cordoned }) => ready && !cordoned && !leaving.has(name))
+    .map((node) => ({ node, rank: rank(node) }))
+    .sort((a, b) => a.rank - b.rank || b.node.createdAtMs - a.node.createdAtMs)
+    .map(({ node }) => node);
+  return { nodes, staying, leaving, vanishing: new Set(), coming: [] };
+}
+
+export function expectedSince(sinceMs: number, forecast: Forecast): Forecast {
+  return { ...forecast, coming: forecast.coming.filter((node) => node.sinceMs > sinceMs) };
+}
+
+const PASSING_TAINT_KEYS = /^(node\.kubernetes\.io\/|lastcall\/|(ToBeDeletedBy|DeletionCandidateOf)ClusterAutoscaler$)/;
+const HOSTNAME_LABEL = "kubernetes.io/hostname";
+/** The CSI driver adds it only once it runs. */
+const EBS_ZONE_LABEL = "topology.ebs.csi.aws.com/zone";
+
+/** A usable node like `model`, under another name and perhaps in another zone. */
+export function shapeLike(model: NodeView, name: string, zone = model.zone): NodeView {
+  const isPassing = (taint: Taint): boolean =>
+    isStartupTaint(taint) || isOutdatedTaint(taint) || PASSING_TAINT_KEYS.test(taint.key);
+  const labels = Object.entries(model.labels).map(([key, value]) => [key, (value === model.zone && zone) || value]);
+  return {
+    ...model,
+    ...{ name, zone, ready: true, cordoned: false },
+    taints: model.taints.filter((taint) => !isPassing(taint)),
+    labels: { ...Object.fromEntries(labels), [HOSTNAME_LABEL]: name, ...(zone && { [EBS_ZONE_LABEL]: zone }) },
+  };
+}
+
+/** The nodes on their way that the pod may fit. Their own pods are not read: they have hardly any. */
+export function comingFor(
+  pod: PodView,
+  { nodes, coming }: Pick<Forecast, "nodes" | "coming">,
+  ask: Ask,
+  isGone?: Search["isGone"],
+): ComingNode[] | "pending" {
+  const shapes = coming.flatMap(({ shape }) => shape ?? []);
+  if (shapes.length === 0) return [...coming];
+  const names = new Set(shapes.map(({ name }) => name));
+  const future = hasTopologyRules(pod) ? [...nodes.filter(({ name }) => !names.has(name)), ...shapes] : shapes;
+  const { room, judge } = findRoom(pod, { nodes: future, candidates: [], isGone }, ask);
+  if (room === "pending") return room;
+  return coming.filter(({ name, shape }) => {
+    const judgement = shape && judge(shape);
+    if (judgement?.fit !== "does-not-fit") return true;
+    // A Node that has only just registered lacks what its device plugins will add.
+    const isExtended = judgement.rule === "size" && !!judgement.detail?.includes("/");
+    return isExtended && nodes.some((node) => node.name === name);
+  });
+}
+
+/**
+ * Whether an unschedulable pod fits no node, nor any on its way, until the leaving nodes and their pods are gone. The
+ * scheduler counts an empty, cordoned node as a domain to spread over, and a pod on it repels others from its zone.
+ */
+export function needsRemoval(pod: PodView, forecast: Forecast, ask: Ask, isGone?: Search["isGone"]): boolean {
+  const { staying: candidates, coming, leaving, vanishing } = forecast;
+  if (!pod.unschedulable || !hasTopologyRules(pod) || leaving.isSubsetOf(vanishing)) return false;
+  const hasRoomWithout = (removed: ReadonlySet<string>): boolean | "pending" => {
+    const nodes = forecast.nodes.filter(({ name }) => !removed.has(name));
+    const { room } = findRoom(pod, { nodes, candidates, isGone }, ask);
+    const suitable = comingFor(pod, { nodes, coming }, ask, isGone);
+    if (room === "pending" || suitable === "pending") return "pending";
+    return room !== "does-not-fit" || suitable.length > 0;
+  };
+  return hasRoomWithout(vanishing) === false && hasRoomWithout(leaving) === true;
+}

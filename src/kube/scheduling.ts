@@ -1,0 +1,106 @@
+import type { V1Container, V1Pod, V1PodSpec } from "@kubernetes/client-node";
+import type { Labels } from "../core/model/cluster.ts";
+import type {
+  AntiAffinityTerm,
+  HostPort,
+  PodScheduling,
+  Resources,
+  SpreadConstraint,
+} from "../core/model/scheduling.ts";
+import { combine, NO_RESOURCES, sumOf } from "../core/scheduling/resources.ts";
+import { selectorFor } from "../core/scheduling/selectors.ts";
+import type { Wire } from "./wire.ts";
+import { placementOf, resourcesOf, selectorOf } from "./wire.ts";
+
+type Spec = Wire<V1PodSpec>;
+
+function isSidecar({ restartPolicy }: Wire<V1Container>): boolean {
+  return restartPolicy === "Always";
+}
+
+/** Init containers run one at a time, each beside the sidecars that were started before it. */
+function containerRequestsOf({ containers, initContainers = [] }: Spec): Resources {
+  let sidecars = NO_RESOURCES;
+  let peak = NO_RESOURCES;
+  for (const container of initContainers) {
+    const running = sumOf(sidecars, resourcesOf(container.resources?.requests));
+    if (isSidecar(container)) sidecars = running;
+    peak = combine(peak, running, Math.max);
+  }
+  const lasting = containers.map(({ resources }) => resourcesOf(resources?.requests)).reduce(sumOf, sidecars);
+  return combine(peak, lasting, Math.max);
+}
+
+/** A pod-level request replaces the containers' for that resource only. */
+function requestsOf(spec: Spec): Resources {
+  const ofContainers = containerRequestsOf(spec);
+  const written = spec.resources?.requests ?? {};
+  const ofPod = resourcesOf(written);
+  const requests = {
+    cpuMillis: ("cpu" in written ? ofPod : ofContainers).cpuMillis,
+    memoryBytes: ("memory" in written ? ofPod : ofContainers).memoryBytes,
+    pods: 1,
+    others: { ...ofContainers.others, ...ofPod.others },
+  };
+  return sumOf(requests, resourcesOf(spec.overhead));
+}
+
+function hostPortsOf({ containers, initContainers = [] }: Spec): HostPort[] {
+  return [...initContainers.filter(isSidecar), ...containers]
+    .flatMap(({ ports = [] }) => ports)
+    .flatMap(({ hostPort, hostIP, protocol = "TCP" }) =>
+      hostPort ? [{ port: hostPort, protocol, address: hostIP && hostIP !== "0.0.0.0" ? hostIP : undefined }] : [],
+    );
+}
+
+/** The API server has merged `matchLabelKeys` into these selectors. A term without a selector matches no pod. */
+function antiAffinityOf({ affinity }: Spec, ownNamespace: string): AntiAffinityTerm[] {
+  const terms = affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? [];
+  return terms.flatMap(({ topologyKey, labelSelector, namespaces = [], namespaceSelector }) => {
+    if (labelSelector === undefined) return [];
+    return {
+      topologyKey,
+      selector: selectorOf(labelSelector),
+      namespaces: namespaces.length > 0 || namespaceSelector ? namespaces : [ownNamespace],
+      namespaceSelector: namespaceSelector && selectorOf(namespaceSelector),
+    };
+  });
+}
+
+function spreadOf({ topologySpreadConstraints = [] }: Spec, labels: Labels): SpreadConstraint[] {
+  return topologySpreadConstraints
+    .filter(({ whenUnsatisfiable }) => whenUnsatisfiable === "DoNotSchedule")
+    .map(({ topologyKey, maxSkew, minDomains = 1, labelSelector, matchLabelKeys = [], ...policies }) => {
+      const shared = Object.fromEntries(Object.entries(labels).filter(([key]) => matchLabelKeys.includes(key)));
+      return {
+        topologyKey,
+        maxSkew,
+        minDomains,
+        selector: labelSelector ? [...selectorOf(labelSelector), ...selectorFor(shared)] : [],
+        honorsAffinity: policies.nodeAffinityPolicy !== "Ignore",
+        honorsTaints: policies.nodeTaintsPolicy === "Honor",
+      };
+    });
+}
+
+export function schedulingOf({ metadata, spec = { containers: [] } }: Wire<V1Pod>): PodScheduling {
+  const hostPorts = hostPortsOf(spec);
+  const antiAffinity = antiAffinityOf(spec, metadata?.namespace ?? "");
+  const spread = spreadOf(spec, metadata?.labels ?? {});
+  const ephemeralClaimNames = (spec.volumes ?? []).flatMap(({ ephemeral, name }) =>
+    ephemeral ? [`${metadata?.name}-${name}`] : [],
+  );
+  const otherRules = [spec.affinity?.podAffinity?.requiredDuringSchedulingIgnoredDuringExecution, spec.resourceClaims];
+  return {
+    tolerations: spec.tolerations ?? [],
+    placement: placementOf(spec),
+    requests: requestsOf(spec),
+    ...(hostPorts.length > 0 && { hostPorts }),
+    ...(antiAffinity.length > 0 && { antiAffinity }),
+    ...(spread.length > 0 && { spread }),
+    ...(!!spec.priority && { priority: spec.priority }),
+    ...(ephemeralClaimNames.length > 0 && { ephemeralClaimNames }),
+    ...(otherRules.some((rules) => rules?.length) && { hasOtherRules: true }),
+    ...((spec.schedulerName ?? "default-scheduler") !== "default-scheduler" && { hasOtherScheduler: true }),
+  };
+}

@@ -1,0 +1,9 @@
+import { HOUR } from "../world/clock.ts";
+import { replaceWholeFleet } from "./whole-fleet.ts";
+
+/** `npm run simulate:fleet [-- NODES]` */
+
+const result = await replaceWholeFleet(Number(process.argv[2] ?? 5000), 2, HOUR, console.error);
+console.log(`Every promise was kept, in ${Math.round(process.uptime())} s`);
+console.table(result);
+process.exitCode = result.nodesLeft > 0 ? 1 : 0;

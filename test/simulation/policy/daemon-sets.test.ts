@@ -1,0 +1,157 @@
+import { expect, test } from "vitest";
+import { ApiError } from "../../../src/core/model/errors.ts";
+import { MINUTE, SECOND } from "../world/clock.ts";
+import { app, group, policyFixture, UNTIL_TOLD } from "./fixture.ts";
+
+const [SOFT, HARD] = ["PreferNoSchedule", "NoSchedule"];
+const [CLOSED_BY_CORDON, CLOSED_BY_TAINT] = [`cordon ${SOFT}`, HARD];
+/** Launches new machines, and terminates none within the test's time. */
+const LAUNCH_ONLY = { MinHealthyPercentage: 100, MaxHealthyPercentage: 200, InstanceWarmup: 3600 };
+
+const daemonSet = (changes = {}) => ({
+  ...{ uid: "logs", namespace: "default", name: "logs", placement: [], tolerations: [] },
+  ...{ scheduledPods: 0, unreadyPods: 0, ...changes },
+});
+
+async function withDaemonSet(options = {}, changes = {}) {
+  const s = await policyFixture({ apps: [app("web", [0, 1], UNTIL_TOLD)], ...options });
+  s.world.workloads.daemonSets = () => [daemonSet(changes)];
+  const marksOf = ({ cordoned, taints }) =>
+    [...(cordoned ? ["cordon"] : []), ...taints.map(({ effect }) => effect)].join(" ");
+  const marksOn = (id: string) => marksOf(s.world.api.nodeOf(id));
+  const historyOf = (id: string) =>
+    s.world.api.nodes.history
+      .filter(({ before, after }) => before && after?.instanceId === id && marksOf(before) !== marksOf(after))
+      .map(({ after }) => marksOf(after));
+  const untilAll = (marks: string) => s.until(() => s.ids.every((id) => marksOn(id) === marks));
+  return { ...s, marksOn, historyOf, untilAll };
+}
+
+test("a node that waits has a soft taint, and is released only when a hard one has stood for --settle", async () => {
+  const s = await withDaemonSet({ flags: { settle: "20s" } });
+  const [a] = s.ids;
+
+  s.cloud.scaleIn(a);
+  await s.pass(10 * MINUTE);
+  expect(s.marksOn(a)).toBe(CLOSED_BY_CORDON);
+  s.finish("web-1");
+  await s.pass(19 * SECOND);
+  expect(s.isWaiting(a)).toBe(true);
+  await s.untilGone(a);
+
+  expect(s.historyOf(a)).toEqual([`cordon ${HARD}`, CLOSED_BY_CORDON, `cordon ${HARD}`]);
+  expect(s.logged("Fenced")).toHaveLength(1);
+});
+
+test.for([
+  ["tolerates every taint", { tolerations: [{ operator: "Exists" }] }],
+  ["runs on other nodes", { placement: [[{ key: "gpu", operator: "Exists" }]] }],
+] as const)("a DaemonSet that %s changes nothing", async ([, changes]) => {
+  const s = await withDaemonSet({}, changes);
+  s.startRefresh(LAUNCH_ONLY);
+  await s.untilAll(CLOSED_BY_TAINT);
+
+  s.replace(s.ids[0]);
+  await s.pass(5 * MINUTE);
+
+  expect(s.ids.map(s.marksOn)).toEqual([`cordon ${HARD} ${HARD}`, HARD, HARD]);
+});
+
+test("a DaemonSet that is created later gets onto outdated nodes and onto one that waits", async () => {
+  const s = await withDaemonSet({}, { tolerations: [{ operator: "Exists" }] });
+  s.startRefresh(LAUNCH_ONLY);
+  await s.untilAll(CLOSED_BY_TAINT);
+  s.replace(s.ids[0]);
+  await s.pass(MINUTE);
+
+  s.world.workloads.daemonSets = () => [daemonSet()];
+  await s.pass(20 * SECOND);
+
+  expect(s.ids.map(s.marksOn)).toEqual([`cordon ${SOFT} ${SOFT}`, CLOSED_BY_CORDON, CLOSED_BY_CORDON]);
+});
+
+test("a Spot node is cordoned and drained at once, though DaemonSets cannot be listed", async () => {
+  const s = await withDaemonSet();
+  s.world.workloads.daemonSets = () => {
+    throw new ApiError({ service: "kubernetes", action: "list daemonsets", kind: "unavailable" } as never, "timed out");
+  };
+
+  s.cloud.interruptSpot(s.ids[0]);
+  await s.pass(2 * SECOND);
+
+  expect([s.marksOn(s.ids[0]), s.evicted()]).toEqual([`cordon ${HARD}`, ["web-1"]]);
+});
+
+test("the taint hardens ahead of the deadline, so that --settle does not delay the release", async () => {
+  const apps = [app("web", [0], { finalizer: true, ...UNTIL_TOLD })];
+  const s = await withDaemonSet({ apps, flags: { drainDeadline: "10m", settle: "30s" } });
+  const [a] = s.ids;
+
+  s.cloud.scaleIn(a);
+  await s.pass(9 * MINUTE);
+  expect(s.marksOn(a)).toBe(CLOSED_BY_CORDON);
+  await s.pass(MINUTE + 5 * SECOND);
+
+  expect(s.isWaiting(a)).toBe(false);
+});
+
+test("a pod that tolerates the cordon and lands on the node hardens the taint for good", async () => {
+  const s = await withDaemonSet();
+  const [a] = s.ids;
+  s.cloud.scaleIn(a);
+  await s.pass(MINUTE);
+
+  s.world.workloads.apply(app("squatter", [0], { kind: "Bare", stopMs: 10 * SECOND }));
+  const { uid } = await s.until(() => s.podNamed("squatter-1"));
+  s.world.api.pods.update(uid, { tolerations: [{ key: "node.kubernetes.io/unschedulable", operator: "Exists" }] });
+  await s.pass(5 * MINUTE);
+
+  expect(s.evicted()).toContain("squatter-1");
+  expect(s.historyOf(a)).toEqual([`cordon ${HARD}`, CLOSED_BY_CORDON, `cordon ${HARD}`]);
+});
+
+test("a new process changes no mark, and a cancelled refresh removes only lastcall's cordons", async () => {
+  const s = await withDaemonSet();
+  const [a, b, c] = s.ids;
+  s.world.api.nodes.update(s.world.api.nodeOf(c).uid, { cordoned: true });
+  s.startRefresh(LAUNCH_ONLY);
+  await s.untilAll(CLOSED_BY_CORDON);
+  s.replace(a);
+  await s.pass(MINUTE);
+  const before = s.ids.map(s.historyOf);
+
+  s.world.leader().kill();
+  await s.pass(2 * MINUTE);
+  expect(s.ids.map(s.historyOf)).toEqual(before);
+  s.onBlue("SuspendProcesses", { ScalingProcesses: ["Terminate"] });
+  s.onBlue("CancelInstanceRefresh");
+  await s.pass(2 * MINUTE);
+
+  expect([b, c].map(s.marksOn)).toEqual(["", "cordon"]);
+});
+
+test("each pod moves once through a refresh that cordons the outdated nodes", async () => {
+  const s = await withDaemonSet({ apps: [app("web", [0, 1, 2, 0, 1, 2])] });
+
+  s.startRefresh({ InstanceWarmup: 60 });
+  await s.until(() => s.ids.some((id) => !s.isWaiting(id) && s.marksOn(id) === CLOSED_BY_CORDON));
+  for (const id of s.ids) await s.untilGone(id);
+  await s.until(() => s.cloud.group("blue").refreshes[0].Status === "Successful" && s.readyCount("web") === 6);
+
+  expect(s.evicted()).toHaveLength(6);
+});
+
+test("a pod that only the outdated nodes can hold has one zone uncordoned", async () => {
+  const s = await withDaemonSet({ groups: [group("blue", { desired: 4 })], apps: [] });
+  s.world.kubelets.cpuMillis = 500;
+  s.startRefresh(LAUNCH_ONLY);
+  await s.untilAll(CLOSED_BY_CORDON);
+  await s.pass(MINUTE);
+
+  s.world.workloads.apply({ name: "db", replicas: 1, cpuMillis: 1000 });
+  await s.until(() => s.readyCount("db") === 1);
+  await s.pass(10 * MINUTE);
+
+  const isInFirstZone = (id: string) => s.cloud.instance(id).zone === "us-east-1a";
+  expect(s.ids.map(s.marksOn)).toEqual(s.ids.map((id) => (isInFirstZone(id) ? SOFT : CLOSED_BY_CORDON)));
+});

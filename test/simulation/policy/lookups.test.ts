@@ -1,0 +1,66 @@
+import { expect, test } from "vitest";
+import { DryRun } from "../../../src/controller/drain/dry-run.ts";
+import { recordOf } from "../../../src/core/drain/record.ts";
+import { MINUTE, SECOND } from "../world/clock.ts";
+import { app, CONTINUED, policyFixture } from "./fixture.ts";
+
+test("a wait for reads that keep failing has a name, a cause and an end", async () => {
+  const { world, cloud, ids, pass, endings, evicted } = await policyFixture({ flags: { roomTimeout: "5m" } });
+  world.faults.throttleLookups(120 * MINUTE);
+  cloud.scaleIn(ids[0]);
+
+  await pass(4 * MINUTE);
+  expect(evicted()).toEqual([]);
+  expect(recordOf(world.api.nodeOf(ids[0])).progress.blockers).toMatchObject([
+    { kind: "api-error", text: expect.stringContaining("throttle") },
+    { kind: "lookup", pod: "default/web-1" },
+  ]);
+
+  await pass(10 * MINUTE);
+  expect(evicted()).toEqual(["web-1"]);
+  expect(endings(ids[0])).toMatchObject([CONTINUED]);
+});
+
+test.for([
+  ["hold", /evict 1 pod \(default\/web-1\), wait for 1 more/, [/^would wait: pod default\/bare-1 has no owner/]],
+  ["evict", /evict 2 pods/, []],
+])("a dry run with --ownerless %s gives the planner's own answer", async ([ownerless, summary, waits]) => {
+  const apps = [app("web", [0, 1]), app("bare", [0], { kind: "Bare" })];
+  const { cloud, ids, pass, said } = await policyFixture({ apps, flags: { ownerless }, program: DryRun });
+  cloud.scaleIn(ids[0]);
+
+  await pass(20 * SECOND);
+
+  expect(said("DryRun").map(({ text }) => text)).toEqual(
+    [summary, ...waits].map((each) => expect.stringMatching(each)),
+  );
+});
+
+test("reads that lead to one another share one cap", async () => {
+  const { world, cloud, ids, pass, evicted } = await policyFixture({ flags: { roomTimeout: "5m", surge: "all" } });
+  world.faults.throttleLookups(120 * MINUTE);
+  cloud.scaleIn(ids[0]);
+  await pass(5.5 * MINUTE);
+  expect(evicted()).toEqual(["web-1"]);
+});
+
+test("with --room-timeout 0s, a read still gets time to arrive", async () => {
+  const apps = [app("web", [0], { annotations: { "lastcall/surge": "true" } })];
+  const { cloud, ids, untilGone, said } = await policyFixture({ apps, flags: { roomTimeout: "0s" } });
+  cloud.scaleIn(ids[0]);
+  await untilGone(ids[0]);
+  expect(said("Surged")).toHaveLength(1);
+});
+
+test("a dry run goes on past a read that fails", async () => {
+  const { world, cloud, ids, pass, said } = await policyFixture({ program: DryRun });
+  world.faults.throttleLookups(120 * MINUTE);
+  cloud.scaleIn(ids[0]);
+  cloud.scaleIn(ids[2]);
+  await pass(20 * SECOND);
+  expect(
+    said("DryRun")
+      .map(({ instanceId }) => instanceId)
+      .sort(),
+  ).toEqual([ids[0], ids[2]]);
+});

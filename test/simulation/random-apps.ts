@@ -1,0 +1,111 @@
+/** The workloads of a random run. */
+import * as fc from "fast-check";
+import type { App } from "./world/app.ts";
+import { MINUTE, SECOND } from "./world/clock.ts";
+
+type Traits = Omit<App, "name">;
+
+/** Nothing at all `plain` times as often as any one of the traits. */
+const perhaps = (plain: number, ...traits: Traits[]) =>
+  fc.oneof(
+    { arbitrary: fc.constant<Traits>({}), weight: plain },
+    { arbitrary: fc.constantFrom(...traits), weight: traits.length },
+  );
+
+const together = (...parts: fc.Arbitrary<Traits>[]) =>
+  fc.tuple(...parts).map((each): Traits => Object.assign({}, ...each));
+
+const anyPod = together(
+  fc.record({
+    graceMs: fc.constantFrom(30 * SECOND, 30 * SECOND, SECOND, 150 * SECOND, 10 * MINUTE),
+    stopMs: fc.constantFrom(SECOND, 20 * SECOND, 100 * SECOND),
+    startMs: fc.constantFrom(2 * SECOND, 15 * SECOND),
+  }),
+  perhaps(5, { annotations: { "lastcall/surge": "true" } }, { annotations: { "karpenter.sh/do-not-disrupt": "true" } }),
+);
+
+const anyReplicas = together(
+  anyPod,
+  fc.record({ replicas: fc.constantFrom(1, 1, 2, 3, 4, 5, 8) }),
+  perhaps(
+    10,
+    { budgets: [1] },
+    { budgets: [1] },
+    { budgets: [2] },
+    { budgets: [0] },
+    { budgets: [1, 1] },
+    { budgets: [{ minAvailable: 1 }] },
+  ),
+  perhaps(8, { critical: true }, { toleratesAll: true }, { finalizer: true }, { volume: true }),
+  perhaps(
+    14,
+    { neverReady: true },
+    { broken: { as: "crash", replicas: 1 } },
+    { broken: { as: "unready", replicas: 2 } },
+    { broken: { as: "crash", newPods: true } },
+    { broken: { as: "unready", newPods: true } },
+  ),
+  // A node has four CPUs.
+  perhaps(8, { cpuMillis: 1000 }, { cpuMillis: 2500 }),
+);
+
+const warmsUp = perhaps(4, { minReadyMs: 10 * SECOND });
+
+const deployment = fc
+  .tuple(
+    together(
+      anyReplicas,
+      warmsUp,
+      perhaps(
+        5,
+        { maxUnavailable: { count: 0 } },
+        { maxUnavailable: { percent: 0 }, maxSurge: { count: 1 } },
+        { maxUnavailable: { percent: 50 } },
+        { maxUnavailable: { count: 1 }, maxSurge: { count: 0 } },
+        { recreates: true },
+      ),
+      perhaps(16, { webhook: "denies" }, { webhook: "fails" }, { webhook: "keeps-labels" }, { paused: true }),
+    ),
+    fc.constantFrom(false, false, false, false, false, false, true),
+  )
+  .map(
+    ([traits, hasFullQuota]): Traits => ({
+      kind: "ReplicaSet",
+      ...traits,
+      ...(hasFullQuota && { quota: traits.replicas }),
+    }),
+  );
+
+const statefulSet = together(
+  fc.constant({ kind: "StatefulSet" }),
+  anyReplicas,
+  warmsUp,
+  perhaps(1, { parallel: true }),
+);
+
+const custom = together(fc.constant({ kind: "Custom" }), anyReplicas, perhaps(1, { recreateMs: 12 * SECOND }));
+
+const other = together(
+  fc.record({ kind: fc.constantFrom("DaemonSet", "Static", "Bare", "Job"), replicas: fc.integer({ min: 1, max: 4 }) }),
+  anyPod,
+  fc.record({ avoidsTaints: fc.boolean() }),
+);
+
+const servingDaemonSet = together(
+  fc.record({ kind: fc.constant("DaemonSet"), avoidsTaints: fc.boolean() }),
+  fc.record({ service: fc.constantFrom("cluster-ip", "cluster-ip", "headless", "own-node") }),
+  anyPod,
+  perhaps(4, { critical: true }, { budgets: [0] }),
+);
+
+const app = fc.oneof(
+  { arbitrary: deployment, weight: 5 },
+  { arbitrary: statefulSet, weight: 1 },
+  { arbitrary: custom, weight: 1 },
+  { arbitrary: other, weight: 3 },
+  { arbitrary: servingDaemonSet, weight: 1 },
+);
+
+export const apps = fc
+  .array(app, { minLength: 1, maxLength: 4 })
+  .map((list) => list.map((traits, index): App => ({ name: `app${index}`, ...traits })));

@@ -1,0 +1,101 @@
+import type { PodView } from "../../../src/core/model/cluster.ts";
+import { type App, avoidsTaints, type Breakage, HASH_LABEL, isPerNode, NAMESPACE, ownerNamed } from "./app.ts";
+import { SECOND } from "./clock.ts";
+import type { ApiServer } from "./cluster.ts";
+
+/** Kubernetes keeps its times in whole seconds. */
+export const wholeSeconds = (atMs: number) => Math.floor(atMs / SECOND) * SECOND;
+
+export const replicaSetName = (name: string, revision: number) => (revision === 1 ? name : `${name}-r${revision}`);
+
+/** How a pod came to be, which stays true whatever is done to its labels. */
+interface Origin {
+  isFirst: boolean;
+  revision: number | undefined;
+  isBrokenReplica: boolean;
+}
+
+/** Makes the apps' pods for their controllers. */
+export class PodFactory {
+  readonly #api: ApiServer;
+  readonly #made = new Map<string, number>();
+  readonly #firstReplicas = new Map<string, number>();
+  readonly #origins = new Map<string, Origin>();
+
+  constructor(api: ApiServer) {
+    this.#api = api;
+  }
+
+  madeFor({ name }: App) {
+    return this.#made.get(name) ?? 0;
+  }
+
+  /** Undefined for a pod that starts well. */
+  failureOf(pod: PodView, { broken, neverReady }: App): Breakage["as"] | undefined {
+    const origin = this.#origins.get(pod.uid);
+    if (broken && origin) {
+      const isOfBadRevision = broken.revision !== undefined && broken.revision === origin.revision;
+      if (origin.isBrokenReplica || isOfBadRevision || (broken.newPods && !origin.isFirst)) return broken.as;
+    }
+    return neverReady ? "unready" : undefined;
+  }
+
+  create(app: App, { nodeName, revision, ordinal }: { nodeName?: string; revision?: number; ordinal?: number } = {}) {
+    const { kind = "ReplicaSet" } = app;
+    const serial = this.madeFor(app) + 1;
+    this.#made.set(app.name, serial);
+    if (serial === 1) this.#firstReplicas.set(app.name, app.replicas ?? 1);
+    const name = `${app.name}-${ordinal ?? serial}`;
+    const isBrokenReplica = (ordinal ?? this.#brokenReplicasOf(app)) < (app.broken?.replicas ?? 0);
+    const owner = ownerNamed(kind === "Static" ? "Node" : kind, replicaSetName(app.name, revision ?? 1));
+    const pod = this.#api.pods.create({
+      namespace: NAMESPACE,
+      name,
+      nodeName: nodeName ?? (app.on && this.#api.nodes.view()[app.on[serial - 1]]?.name),
+      labels: { app: app.name, ...(revision !== undefined && { [HASH_LABEL]: String(revision) }) },
+      annotations: app.annotations ?? {},
+      owner: kind === "Bare" ? undefined : owner,
+      createdAtMs: wholeSeconds(this.#api.clock.now()),
+      phase: "pending",
+      ready: false,
+      readyChangedAtMs: 0,
+      runsToCompletion: kind === "Job",
+      mirror: kind === "Static",
+      critical: app.critical ?? false,
+      graceMs: app.graceMs ?? 30 * SECOND,
+      hasPreStop: false,
+      stopping: undefined,
+      containersExited: false,
+      waitingReason: undefined,
+      unschedulable: undefined,
+      finalizers: app.finalizer ? ["example.com/keep"] : [],
+      tolerations: app.toleratesAll || (isPerNode(app) && !avoidsTaints(app)) ? [{ operator: "Exists" }] : [],
+      placement: [],
+      requests: { cpuMillis: app.cpuMillis ?? 0, memoryBytes: 0, pods: 1 },
+      usesEmptyDir: false,
+      usesHostPorts: false,
+      claimNames: app.volume ? [name] : [],
+    });
+    const isFirst = serial <= (this.#firstReplicas.get(app.name) ?? 0);
+    this.#origins.set(pod.uid, { isFirst, revision, isBrokenReplica });
+  }
+
+  #brokenReplicasOf({ name, broken }: App) {
+    if (!broken?.replicas) return 0;
+    const living = this.#api.pods.all().filter(({ labels, stopping }) => labels.app === name && !stopping);
+    return living.filter(({ uid }) => this.#origins.get(uid)?.isBrokenReplica).length;
+  }
+}
+
+/** What each controller works with. */
+export interface ControllerDeps {
+  api: ApiServer;
+  factory: PodFactory;
+  /** Asks for another pass, for a change that no pod or node will announce. */
+  wakeAt(atMs: number): void;
+}
+
+/** One app's controller. */
+export interface AppController {
+  reconcile(app: App, pods: readonly PodView[]): void;
+}

@@ -1,0 +1,152 @@
+import { expect, test } from "vitest";
+import { lifecycleOf } from "../../src/aws/lifecycle.ts";
+import { whyPending } from "../../src/core/diagnosis/pending.ts";
+import { firstWorthWaitingFor } from "../../src/core/drain/displacement.ts";
+import { LEAVING_TAINT } from "../../src/core/drain/marks.ts";
+import { outlookOf } from "../../src/core/drain/outlook.ts";
+import { needsNodeRemoval } from "../../src/core/drain/room.ts";
+import { capacityOf } from "../../src/core/model/capacity.ts";
+import { DEFAULT_POLICY } from "../../src/core/model/policy.ts";
+import { inquire } from "../../src/core/model/queries.ts";
+import { answering, budget, gistOf, HOUR, MINUTE, planAfter, replica, SECOND, START } from "./drain-views.ts";
+import { instance, node, survey, template, ZONE_LABEL } from "./rollout/views.ts";
+
+const HOST = "kubernetes.io/hostname";
+const cpus = (count: number, pods = 1) => ({ cpuMillis: count * 1000, memoryBytes: 0, pods });
+const host = (name: string, { size = 4, zone = "a", ...changes } = {}) =>
+  node({ name, zone, labels: { [HOST]: name, [ZONE_LABEL]: zone }, allocatable: cpus(size, 10), ...changes });
+const web = (name: string, size: number, changes = {}) => replica(name, { requests: cpus(size), ...changes });
+const OLD = host("old", { size: 8, cordoned: true, taints: [LEAVING_TAINT] });
+const booting = (size: number, changes = {}) => host("new", { size, ready: false, createdAtMs: START, ...changes });
+
+/** `members` are those of one ASG. */
+function outlook(nodes, members = [], desired = members.length) {
+  const groups = [{ name: "blue", members, capacity: capacityOf(survey(members, { desired }).group, members) }];
+  const facts = { nodes: [OLD, ...nodes], groups, departureOf: () => undefined, firstSeenAtMs: () => START };
+  const { forecast, ...rest } = outlookOf(facts, DEFAULT_POLICY, START);
+  return { ...rest, forecast: { ...forecast, vanishing: new Set() } };
+}
+
+const listing = (all) => (query) =>
+  all.filter(({ nodeName }) => (query.on === "labels" ? true : nodeName === query.nodeName));
+
+/** A PDB that allows them all keeps the app's own limit out of it. */
+const drain = (pods, seen, { others = [], afterMs = 0, ...changes } = {}) =>
+  planAfter(afterMs, {
+    ...{ pods, outlook: seen, policy: { surge: "off" }, known: { pods: listing(others) } },
+    budgetsOf: ({ uid }) => [budget({ uid })],
+    ...changes,
+  });
+
+const SMALL = host("small");
+const BIG = [web("big", 6)];
+const WAITS = "evict: wait room";
+const GOES = "evict: evict big";
+const sibling = { instance: instance({ id: "i-small" }), node: SMALL };
+const launched = (changes = {}) => ({
+  instance: instance({ id: "i-new", lifecycle: lifecycleOf("Pending"), ...changes }),
+});
+const tainted = (key: string) => ({ ready: true, taints: [{ key, effect: "NoSchedule" }] });
+
+test.for<[string, object, string]>([
+  ["a node that it fits is booting", outlook([SMALL, booting(16)]), WAITS],
+  [
+    "or has only a startup taint left",
+    outlook([SMALL, booting(16, tainted("ebs.csi.aws.com/agent-not-ready"))]),
+    WAITS,
+  ],
+  ["the booting node is too small", outlook([SMALL, booting(4)]), GOES],
+  ["or is for other pods", outlook([SMALL, booting(16, { ...tainted("gpu"), ready: false })]), GOES],
+  ["or has been NotReady for hours", outlook([SMALL, booting(16, { createdAtMs: START - HOUR })]), GOES],
+  ["nothing is on its way", outlook([SMALL]), GOES],
+  ["a staying node has room", outlook([host("large", { size: 8 }), booting(16)]), GOES],
+  ["an ASG has yet to launch what it wants", outlook([SMALL], [sibling], 2), WAITS],
+  ["an instance will be like its small sibling", outlook([SMALL], [sibling, launched()]), GOES],
+  ["unless its launch template differs", outlook([SMALL], [sibling, launched({ template: template("2") })]), WAITS],
+])("a large pod, when %s", ([, seen, expected]) => {
+  expect(gistOf(drain(BIG, seen))).toBe(expected);
+});
+
+const COMING = outlook([SMALL, booting(16)]);
+
+test("the wait ends at --room-timeout, and is not for a pod that serves nobody", () => {
+  const heldSinceMs = (kind, _, progress) => (kind === "room" && !progress ? START : undefined);
+  const afterMs = DEFAULT_POLICY.roomTimeoutMs;
+  expect(gistOf(drain(BIG, COMING, { heldSinceMs, afterMs: afterMs - 1 }))).toBe(WAITS);
+  expect(gistOf(drain(BIG, COMING, { heldSinceMs, afterMs }))).toBe(`${GOES}, WaitCapped`);
+  expect(gistOf(drain([web("big", 6, { ready: false })], COMING))).toBe(GOES);
+});
+
+test("the same room is not given to two pods", () => {
+  const pods = [web("one", 3), web("two", 3)];
+  const attempts = new Map([["one", { answer: { kind: "accepted" }, atMs: START }]]);
+  const others = [web("successor", 3, { nodeName: "small" })];
+
+  expect(gistOf(drain(pods, COMING))).toBe("evict: evict one, wait room");
+  expect(gistOf(drain(pods, COMING, { attempts, afterMs: SECOND }))).toBe("evict: wait stopping, wait room");
+  expect(gistOf(drain(pods.slice(1), COMING, { others, afterMs: MINUTE }))).toBe(WAITS);
+});
+
+test("among 5,000 nodes, pods are read only while a node is on its way, up to the first fit or a bound", () => {
+  const fleet = Array.from({ length: 5000 }, (_, index) => host(`n${index}`, { size: 8, createdAtMs: index }));
+  const full = fleet.map(({ name }) => web(`on-${name}`, 8, { nodeName: name }));
+  const readsOf = ({ needs }) => needs.flatMap(({ name, args }) => (name === "pods" ? args[0].nodeName : []));
+  const coming = outlook([...fleet, booting(16)]);
+
+  expect(readsOf(drain(BIG, outlook(fleet)))).toEqual([]);
+  expect(readsOf(drain(BIG, coming))).toEqual(["n4999"]);
+  const crowded = drain(BIG, coming, { others: full });
+  expect(readsOf(crowded)).toHaveLength(16);
+  expect(gistOf(crowded)).toBe(GOES);
+});
+
+const selector = [{ key: "app", operator: "In", values: ["web"] }];
+const SPREAD = { spread: [{ topologyKey: HOST, selector, maxSkew: 1, minDomains: 1 }] };
+const APART = { antiAffinity: [{ topologyKey: ZONE_LABEL, selector, namespaces: ["shop"] }] };
+const PORT = { hostPorts: [{ port: 80, protocol: "TCP" }] };
+const on = (nodeName: string, changes = {}) => web(`on-${nodeName}`, 1, { nodeName, ...changes });
+const pending = (changes: object) =>
+  web("stuck", 1, { createdAtMs: START, unschedulable: { sinceMs: START, message: "0/2 nodes" }, ...changes });
+const askAbout = (pods) => inquire(answering(pods ? { pods: listing(pods) } : {})).ask;
+
+test.for<[string, object, object[] | undefined, boolean, object[]?]>([
+  ["the emptied node is a domain of its spread", SPREAD, [on("small")], true],
+  ["but a node that it fits is on its way", SPREAD, [on("small")], false, [booting(4)]],
+  ["but it is too large for any node anyway", { ...SPREAD, requests: cpus(6) }, [on("small")], false],
+  ["but the other pods are not known yet", SPREAD, undefined, false],
+  ["a pod on the leaving node keeps it out of the zone", APART, [on("old")], true],
+  ["but that pod is Terminating already", APART, [on("old", { stopping: {} })], false],
+  ["a pod on a staying node keeps it out", APART, [on("small")], false],
+  [
+    "only the leaving node's replacement will have its host port free",
+    PORT,
+    [on("old", PORT), on("small", PORT)],
+    true,
+  ],
+  ["the staying node is merely full", {}, [on("small", { requests: cpus(4) })], false],
+])("whether a Pending pod needs a node's removal, when %s", ([, rules, pods, expected, more = []]) => {
+  const workload = pods?.filter(({ nodeName }) => nodeName === "old") ?? [];
+  const view = { outlook: outlook([SMALL, ...more]), workload, isReplacedAfterDrain: true };
+  const context = { view, policy: DEFAULT_POLICY, nowMs: START, ask: askAbout(pods) };
+  expect(needsNodeRemoval(pending(rules), context)).toBe(expected);
+});
+
+test("the queue waits for a displaced pod unless only the removal of a queued node can settle it", () => {
+  const ask = askAbout([on("small"), pending(SPREAD)]);
+  const facts = { drainedAtMs: new Map([["u1", START]]), forecast: outlook([SMALL]).forecast, comingSinceMs: 0 };
+
+  expect(firstWorthWaitingFor({ ...facts, draining: new Set() }, ask)).toBeUndefined();
+  expect(firstWorthWaitingFor({ ...facts, draining: new Set(["old"]) }, ask)).toMatchObject({ pod: "shop/stuck" });
+});
+
+test("why names the rule that keeps a pod off each node, and the removal that would settle it", () => {
+  const nodes = [OLD, SMALL];
+
+  expect(whyPending(pending(SPREAD), { nodes, ask: askAbout([on("small")]) }).chain.slice(1)).toEqual([
+    "no node suits it: a cordon keeps it off old; its topology spread constraint keeps it off small",
+    "it fits only once old has been removed, so waiting for it does not help",
+  ]);
+  expect(whyPending(pending({ requests: cpus(6) }), { nodes, ask: askAbout([]) }).chain.slice(1)).toEqual([
+    "no node suits it: a cordon keeps it off old; too little allocatable cpu keeps it off small",
+  ]);
+});
