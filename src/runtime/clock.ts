@@ -2,6 +2,7 @@ export type Cancel = () => void;
 
 /** The only source of time, so that a simulation can own it. */
 export interface Clock {
+  /** Read it once for each decision: a timer can fire early, and its moment then comes between two readings. */
   now(): number;
   after(delayMs: number, task: () => void): Cancel;
   /** From 0 up to 1. A clock without it adds no jitter, so that its runs repeat exactly. */

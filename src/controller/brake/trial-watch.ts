@@ -64,6 +64,7 @@ export class TrialWatch {
 
   hear(groups: ReadonlyMap<string, GroupState>, brakes: readonly Brake[], ask: Ask): Hearing[] {
     const { policy, clock } = this.#deps;
+    const nowMs = clock.now();
     this.follow(groups);
     const trials = [...this.#trials.values()];
     const newMembers = new Map(
@@ -83,12 +84,7 @@ export class TrialWatch {
         (node) => recordOf(node) ?? [],
       );
       this.#remember(known, records);
-      const { failed, doubted, ...rest } = judgeTrial(
-        factsOf(known, members, doubtful, records),
-        ask,
-        policy,
-        clock.now(),
-      );
+      const { failed, doubted, ...rest } = judgeTrial(factsOf(known, members, doubtful, records), ask, policy, nowMs);
       const hearing = {
         ...rest,
         trial,
@@ -96,11 +92,11 @@ export class TrialWatch {
         failed: unexcused(failed, trial, brake),
         doubted: unexcused(doubted, trial, brake),
       };
-      if (clock.now() < known.periodEndsAtMs)
+      if (nowMs < known.periodEndsAtMs)
         known.periodEndsAtMs = trialPeriodEndsAtMs({ ...known, pods: hearing.pods }, policy);
       return {
         ...hearing,
-        wakeAtMs: earliest([hearing.wakeAtMs, untilMs, known.periodEndsAtMs].filter((atMs) => atMs > clock.now())),
+        wakeAtMs: earliest([hearing.wakeAtMs, untilMs, known.periodEndsAtMs].filter((atMs) => atMs > nowMs)),
       };
     });
   }

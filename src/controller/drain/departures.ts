@@ -124,6 +124,7 @@ export class Departures {
   }
 
   #reconcile(instanceId: string): number | undefined {
+    const nowMs = this.#deps.clock.now();
     const unrecorded = this.#unrecorded.get(instanceId);
     const trigger = currentTrigger(instanceId, unrecorded?.interruption, this.#deps);
     const node = this.#deps.nodes.of(instanceId);
@@ -148,7 +149,7 @@ export class Departures {
     const requeueAtMs = departure.reconcile(trigger);
     this.#drainQueue.notice(departure);
     const overAtMs = trigger.interruption ? expiresAtMs(trigger.interruption) : 0;
-    return overAtMs > this.#deps.clock.now() ? Math.min(requeueAtMs, overAtMs) : requeueAtMs;
+    return overAtMs > nowMs ? Math.min(requeueAtMs, overAtMs) : requeueAtMs;
   }
 
   /** With no PDBs named, wakes them all. */

@@ -109,13 +109,14 @@ export class OutdatedMarks {
       clock,
       policy: { roomTimeoutMs },
     } = this.#deps;
-    const stuck = rollouts.length > 0 ? stuckPods(ask, roomTimeoutMs, clock.now()) : [];
+    const nowMs = clock.now();
+    const stuck = rollouts.length > 0 ? stuckPods(ask, roomTimeoutMs, nowMs) : [];
     const capacityComing =
       stuck.length > 0 && [...capacities(this.#deps).values()].some((each) => each.shortfall + each.joining > 0);
     // Asked while the taint is still soft, so that the answer is there when it hardens.
     const daemonSets = rollouts.some(({ outdated }) => outdated.length > 0) ? ask("daemonSets") : [];
     const { effects } = this.#plan;
-    return planMarks({ rollouts, stuck, capacityComing, roomTimeoutMs, daemonSets, effects }, clock.now());
+    return planMarks({ rollouts, stuck, capacityComing, roomTimeoutMs, daemonSets, effects }, nowMs);
   }
 
   #lacksTaints(plan: MarksPlan): boolean {
