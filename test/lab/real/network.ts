@@ -51,6 +51,15 @@ export function unplug({ namespace }: Port) {
   ip([`link delete ${namespace}`, `netns delete ${namespace}`]);
 }
 
+/**
+ * A connection that a power cut broke stays in conntrack for minutes, and sends the next one from its source port to the
+ * dead pod.
+ */
+export function forgetConnections(port: Port) {
+  const [program, ...args] = onNetworkOf(port, ["conntrack", "--flush"]);
+  execFileSync(program, args, { env: debianEnv(), stdio: "pipe" });
+}
+
 export const onNetworkOf = ({ namespace }: Port, command: string[]) => [
   "nsenter",
   `--net=/run/netns/${namespace}`,

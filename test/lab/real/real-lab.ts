@@ -10,7 +10,7 @@ import { Child } from "../support/child.ts";
 import { until } from "../support/until.ts";
 import type { Stream, Target } from "./client.ts";
 import { LASTCALL_IMAGE } from "./machine-image.ts";
-import { GATEWAY, onNetworkOf } from "./network.ts";
+import { forgetConnections, GATEWAY, onNetworkOf } from "./network.ts";
 import { RealMachines } from "./real-machines.ts";
 
 const CLIENT = fileURLToPath(new URL("client.ts", import.meta.url));
@@ -96,6 +96,7 @@ export class RealLab {
   /** Sends requests from this machine, through its kube-proxy, until the returned function is called. */
   async startLoad({ node }: Machine, targets: Target[]): Promise<() => Promise<Stream[]>> {
     const { port } = this.machines.computerOf(node);
+    forgetConnections(port);
     const [program, ...args] = onNetworkOf(port, [process.execPath, CLIENT, JSON.stringify(targets)]);
     const client = new Child(program, args);
     this.lab.onClose(() => client.kill());
