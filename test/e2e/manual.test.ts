@@ -38,6 +38,10 @@ async function follow(lab: Lab, page: string, variables: object, before: Record<
   return output;
 }
 
+/** The history is written in batches, some seconds after a node has left. */
+const untilRecorded = (lab: Lab) =>
+  until(async () => (await lab.lastcall(["history"]).exited).stdout.includes("workers-1 left"));
+
 async function blockedNode(lab: Lab) {
   lab.observer.allow("forced-deletion", "broken-budget", "operator");
   const [a, b] = await lab.group("workers", { launchTemplate: { version: "$Latest" } });
@@ -63,7 +67,10 @@ test("every command in the runbook works, in the trouble that it is for", { time
     await until(() => lab.cluster.readyCount("web") === 2);
   }
 
-  const output = await follow(lab, "runbook", variables, { LastcallBrakeApplied: applyBrake });
+  const output = await follow(lab, "runbook", variables, {
+    LastcallPodsCutShort: () => untilRecorded(lab),
+    LastcallBrakeApplied: applyBrake,
+  });
 
   expect(output).toMatch(/Paused\..*Resumed\..*Released\..*forced-deletion.*the brake has stopped the rollout/s);
   expect(lab.cloud.instancesOf("workers").map(({ template }) => String(template.version))).toEqual(["1", "1"]);
@@ -73,9 +80,7 @@ test("every command on the pages about the controls and about operators works", 
   const { variables } = await blockedNode(lab);
 
   expect(await follow(lab, "operators", {})).toMatch(/^db +0 +<none>$/m);
-  const untilRecorded = () =>
-    until(async () => (await lab.lastcall(["history"]).exited).stdout.includes("workers-1 left"));
-  expect(await follow(lab, "controls", variables, { History: untilRecorded })).toContain(
+  expect(await follow(lab, "controls", variables, { History: () => untilRecorded(lab) })).toContain(
     "workers-1 left workers (scale-in)",
   );
 });
