@@ -12,7 +12,7 @@ Parameters:
     ConstraintDescription: must be as in the tag kubernetes.io/cluster/NAME, the name alone and not an ARN
   GroupNames:
     Type: CommaDelimitedList
-    Description: Auto Scaling groups that get hooks, or none.
+    Description: Auto Scaling groups to enroll without the tag lastcall/enroll, or none.
     Default: none
     AllowedPattern: '^[^:]{1,255}$'
     ConstraintDescription: must be the names of groups and not their ARNs, or the word none
@@ -107,6 +107,8 @@ Conditions:
 Resources:
   DeadLetterQueue:
     Type: AWS::SQS::Queue
+    # Deleting the stack takes the queues first. That tells the controller, which needs its role to let the last nodes go.
+    DependsOn: ControllerPolicy
     DeletionPolicy: Delete
     UpdateReplacePolicy: Delete
     Properties:
@@ -158,6 +160,7 @@ Resources:
               ArnEquals:
                 aws:SourceArn:
                   - !GetAtt HealthRule.Arn
+                  - !GetAtt LifecycleRule.Arn
                   - !GetAtt RebalanceRule.Arn
                   - !GetAtt RefreshRule.Arn
                   - !GetAtt SpotRule.Arn
@@ -169,7 +172,17 @@ Resources:
             Resource: !GetAtt Queue.Arn
             Condition: { Bool: { aws:SecureTransport: "false" } }
 
-  # Lifecycle actions have no rule: the hooks send to the queue themselves.
+  LifecycleRule:
+    Type: AWS::Events::Rule
+    Properties:
+      Name: !Sub ${AWS::StackName}-lifecycle
+      State: ENABLED
+      EventPattern:
+        source: [aws.autoscaling]
+        detail-type: [EC2 Instance-terminate Lifecycle Action, EC2 Instance-launch Lifecycle Action]
+        detail: { LifecycleHookName: [lastcall-drain, lastcall-ready] }
+      Targets: [{ Id: queue, Arn: !GetAtt Queue.Arn }]
+
   SpotRule:
     Type: AWS::Events::Rule
     Properties:
@@ -251,6 +264,9 @@ Resources:
     - DrainHook&{Group}:
         Type: AWS::AutoScaling::LifecycleHook
         Condition: HasGroups
+        # Deleting it would let go of the instances that it holds, and leave the others with no drain.
+        DeletionPolicy: Retain
+        UpdateReplacePolicy: Retain
         Properties:
           LifecycleHookName: lastcall-drain
           AutoScalingGroupName: !Ref Group
@@ -342,7 +358,7 @@ Resources:
                   "sqs:GetQueueUrl",
                   "sqs:ReceiveMessage"
                 ],
-                "Resource": "${Queue.Arn}"
+                "Resource": "arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:${AWS::StackName}"
               },
               {
                 "Sid": "Read",
@@ -413,6 +429,30 @@ Resources:
                 "Resource": "${Groups}/*",
                 "Condition": {
                   "StringLike": { "autoscaling:ResourceTag/${TagKey}": "${TagValue}" }
+                }
+              },
+              {
+                "Sid": "EnrollByClusterTag",
+                "Effect": "Allow",
+                "Action": ["autoscaling:PutLifecycleHook"],
+                "Resource": "${Groups}/*",
+                "Condition": {
+                  "StringLike": {
+                    "autoscaling:ResourceTag/kubernetes.io/cluster/${ClusterName}": "*",
+                    "autoscaling:ResourceTag/lastcall/enroll": "*"
+                  }
+                }
+              },
+              {
+                "Sid": "EnrollByGroupTag",
+                "Effect": "Allow",
+                "Action": ["autoscaling:PutLifecycleHook"],
+                "Resource": "${Groups}/*",
+                "Condition": {
+                  "StringLike": {
+                    "autoscaling:ResourceTag/${TagKey}": "${TagValue}",
+                    "autoscaling:ResourceTag/lastcall/enroll": "*"
+                  }
                 }
               },
               {
@@ -514,7 +554,7 @@ Resources:
                 "Resource": "${Groups}/${EnrollableGroupPattern}",
                 "Condition": {
                   "ForAllValues:StringEquals": {
-                    "aws:TagKeys": ["lastcall/enrolled", "kubernetes.io/cluster/${ClusterName}", "${TagKey}"]
+                    "aws:TagKeys": ["lastcall/enroll", "lastcall/enrolled", "kubernetes.io/cluster/${ClusterName}", "${TagKey}"]
                   }
                 }
               },

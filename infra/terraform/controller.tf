@@ -114,6 +114,16 @@ resource "aws_iam_policy" "controller" {
         Resource  = "${local.group_arn_start}/*"
         Condition = { StringLike = has_tag }
       }],
+      # The ASGs in groups have no tag to tell them by.
+      [for source, has_tag in local.has_our_tag : {
+        Sid      = "EnrollBy${source}"
+        Effect   = "Allow"
+        Action   = ["autoscaling:PutLifecycleHook"]
+        Resource = "${local.group_arn_start}/*"
+        Condition = {
+          StringLike = merge(has_tag, length(var.groups) > 0 ? {} : { "autoscaling:ResourceTag/lastcall/enroll" = "*" })
+        }
+      }],
       # With any other tag the controller could widen its own scope, or vouch for a Node's request to be drained.
       [for source, has_tag in local.has_our_tag : {
         Sid      = "AutoRefreshBy${source}"

@@ -29,11 +29,12 @@ resource "aws_iam_role_policy" "hook" {
   })
 }
 
-# With no controller running, each hook lets its instance go on when the time is up.
-resource "aws_autoscaling_lifecycle_hook" "drain" {
+# Terraform deletes a hook before it scales the hook's ASG to zero. So this one only enrolls the ASG: the controller
+# copies it to lastcall-drain, which stays. With no controller running, each lets its instance go when the time is up.
+resource "aws_autoscaling_lifecycle_hook" "enroll" {
   for_each = var.groups
 
-  name                    = "lastcall-drain"
+  name                    = "lastcall-enroll"
   autoscaling_group_name  = coalesce(each.value.name, each.key)
   lifecycle_transition    = "autoscaling:EC2_INSTANCE_TERMINATING"
   heartbeat_timeout       = var.drain_hook_timeout_seconds
@@ -57,4 +58,13 @@ resource "aws_autoscaling_lifecycle_hook" "ready" {
   role_arn                = aws_iam_role.hook.arn
 
   depends_on = [aws_iam_role_policy.hook]
+}
+
+# Where the module made lastcall-drain itself, that hook stays on its ASG and leaves the state.
+removed {
+  from = aws_autoscaling_lifecycle_hook.drain
+
+  lifecycle {
+    destroy = false
+  }
 }

@@ -79,7 +79,7 @@ resource "aws_iam_policy" "operator" {
           Resource = "${local.group_arn_start}/${var.enrollable_group_pattern}"
           Condition = {
             "ForAllValues:StringEquals" = {
-              "aws:TagKeys" = concat(["lastcall/enrolled"], [for tag in local.our_tags : tag.key])
+              "aws:TagKeys" = concat(["lastcall/enroll", "lastcall/enrolled"], [for tag in local.our_tags : tag.key])
             }
           }
         },

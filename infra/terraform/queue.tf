@@ -11,8 +11,12 @@ locals {
     Condition = { Bool = { "aws:SecureTransport" = "false" } }
   }
 
-  # Lifecycle actions have no rule: the hooks send to the queue themselves.
   event_patterns = {
+    lifecycle = {
+      source      = ["aws.autoscaling"]
+      detail-type = ["EC2 Instance-terminate Lifecycle Action", "EC2 Instance-launch Lifecycle Action"]
+      detail      = { LifecycleHookName = ["lastcall-drain", "lastcall-ready"] }
+    }
     spot = {
       source      = ["aws.ec2"]
       detail-type = ["EC2 Spot Instance Interruption Warning"]
@@ -48,6 +52,9 @@ resource "aws_sqs_queue" "dead_letter" {
     Version   = "2012-10-17"
     Statement = [merge(local.require_tls, { Resource = local.dead_letter_queue_arn })]
   })
+
+  # A destroy takes the queues first. That tells the controller, which needs its role to let the last nodes go.
+  depends_on = [aws_iam_role_policy_attachment.controller]
 }
 
 resource "aws_sqs_queue" "notices" {

@@ -10,9 +10,9 @@ variable "cluster_name" {
 }
 
 # A map, because its keys are known at plan time even when a group's name is not. In a list, removing one group would
-# replace the hooks of those after it, and deleting a hook lets go of every instance that waits on it.
+# replace the hooks of those after it.
 variable "groups" {
-  description = "Auto Scaling groups that get hooks. The key is the group's name, unless name is given. With retains, the drain hook defaults to ABANDON, so a group with instance retention keeps every unfinished node, not only those with local data."
+  description = "Auto Scaling groups to enroll without the tag lastcall/enroll. The key is the group's name, unless name is given. With retains, the drain hook defaults to ABANDON, so a group with instance retention keeps every unfinished node, not only those with local data."
   type = map(object({
     name        = optional(string)
     launch_hook = optional(bool, false)

@@ -6,6 +6,7 @@ import type {
   Hook,
   HookAction,
   HookResult,
+  HookSpec,
   Instance,
   Machine,
   Refresh,
@@ -15,6 +16,7 @@ import type {
 } from "../core/model/fleet.ts";
 import { clusterTag, hasTag, type TagFilter } from "../core/model/ownership.ts";
 import type { Fleet } from "../core/model/ports.ts";
+import { SECOND_MS } from "../core/model/time.ts";
 import { chunksOf } from "../runtime/batcher.ts";
 import type { AutoScalingApi } from "./auto-scaling.ts";
 import type { Ec2 } from "./ec2.ts";
@@ -31,6 +33,14 @@ function answerOf(reply: Promise<unknown>): Promise<"accepted" | "no-action"> {
       throw error;
     },
   );
+}
+
+/** Terraform may delete an ASG between the call that lists it and one that asks about it. */
+function unlessDeleted<Reply>(reply: Promise<Reply>): Promise<Partial<Reply>> {
+  return reply.catch((error: Error) => {
+    if (error.name === "ValidationError" && /group.* not found/i.test(error.message)) return {};
+    throw error;
+  });
 }
 
 function addressOf({ groupName, hookName, instanceId }: HookAction): {
@@ -92,7 +102,7 @@ export class AwsFleet implements Fleet {
 
   async warmPool(AutoScalingGroupName: string): Promise<Instance[]> {
     const pages = this.#api.pages("autoscaling:DescribeWarmPool", (client, NextToken) =>
-      client.describeWarmPool({ AutoScalingGroupName, NextToken }),
+      unlessDeleted(client.describeWarmPool({ AutoScalingGroupName, NextToken })),
     );
     const instances = (await Array.fromAsync(pages)).flatMap((page) => page.Instances ?? []);
     return instances.map((instance) => slimInstance(instance, AutoScalingGroupName));
@@ -100,21 +110,21 @@ export class AwsFleet implements Fleet {
 
   async hooks(AutoScalingGroupName: string): Promise<Hook[]> {
     const reply = await this.#api.call("autoscaling:DescribeLifecycleHooks", (client) =>
-      client.describeLifecycleHooks({ AutoScalingGroupName }),
+      unlessDeleted(client.describeLifecycleHooks({ AutoScalingGroupName })),
     );
     return (reply.LifecycleHooks ?? []).map(slimHook);
   }
 
   async latestRefresh(AutoScalingGroupName: string): Promise<Refresh | undefined> {
     const reply = await this.#api.call("autoscaling:DescribeInstanceRefreshes", (client) =>
-      client.describeInstanceRefreshes({ AutoScalingGroupName, MaxRecords: 1 }),
+      unlessDeleted(client.describeInstanceRefreshes({ AutoScalingGroupName, MaxRecords: 1 })),
     );
     return reply.InstanceRefreshes?.map(slimRefresh)[0];
   }
 
   async *activities(AutoScalingGroupName: string, MaxRecords?: number): AsyncGenerator<Activity> {
     const pages = this.#api.pages("autoscaling:DescribeScalingActivities", (client, NextToken) =>
-      client.describeScalingActivities({ AutoScalingGroupName, MaxRecords, NextToken }),
+      unlessDeleted(client.describeScalingActivities({ AutoScalingGroupName, MaxRecords, NextToken })),
     );
     for await (const page of pages) yield* (page.Activities ?? []).map(slimActivity);
   }
@@ -144,6 +154,24 @@ export class AwsFleet implements Fleet {
   complete(action: HookAction, LifecycleActionResult: HookResult): Promise<"accepted" | "no-action"> {
     return this.#api.callFirst("autoscaling:CompleteLifecycleAction", (client) =>
       answerOf(client.completeLifecycleAction({ ...addressOf(action), LifecycleActionResult })),
+    );
+  }
+
+  async putHook(
+    AutoScalingGroupName: string,
+    { name, transition, timeoutMs, defaultResult, targetArn, roleArn }: HookSpec,
+  ): Promise<void> {
+    await this.#api.call("autoscaling:PutLifecycleHook", (client) =>
+      client.putLifecycleHook({
+        AutoScalingGroupName,
+        LifecycleHookName: name,
+        LifecycleTransition:
+          transition === "launch" ? "autoscaling:EC2_INSTANCE_LAUNCHING" : "autoscaling:EC2_INSTANCE_TERMINATING",
+        HeartbeatTimeout: timeoutMs / SECOND_MS,
+        DefaultResult: defaultResult,
+        NotificationTargetARN: targetArn,
+        RoleARN: roleArn,
+      }),
     );
   }
 

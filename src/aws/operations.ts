@@ -1,6 +1,5 @@
-import type { GroupListing, Hook } from "../core/model/fleet.ts";
+import type { GroupListing } from "../core/model/fleet.ts";
 import type { Operations, Sizes } from "../core/model/operator-ports.ts";
-import { SECOND_MS } from "../core/model/time.ts";
 import { chunksOf } from "../runtime/batcher.ts";
 import type { AutoScalingApi } from "./auto-scaling.ts";
 import { describeGroups, IDS_PER_CALL, listingOf } from "./fleet.ts";
@@ -58,24 +57,6 @@ export class AwsOperations implements Operations {
   async rollBackRefresh(AutoScalingGroupName: string): Promise<void> {
     await this.#api.call("autoscaling:RollbackInstanceRefresh", (client) =>
       client.rollbackInstanceRefresh({ AutoScalingGroupName }),
-    );
-  }
-
-  async putHook(
-    AutoScalingGroupName: string,
-    { name, transition, timeoutMs, defaultResult, targetArn, roleArn }: Omit<Hook, "capMs">,
-  ): Promise<void> {
-    await this.#api.call("autoscaling:PutLifecycleHook", (client) =>
-      client.putLifecycleHook({
-        AutoScalingGroupName,
-        LifecycleHookName: name,
-        LifecycleTransition:
-          transition === "launch" ? "autoscaling:EC2_INSTANCE_LAUNCHING" : "autoscaling:EC2_INSTANCE_TERMINATING",
-        HeartbeatTimeout: timeoutMs / SECOND_MS,
-        DefaultResult: defaultResult,
-        NotificationTargetARN: targetArn,
-        RoleARN: roleArn,
-      }),
     );
   }
 

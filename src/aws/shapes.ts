@@ -1,5 +1,14 @@
 import type * as Sdk from "@aws-sdk/client-auto-scaling";
-import type { Activity, Group, Hook, Instance, LaunchSpec, Refresh, TemplateRef } from "../core/model/fleet.ts";
+import type {
+  Activity,
+  Group,
+  HealthyRange,
+  Hook,
+  Instance,
+  LaunchSpec,
+  Refresh,
+  TemplateRef,
+} from "../core/model/fleet.ts";
 import { plainText } from "../core/model/text.ts";
 import { HOUR_MS, SECOND_MS } from "../core/model/time.ts";
 import { lifecycleOf } from "./lifecycle.ts";
@@ -32,9 +41,19 @@ export function tagsOf(tags: readonly { Key?: string | undefined; Value?: string
   return Object.fromEntries(tags.map(({ Key = "", Value = "" }) => [Key, Value]));
 }
 
+/** AWS takes -1 for "not set". */
+function healthyRangeOf(settings: Sdk.InstanceMaintenancePolicy | undefined): HealthyRange | undefined {
+  const { MinHealthyPercentage: min = -1, MaxHealthyPercentage: max } = settings ?? {};
+  return min < 0 ? undefined : { min, max };
+}
+
 export function slimGroup(group: Sdk.AutoScalingGroup): Group {
   return {
     name: group.AutoScalingGroupName ?? "",
+    createdAtMs: group.CreatedTime?.getTime() ?? 0,
+    isBeingDeleted: !!group.Status,
+    allowsForcedDeletion: (group.DeletionProtection ?? "none") === "none",
+    maintenancePolicy: healthyRangeOf(group.InstanceMaintenancePolicy),
     tags: tagsOf(group.Tags),
     min: group.MinSize ?? 0,
     max: group.MaxSize ?? 0,
@@ -87,6 +106,7 @@ export function slimRefresh(refresh: Sdk.InstanceRefresh): Refresh {
     statusReason: refresh.StatusReason && plainText(refresh.StatusReason),
     startedAtMs: refresh.StartTime?.getTime(),
     percentComplete: refresh.PercentageComplete,
+    healthyRange: healthyRangeOf(preferences),
     surgePercent: min === 100 && max !== undefined ? max - min : undefined,
     replacesRootVolumes: refresh.Strategy === "ReplaceRootVolume",
     skipsMatching: preferences?.SkipMatching ?? false,

@@ -1,5 +1,6 @@
 import logUpdate from "log-update";
 import { readLaunchTarget } from "../cache/launch-target.ts";
+import { Strays } from "../cache/strays.ts";
 import { BRAKES, needsPerson } from "../core/brake/record.ts";
 import { activePauses, CONTROLS } from "../core/controls/controls.ts";
 import type { BrakeStatus, PauseStatus, Upkeep } from "../core/diagnosis/controls.ts";
@@ -11,6 +12,7 @@ import {
   leavingStatuses,
   type NodeStatus,
 } from "../core/diagnosis/status.ts";
+import { type Unprotected, unprotectedAmong } from "../core/enrolment/protection.ts";
 import { isLeaseLive } from "../core/leader/election.ts";
 import { isRoutine } from "../core/model/blockers.ts";
 import type { NodeView } from "../core/model/cluster.ts";
@@ -18,13 +20,14 @@ import type { GroupListing, LaunchTarget } from "../core/model/fleet.ts";
 import { listOf, terminalSafeJson } from "../core/model/text.ts";
 import { MINUTE_MS } from "../core/model/time.ts";
 import { defaultsOf } from "../core/replacement/rules.ts";
+import { nodesOf } from "../core/rollout/snapshot.ts";
 import { sleep } from "../runtime/clock.ts";
 import { explain } from "./cli/advice.ts";
 import { EXIT, type ExitCode } from "./cli/exit-codes.ts";
 import type { StatusFlags } from "./cli/operator-flags.ts";
 import { waysOut } from "./render/diagnoses.ts";
 import { advice, hanging, paragraph, styled, Terminal, table } from "./render/terminal.ts";
-import { surveyGroups } from "./session/groups.ts";
+import { isMemberOf, surveyGroups } from "./session/groups.ts";
 import { retryUntilDone } from "./session/retry.ts";
 import { openSession, type Session } from "./session/session.ts";
 import { itemsOf, pollIntervalMs, watchAll } from "./session/watch.ts";
@@ -35,6 +38,7 @@ interface Status {
   pauses: PauseStatus[];
   brakes: BrakeStatus[];
   groups: (GroupStatus & Upkeep)[];
+  unprotected: Unprotected[];
   leaving: NodeStatus[];
 }
 
@@ -85,8 +89,12 @@ function upkeepCells({ oldestNodeSeconds, maxNodeAgeSeconds, outdated, window }:
   ];
 }
 
-function stopLines({ pauses, brakes }: Status): string[] {
+function stopLines({ pauses, brakes, unprotected }: Status): string[] {
   return [
+    ...unprotected.flatMap(({ group, reason, fix }) => [
+      hanging("Unprotected: ", `nodes of ${group} are not drained, because ${reason}`, "red"),
+      hanging("  fix: ", fix),
+    ]),
     ...brakes.map(({ group, since, workloads }) =>
       hanging(
         "Brake: ",
@@ -148,9 +156,14 @@ async function statusOf(
   listings: readonly GroupListing[],
   nodes: readonly NodeView[],
   targets: ReadonlyMap<string, LaunchTarget | undefined>,
+  strays: Strays,
   session: Session,
 ): Promise<Status> {
   const [groups, lease] = await Promise.all([surveyGroups(listings, nodes, session), session.rereadLease()]);
+  const candidates = [
+    ...groups.map((survey) => ({ ...survey, nodes: nodesOf(survey.members).length })),
+    ...(await strays.among(nodes, isMemberOf(groups))),
+  ];
   const defaults = defaultsOf(lease?.installation);
   const nowMs = session.clock.now();
   const running = isLeaseLive(lease, nowMs);
@@ -165,19 +178,21 @@ async function statusOf(
         ...upkeepOf(survey, targets.get(survey.group.name), defaults, nowMs),
       }))
       .sort((a, b) => a.name.localeCompare(b.name)),
+    unprotected: unprotectedAmong(candidates, session.ownership),
     leaving: leavingStatuses(groups, nodes, { running, lastSeenAtMs: lease?.renewedAtMs }, nowMs),
   };
 }
 
 async function watch(flags: StatusFlags, session: Session, terminal: Terminal): Promise<void> {
   const nodes = await watchAll(session.cluster.nodes, session);
+  const strays = new Strays(session.fleet, session.ownership.tag);
   let shown = "";
   let targets = { byGroup: new Map<string, LaunchTarget | undefined>(), untilMs: 0 };
   async function turn(): Promise<undefined> {
     const listings = await session.fleet.groupsTagged(session.ownership.tag);
     if (session.clock.now() >= targets.untilMs)
       targets = { byGroup: await launchTargetsOf(listings, session), untilMs: session.clock.now() + MINUTE_MS };
-    const status = await statusOf(listings, itemsOf(nodes), targets.byGroup, session);
+    const status = await statusOf(listings, itemsOf(nodes), targets.byGroup, strays, session);
     const gist = JSON.stringify(status, (key, value) => (/seconds|opensAt/i.test(key) ? undefined : value));
     if (terminal.isLive) logUpdate(statusLines(status).join("\n"));
     else if (gist !== shown)
@@ -200,7 +215,13 @@ export async function status(flags: StatusFlags): Promise<ExitCode> {
     session.fleet.groupsTagged(session.ownership.tag),
     session.cluster.nodes.list("cached"),
   ]);
-  const current = await statusOf(listings, nodes.items, await launchTargetsOf(listings, session), session);
+  const current = await statusOf(
+    listings,
+    nodes.items,
+    await launchTargetsOf(listings, session),
+    new Strays(session.fleet, session.ownership.tag),
+    session,
+  );
   terminal.result(current, () => statusLines(current));
   return EXIT.ok;
 }

@@ -13,7 +13,8 @@ import type { Context } from "./context.ts";
 import { Departures } from "./drain/departures.ts";
 import { Traffic } from "./drain/traffic.ts";
 import { HistoryRecorder } from "./history/recorder.ts";
-import { unclaimedHooks } from "./hooks/coverage.ts";
+import { Coverage } from "./hooks/coverage.ts";
+import { Enroller } from "./hooks/enroller.ts";
 import { keepHooksAlive } from "./hooks/heartbeats.ts";
 import { keepHooksDated } from "./hooks/hook-dates.ts";
 import { Inventory } from "./hooks/inventory.ts";
@@ -28,6 +29,7 @@ import type { LeaderDeps } from "./leader/deps.ts";
 import { campaign } from "./leader/leadership.ts";
 import { LeaseState } from "./leader/lease-state.ts";
 import { OwnPod } from "./leader/own-pod.ts";
+import { Removal } from "./leader/removal.ts";
 import { guardWrites } from "./ownership-guard.ts";
 import { Replacements } from "./replacement/replacements.ts";
 import { ActiveRollouts } from "./rollout/active-rollouts.ts";
@@ -41,6 +43,7 @@ export interface Snapshot {
   knowsNodes: boolean;
   openHooks: number;
   unclaimedHooks: number;
+  unprotectedGroups: number;
   launches: number;
   /** Since when the oldest pause in force has lasted. */
   pausedSinceMs?: number;
@@ -51,6 +54,7 @@ export interface Snapshot {
 
 /** The loops that keep hooks alive. Every role but standby runs them. */
 interface HeartbeatLoops extends Pick<LeaderDeps, "inventory" | "hooks" | "fleet"> {
+  coverage: Coverage;
   stop(): void;
 }
 
@@ -59,6 +63,7 @@ interface LeaderLoops {
   departures: Departures;
   launches: Launches;
   brakes: Brakes;
+  enroller: Enroller;
   history: HistoryRecorder;
   replacements: Replacements;
   stop(): void;
@@ -92,8 +97,7 @@ export class Controller {
       },
       this.#lease,
       context,
-      // What is lost here, the next leader finds on the Nodes that still linger.
-    ).then(() => this.#leaderLoops?.history.flush().catch(() => undefined));
+    ).then(() => this.#windUp());
   }
 
   snapshot(): Snapshot {
@@ -102,7 +106,8 @@ export class Controller {
       role: this.#role,
       knowsNodes: this.#nodes.known,
       openHooks: this.#heartbeatLoops?.hooks.all().filter(({ state }) => state === "open").length ?? 0,
-      unclaimedHooks: this.#heartbeatLoops ? unclaimedHooks(this.#heartbeatLoops.inventory).length : 0,
+      unclaimedHooks: this.#heartbeatLoops?.coverage.unclaimedHooks ?? 0,
+      unprotectedGroups: this.#heartbeatLoops?.coverage.unprotected().length ?? 0,
       launches: this.#leaderLoops?.launches.count ?? 0,
       pausedSinceMs: earliest(pauses.map(({ at }) => at)),
       dueNodes: this.#leaderLoops?.replacements.dueCount ?? 0,
@@ -113,6 +118,16 @@ export class Controller {
         deadlineAtMs: trigger.deadline?.atMs,
       })),
     };
+  }
+
+  async #windUp(): Promise<void> {
+    if (this.#leaderLoops === undefined) return;
+    const { history, enroller } = this.#leaderLoops;
+    await Promise.all([
+      // What is lost here, the next leader finds on the Nodes that still linger.
+      history.flush().catch(() => undefined),
+      this.#ownPod.isUninstalled().then((isUninstalled) => (isUninstalled ? enroller.cutHooksShort() : undefined)),
+    ]);
   }
 
   #warnOfSkew(): void {
@@ -166,7 +181,7 @@ export class Controller {
     keepHooksAlive(hooks, inventory, context);
     keepHooksDated(hooks, context);
     void keepSweeping(inventory, context);
-    return { inventory, hooks, fleet: context.fleet, stop };
+    return { inventory, hooks, fleet: context.fleet, coverage: new Coverage(inventory, this.#nodes, context), stop };
   }
 
   #startLeaderLoops({ inventory, hooks, fleet }: HeartbeatLoops): LeaderLoops {
@@ -181,7 +196,7 @@ export class Controller {
     };
     const deps: LeaderDeps = {
       ...context,
-      ...{ nodes: this.#nodes, ownPod: this.#ownPod, lease: this.#lease },
+      ...{ nodes: this.#nodes, ownPod: this.#ownPod, lease: this.#lease, removal: new Removal() },
       ...{ inventory, hooks, traffic, cache, history, report },
     };
     const brakes: Brakes = new Brakes((pod) => departures.budgets.of(pod), deps);
@@ -197,6 +212,14 @@ export class Controller {
     announcePauses(deps);
     const replacements = new Replacements(brakes, departures.budgets, deps);
     takeMessages(departures, deps);
-    return { departures, brakes, history, replacements, launches: new Launches(deps), stop };
+    return {
+      departures,
+      brakes,
+      history,
+      enroller: new Enroller(deps),
+      replacements,
+      launches: new Launches(deps),
+      stop,
+    };
   }
 }

@@ -1,5 +1,6 @@
 /** The one place that every write to Auto Scaling passes, and where it is refused unless its target is lastcall's. */
 import type { HookAction } from "../core/model/fleet.ts";
+import { DRAIN_HOOK_NAME } from "../core/model/ownership.ts";
 import type { Fleet, FleetWrites } from "../core/model/ports.ts";
 import { Defect } from "../runtime/defect.ts";
 import type { Inventory } from "./hooks/inventory.ts";
@@ -13,6 +14,7 @@ export function guardWrites(fleet: Fleet, inventory: Pick<Inventory, "isOurs" | 
   const guards: Guards = {
     heartbeat: isOurHook,
     complete: isOurHook,
+    putHook: (groupName, { name }) => inventory.group(groupName) !== undefined && name === DRAIN_HOOK_NAME,
     terminate: (instanceId) => inventory.isOurs(inventory.instance(instanceId)?.groupName),
     tag: isOurGroup,
     startRefresh: isOurGroup,

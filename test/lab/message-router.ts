@@ -1,6 +1,11 @@
 import type { Cloud } from "./aws/cloud.ts";
 import type { Queue } from "./queue.ts";
 
+/** A test may destroy the queue, and what is sent to it is then lost. */
+function unlessDeleted(error: Error) {
+  if (!/QueueDoesNotExist|NonExistentQueue/.test(error.message)) throw error;
+}
+
 /** Carries the cloud's messages to the queue, in order. A test changes the public fields to misdeliver them. */
 export class MessageRouter {
   /** Messages that hooks send to the queue. Return nothing to lose one, several to duplicate it, or re-wrap it. */
@@ -16,7 +21,7 @@ export class MessageRouter {
       if (route === "hook" && targetArn !== queue.arn) return;
       if (route === "hook") this.hookMessages.push(body);
       for (const copy of route === "hook" ? this.hookRoute(body) : this.eventBridgeRoute(body)) {
-        this.#deliveries = this.#deliveries.then(() => queue.send(copy));
+        this.#deliveries = this.#deliveries.then(() => queue.send(copy)).catch(unlessDeleted);
       }
     });
   }

@@ -90,6 +90,9 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- fail "tolerations: this would put lastcall back on a node that it is draining; name each taint to tolerate, and not lastcall/leaving" }}
 {{- end }}
 {{- end }}
+{{- if not .Values.image.repository }}
+{{- fail "image.repository: the chart in a clone names no image; install a release's chart, or build the image and set image.repository" }}
+{{- end }}
 {{- if regexMatch "[:@][^/]*$" .Values.image.repository }}
 {{- fail "image.repository: it ends in a tag or a digest; move that to image.tag or image.digest" }}
 {{- end }}

@@ -57,6 +57,14 @@ spec:
             summary: Node drains have been blocked by {{ "{{ $labels.blocker }}" }} for an hour.
             description: Run `lastcall why`.
             runbook_url: {{ printf "%s#lastcalldrainblocked" $runbook | quote }}
+        - alert: LastcallGroupUnprotected
+          expr: max by (namespace) (lastcall_unprotected_groups{ {{- $ours -}} }) > 0
+          for: 5m
+          labels: { severity: warning }
+          annotations:
+            summary: An ASG of this cluster has no lastcall hook, so its nodes would be terminated with no drain.
+            description: Run `lastcall status`, which names the ASG and the fix.
+            runbook_url: {{ printf "%s#lastcallgroupunprotected" $runbook | quote }}
         - alert: LastcallHookHasNoOwner
           expr: max by (namespace) (lastcall_unclaimed_hooks{ {{- $ours -}} }) > 0
           for: 5m

@@ -36,7 +36,7 @@ export const DOCTOR_CODES: FindingCodes = {
   waivable: [
     ...["no-dead-letter-queue", "dead-letter-queue", "dead-letters", "no-target", "default-result", "unclaimed-hook"],
     ...["rival-drainer", "rival-taint", "leftover-marks", "rollout-halted", "low-memory", "old-autoscaler"],
-    ...["clock-skew", "invalid-tag", "brake", "no-retention"],
+    ...["clock-skew", "invalid-tag", "brake", "no-retention", "terminates-first", "large-batch", "forced-deletion"],
     // All of these, so that one LASTCALL_ALLOW serves a pipeline that runs both doctor and a rollout.
     ...ROLLOUT_CODES.waivable,
   ],

@@ -37,7 +37,7 @@ export const OWNERSHIP_FLAGS = {
       "NAMES",
       values.names,
       OUR_HOOK_NAMES.join(),
-      "lifecycle hooks to handle, in addition to those that send to the queue",
+      "lifecycle hooks to handle, in addition to those that send to the queue; * stands for any text",
     ),
   ),
 };

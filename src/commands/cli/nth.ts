@@ -1,5 +1,6 @@
 /** All that lastcall knows of aws-node-termination-handler's queue-mode settings. docs/migrating-from-nth.md lists them. */
 import type { Report } from "../../core/model/reports.ts";
+import { OUR_HOOK_NAMES } from "./common-flags.ts";
 import { type Environment, flagName, variableName } from "./flags.ts";
 import type { RunFlags } from "./run-flags.ts";
 
@@ -16,7 +17,13 @@ interface Setting {
 const MANAGED_TAG = "aws-node-termination-handler/managed";
 
 /** What NTH does with no setting to say so. In queue mode it acts on every rebalance recommendation that it is sent. */
-const IMPLIED: FlagTexts = { groupTag: MANAGED_TAG, onRebalance: "replace", webhookFormat: "slack" };
+const IMPLIED: FlagTexts = {
+  groupTag: MANAGED_TAG,
+  // kOps names NTH's hook after each instance group, and gives it no target.
+  hookName: [...OUR_HOOK_NAMES, "*-NTHLifecycleHook"].join(),
+  onRebalance: "replace",
+  webhookFormat: "slack",
+};
 
 const isTrue = (value: string): boolean => /^(true|t|1)$/i.test(value);
 const becomes = (key: keyof RunFlags): Setting => ({ translate: (value) => ({ set: { [key]: value } }) });

@@ -2,8 +2,10 @@
 import { lazily } from "../../aws/account.ts";
 import { callerArn } from "../../aws/identity.ts";
 import { type QueueFacts, SqsQueue } from "../../aws/queue.ts";
+import { Strays } from "../../cache/strays.ts";
 import { autoscalerFindings, isController, mayBeAutoscaler, memoryFindings } from "../../core/checks/containers.ts";
 import { controlFindings, tagFindings } from "../../core/checks/controls.ts";
+import { damageFindings, retentionFindings } from "../../core/checks/damage.ts";
 import * as rules from "../../core/checks/doctor.ts";
 import { blocker, type Finding, warning } from "../../core/checks/findings.ts";
 import { preStopFindings } from "../../core/checks/pre-stop.ts";
@@ -16,7 +18,7 @@ import { nodesOf } from "../../core/rollout/snapshot.ts";
 import type { FoundLease } from "../../kube/lease.ts";
 import { missingPermissions, serviceAccountOf } from "../../kube/permissions.ts";
 import type { DoctorFlags } from "../cli/setup-flags.ts";
-import { surveyGroups } from "../session/groups.ts";
+import { isMemberOf, surveyGroups } from "../session/groups.ts";
 import type { Session } from "../session/session.ts";
 import { checkContainers } from "./containers.ts";
 import { checkLeftovers } from "./leftovers.ts";
@@ -121,7 +123,7 @@ export function checksFor(flags: DoctorFlags, session: Session): Record<string, 
     queue: () => checkQueue(session),
     hooks: async () => ({
       summary: `${countOf((await groups()).length, "ASG")} tagged, ${(await groups()).filter(({ ourHooks }) => ourHooks.length > 0).length} with a lastcall hook`,
-      findings: [...rules.hookFindings(await groups(), ownership), ...rules.retentionFindings(await groups())],
+      findings: [...rules.hookFindings(await groups(), ownership), ...retentionFindings(await groups())],
     }),
     claims: async () => ({
       summary: "every terminate hook has something to answer it",
@@ -135,13 +137,12 @@ export function checksFor(flags: DoctorFlags, session: Session): Record<string, 
       summary: "no instance is protected from scale-in",
       findings: rules.protectionFindings(await groups()),
     }),
+    rollouts: async () => ({
+      summary: "each ASG launches before it terminates, in small batches, and cannot be deleted by force",
+      findings: damageFindings(await groups()),
+    }),
     async coverage(): Promise<CheckResult> {
-      const covered = new Set((await groups()).flatMap(({ members }) => members.map(({ instance }) => instance.id)));
-      const others = (await nodes()).flatMap(({ instanceId }) =>
-        instanceId && !covered.has(instanceId) ? instanceId : [],
-      );
-      const tagged = new Set((await groups()).map(({ group }) => group.name));
-      const strays = (await fleet.instances(others)).filter(({ groupName }) => !tagged.has(groupName));
+      const strays = await new Strays(fleet, ownership.tag).among(await nodes(), isMemberOf(await groups()));
       return {
         summary: "every ASG with a node in this cluster is enrolled",
         findings: [...rules.coverageFindings(strays), ...rules.strangerFindings(await groups(), session.clusterName)],

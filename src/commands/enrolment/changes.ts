@@ -46,7 +46,7 @@ function applyChange(change: Change, { fleet, operations }: AwsSession): Promise
     case "untag":
       return operations.untag(groupName, change.key);
     case "put-hook":
-      return operations.putHook(groupName, change.hook);
+      return fleet.putHook(groupName, change.hook);
     case "delete-hook":
       return operations.deleteHook(groupName, change.hookName);
     case "retention":

@@ -21,6 +21,11 @@ export function membersOf(instances: readonly Instance[], nodes: ReadonlyMap<str
   });
 }
 
+export function isMemberOf(groups: readonly GroupSnapshot[]): (instanceId: string) => boolean {
+  const ids = new Set(groups.flatMap(({ members }) => members.map(({ instance }) => instance.id)));
+  return (instanceId) => ids.has(instanceId);
+}
+
 export async function recentActivities(groupName: string, session: AwsSession, most = 100): Promise<Activity[]> {
   const activities: Activity[] = [];
   for await (const activity of session.fleet.activities(groupName)) if (activities.push(activity) === most) break;

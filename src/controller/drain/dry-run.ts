@@ -17,7 +17,7 @@ import { budgetsOf } from "../../core/scheduling/selectors.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
 import type { Context } from "../context.ts";
 import type { Snapshot } from "../controller.ts";
-import { unclaimedHooks } from "../hooks/coverage.ts";
+import { Coverage } from "../hooks/coverage.ts";
 import { Inventory } from "../hooks/inventory.ts";
 import { OpenHooks, type TrackedHook } from "../hooks/open-hooks.ts";
 import { keepSweeping } from "../hooks/sweep.ts";
@@ -36,6 +36,7 @@ export class DryRun {
   readonly #nodes: Nodes;
   readonly #inventory: Inventory;
   readonly #hooks: OpenHooks;
+  readonly #coverage: Coverage;
   readonly #told = new WeakSet<TrackedHook>();
 
   constructor(context: Context) {
@@ -44,6 +45,7 @@ export class DryRun {
     this.#nodes = new Nodes(context);
     this.#inventory = new Inventory(context);
     this.#hooks = new OpenHooks(this.#inventory, context);
+    this.#coverage = new Coverage(this.#inventory, this.#nodes, context);
     const reconciler: Reconciler<"hooks"> = new Reconciler(context, {
       reconcile: () => {
         const untold = this.#hooks.all().filter((tracked) => tracked.state === "open" && !this.#told.has(tracked));
@@ -58,12 +60,12 @@ export class DryRun {
   }
 
   snapshot(): Snapshot {
-    const unclaimed = unclaimedHooks(this.#inventory).length;
     return {
       role: undefined,
       knowsNodes: this.#nodes.known,
       openHooks: 0,
-      unclaimedHooks: unclaimed,
+      unclaimedHooks: this.#coverage.unclaimedHooks,
+      unprotectedGroups: this.#coverage.unprotected().length,
       launches: 0,
       departures: [],
     };

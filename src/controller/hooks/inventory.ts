@@ -108,7 +108,7 @@ export class Inventory {
       const members = group.hasWarmPool ? [...instances, ...(await fleet.warmPool(group.name))] : instances;
       const known = this.#groups.get(group.name);
       const isQuiet =
-        known !== undefined &&
+        known?.group.createdAtMs === group.createdAtMs &&
         !isRefreshActive(known.refresh) &&
         clock.now() < known.detailsReadAtMs + quietForMs &&
         members.every(

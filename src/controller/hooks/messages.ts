@@ -138,6 +138,7 @@ export function takeMessages(departures: Departures, deps: LeaderDeps): void {
 
   function onPoll(error?: unknown): void {
     beat();
+    deps.removal.notePoll(error);
     pollFailures = error === undefined ? 0 : pollFailures + 1;
     if (error !== undefined) reportFailure(deps, error, pollFailures);
   }

@@ -3,12 +3,10 @@ import { isRefreshActive } from "../../core/model/fleet.ts";
 import { earliest, MINUTE_MS, SECOND_MS } from "../../core/model/time.ts";
 import { backoffMs, sleep } from "../../runtime/clock.ts";
 import type { Context } from "../context.ts";
-import { warnOfGaps } from "./coverage.ts";
 import type { Inventory } from "./inventory.ts";
 
 const SWEEP_EVERY_MS = 30 * SECOND_MS;
 const STALL_AFTER_MS = 15 * MINUTE_MS;
-const REMIND_EVERY_MS = 5 * MINUTE_MS;
 
 /** Describing thousands of instances costs megabytes of XML. From this size on, a call for each group is cheaper. */
 const LARGE_FLEET = { instances: 400, instancesPerGroup: 25 };
@@ -39,7 +37,6 @@ export async function keepSweeping(
   const beat = context.watchdog.watch("sweep", STALL_AFTER_MS, signal);
   const shortestHookMs = (): number =>
     earliest(inventory.groups().flatMap(({ ourHooks }) => ourHooks.map(({ timeoutMs }) => timeoutMs)));
-  let remindAtMs = 0;
   let sweptAtMs = -Infinity;
   for (let failures = 0; !signal.aborted; beat()) {
     try {
@@ -50,7 +47,6 @@ export async function keepSweeping(
         sweptAtMs = nowMs;
       }
       failures = 0;
-      if (clock.now() >= remindAtMs && warnOfGaps(inventory, context)) remindAtMs = clock.now() + REMIND_EVERY_MS;
     } catch (error) {
       reportFailure(context, error, ++failures);
     }

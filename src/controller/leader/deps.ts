@@ -12,6 +12,7 @@ import type { Inventory } from "../hooks/inventory.ts";
 import type { OpenHooks } from "../hooks/open-hooks.ts";
 import type { LeaseState } from "./lease-state.ts";
 import type { OwnPod } from "./own-pod.ts";
+import type { Removal } from "./removal.ts";
 
 /** What the leader's loops know, and share. */
 export interface LeaderDeps extends Context {
@@ -22,6 +23,7 @@ export interface LeaderDeps extends Context {
   cache: LazyCache;
   traffic: Traffic;
   lease: LeaseState;
+  removal: Removal;
   history: HistoryRecorder;
 }
 

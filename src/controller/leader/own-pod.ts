@@ -4,7 +4,8 @@ import type { Nodes } from "../../cache/nodes.ts";
 import { isFenced } from "../../core/drain/marks.ts";
 import { RENEW_DEADLINE_MS } from "../../core/leader/election.ts";
 import { replicasOf } from "../../core/leader/replicas.ts";
-import type { PodView } from "../../core/model/cluster.ts";
+import type { Owner, PodView } from "../../core/model/cluster.ts";
+import { failureOf } from "../../core/model/errors.ts";
 import { backoffMs, sleep } from "../../runtime/clock.ts";
 import type { Context } from "../context.ts";
 
@@ -13,6 +14,7 @@ export class OwnPod {
   readonly #nodes: Nodes;
   readonly #context: Context;
   #pod: PodView | undefined;
+  #deployment: Owner | undefined;
   #replicas: Informer<PodView> | undefined;
 
   constructor(nodes: Nodes, context: Context) {
@@ -43,11 +45,23 @@ export class OwnPod {
     if (this.hasSuccessor()) await sleep(this.#context.clock, RENEW_DEADLINE_MS, term);
   }
 
+  /** For a replica that has been told to stop: whether its Deployment, or its right to read it, has gone too. */
+  async isUninstalled(): Promise<boolean> {
+    if (this.#pod === undefined || this.#deployment === undefined) return false;
+    return this.#context.cluster.deployment(this.#pod.namespace, this.#deployment).then(
+      (deployment) => deployment === undefined,
+      (error: unknown) => failureOf(error)?.kind === "denied",
+    );
+  }
+
   async #find(): Promise<void> {
     const { identity, cluster, clock, signal } = this.#context;
     for (let failures = 1; identity.pod !== undefined && !signal.aborted; failures++) {
       try {
         this.#pod = await cluster.pod(identity.pod.namespace, identity.pod.name);
+        const owner = this.#pod?.owner;
+        if (owner?.kind === "ReplicaSet")
+          this.#deployment = (await cluster.workload(identity.pod.namespace, owner))?.owner;
         return;
       } catch (error) {
         reportFailure(this.#context, error, failures);

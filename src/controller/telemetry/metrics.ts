@@ -39,6 +39,7 @@ export class Metrics {
   readonly #leader = this.#gauge("leader", "1 on the replica that holds the Lease");
   readonly #hooks = this.#gauge("open_hooks", "Lifecycle actions that this replica keeps alive");
   readonly #unclaimed = this.#gauge("unclaimed_hooks", "Terminate hooks on tagged ASGs that have no lastcall hook");
+  readonly #unprotected = this.#gauge("unprotected_groups", "ASGs whose nodes would be terminated with no drain");
   readonly #joining = this.#gauge("joining_instances", "Instances held by a launch hook");
   readonly #paused = this.#gauge("paused_seconds", "How long the oldest pause in force has lasted, or 0");
   readonly #brakes = this.#gauge("brakes", "ASGs whose new nodes break applications, and that wait for a person");
@@ -84,6 +85,7 @@ export class Metrics {
     this.#leader.set(Number(role === "leader"));
     this.#hooks.set(openHooks);
     this.#unclaimed.set(unclaimedHooks);
+    this.#unprotected.set(snapshot.unprotectedGroups);
     this.#joining.set(launches);
     this.#paused.set(Math.max(0, nowMs - pausedSinceMs) / SECOND_MS);
     for (const phase of PHASES) this.#nodes.set({ phase }, departures.filter((each) => each.phase === phase).length);

@@ -1,14 +1,8 @@
 import { isToBeDrained } from "../drain/verdict.ts";
+import { type Candidate, howToEnroll, isLeftAlone } from "../enrolment/protection.ts";
 import { type NodeView, nameOf, type PodView } from "../model/cluster.ts";
-import type { Hook, Instance, Transition } from "../model/fleet.ts";
-import {
-  clusterTag,
-  DRAIN_HOOK_NAME,
-  hasOwnDrainer,
-  hasOwnTag,
-  type Ownership,
-  READY_HOOK_NAME,
-} from "../model/ownership.ts";
+import type { Hook, Transition } from "../model/fleet.ts";
+import { clusterTag, DRAIN_HOOK_NAME, hasOwnTag, type Ownership, READY_HOOK_NAME } from "../model/ownership.ts";
 import { countOf, listOf, shellWord } from "../model/text.ts";
 import { formatDuration, HOUR_MS, SECOND_MS } from "../model/time.ts";
 import { idsOf, protectedIn } from "../rollout/members.ts";
@@ -34,20 +28,22 @@ function drainHooksOf({ ourHooks }: GroupSurvey): Hook[] {
 }
 
 function unclaimedIn({ group, hooks, ourHooks }: GroupSurvey, transition: Transition = "terminate"): Hook[] {
-  return hasOwnDrainer(group) ? [] : hooks.filter((hook) => hook.transition === transition && !ourHooks.includes(hook));
+  return isLeftAlone(group) ? [] : hooks.filter((hook) => hook.transition === transition && !ourHooks.includes(hook));
 }
 
 function wiring({ group }: GroupSurvey, hook: Hook, { queueArn }: Ownership): Finding[] {
   const subject = `hook ${hook.name} of ${group.name}`;
   const role = `--role-arn ${shellWord(hook.roleArn ?? "ROLE")}`;
-  const retarget = [DRAIN_HOOK_NAME, READY_HOOK_NAME].includes(hook.name)
+  // The module's and the template's EventBridge rule forwards these by name.
+  const isForwarded = [DRAIN_HOOK_NAME, READY_HOOK_NAME].includes(hook.name);
+  const retarget = isForwarded
     ? `lastcall enroll ${shellWord(group.name)} ${role}`
     : putHookCommand(group.name, hook, `--notification-target-arn ${queueArn ?? "QUEUE"} ${role}`);
   const findings: Finding[] = [];
-  if (hook.targetArn === undefined) {
+  if (hook.targetArn === undefined && !isForwarded) {
     const text = `${subject} has no target, so it is found up to 30s late unless an EventBridge rule forwards it`;
     findings.push(warning("no-target", text, retarget));
-  } else if (queueArn !== undefined && hook.targetArn !== queueArn && hook.targetArn.includes(":sqs:")) {
+  } else if (queueArn !== undefined && hook.targetArn !== queueArn && hook.targetArn?.includes(":sqs:")) {
     findings.push(
       blocker("wrong-target", `${subject} sends to ${hook.targetArn}, which is not lastcall's queue`, retarget),
     );
@@ -64,22 +60,9 @@ export function hookFindings(groups: readonly GroupSurvey[], ownership: Ownershi
     return [blocker("no-groups", `no Auto Scaling group has the tag ${ownership.tag.key}`, "lastcall enroll GROUP")];
   return groups.flatMap((survey) => [
     // An unclaimed hook is the better lead, and has a check of its own.
-    ...(hasOwnDrainer(survey.group) || unclaimedIn(survey).length > 0 ? [] : enrolment(survey)),
+    ...(isLeftAlone(survey.group) || unclaimedIn(survey).length > 0 ? [] : enrolment(survey)),
     ...survey.ourHooks.flatMap((hook) => wiring(survey, hook, ownership)),
   ]);
-}
-
-export function retentionFindings(groups: readonly GroupSurvey[]): Finding[] {
-  const lacking = groups.filter((survey) => drainHooksOf(survey).length > 0 && !survey.group.retainsOnAbandon);
-  if (lacking.length === 0) return [];
-  const names = lacking.map(({ group }) => group.name);
-  const words = names.map(shellWord).join(" ");
-  // Beside a hook of another name, enroll would add a second one.
-  const fix = lacking.every(({ ourHooks }) => ourHooks.some(({ name }) => name === DRAIN_HOOK_NAME))
-    ? `lastcall enroll ${words}`
-    : `for group in ${words}; do aws autoscaling update-auto-scaling-group --auto-scaling-group-name "$group" --instance-lifecycle-policy 'RetentionTriggers={TerminateHookAbandon=retain}'; done`;
-  const text = `instance retention is off in ${listOf(names)}, so a node's local data is lost at its drain's deadline`;
-  return [warning("no-retention", text, fix)];
 }
 
 export function unclaimedFindings(groups: readonly GroupSurvey[], { hookNames, tagIsExplicit }: Ownership): Finding[] {
@@ -161,15 +144,11 @@ export function strangerFindings(groups: readonly GroupSurvey[], clusterName: st
   });
 }
 
-/** `strays` are the instances, in any group, of Nodes that no tagged group has. */
-export function coverageFindings(strays: readonly Instance[]): Finding[] {
-  return [...Map.groupBy(strays, ({ groupName }) => groupName)].map(([name, instances]) =>
-    blocker(
-      "not-enrolled",
-      `${name} has ${countOf(instances.length, "node")} in this cluster, but is not enrolled`,
-      `lastcall enroll ${shellWord(name)}`,
-    ),
-  );
+export function coverageFindings(strays: readonly Candidate[]): Finding[] {
+  return strays.flatMap(({ group, nodes }) => {
+    const text = `${group.name} has ${countOf(nodes, "node")} in this cluster, but is not enrolled`;
+    return isLeftAlone(group) ? [] : blocker("not-enrolled", text, howToEnroll(group, false));
+  });
 }
 
 export function rivalFindings(pods: readonly PodView[], nodes: readonly NodeView[]): Finding[] {

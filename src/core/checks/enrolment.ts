@@ -1,5 +1,6 @@
 import { z } from "zod";
-import type { Group, GroupListing, Hook } from "../model/fleet.ts";
+import { DRAIN_HOOK_TIMEOUT_MS, enrolledBy } from "../enrolment/wanted-hook.ts";
+import type { Group, GroupListing, Hook, HookSpec } from "../model/fleet.ts";
 import { DRAIN_HOOK_NAME, hasOwnTag, otherClusterOf, READY_HOOK_NAME, type TagFilter } from "../model/ownership.ts";
 import { storedFormat } from "../model/stored.ts";
 import { listOf } from "../model/text.ts";
@@ -16,10 +17,8 @@ const enrolmentFormat = storedFormat(
   z.object({ v: z.literal(1), tag: z.string().optional(), retention: z.literal(true).optional() }),
 );
 
-export type HookSpec = Omit<Hook, "capMs">;
-
 /** Harmless with no controller running: each lets the instance go on when its time is up. */
-const DRAIN_HOOK = { name: DRAIN_HOOK_NAME, transition: "terminate", timeoutMs: 1800 * SECOND_MS } as const;
+const DRAIN_HOOK = { name: DRAIN_HOOK_NAME, transition: "terminate", timeoutMs: DRAIN_HOOK_TIMEOUT_MS } as const;
 const READY_HOOK = { name: READY_HOOK_NAME, transition: "launch", timeoutMs: 300 * SECOND_MS } as const;
 
 export type Change = { groupName: string; text: string } & (
@@ -92,12 +91,10 @@ function refusalIfForeign({ name, tags }: Group, clusterName: string): Enrolment
 
 function deliveryFindings({ group, hooks }: Enrollee, { delivery, queueArn }: EnrolmentOptions): Finding[] {
   const targetArn = delivery?.targetArn ?? hooks.find(({ name }) => name === DRAIN_HOOK_NAME)?.targetArn;
-  // A topic may well forward to the queue.
-  if (targetArn !== undefined && (targetArn === (queueArn ?? targetArn) || !targetArn.includes(":sqs:"))) return [];
-  const sends = targetArn === undefined ? "no messages" : `to ${targetArn}, which is not lastcall's queue`;
-  const text = `the hooks of ${group.name} will send ${sends}, so each drain starts up to 30s late`;
-  const fix = `give ${queueArn ? "" : "--queue-url, and "}--role-arn with the role that lets hooks send to the queue`;
-  return [warning("no-target", text, fix)];
+  // EventBridge forwards a hook with no target, and a topic may well forward to the queue.
+  if (!targetArn?.includes(":sqs:") || targetArn === (queueArn ?? targetArn)) return [];
+  const text = `the hooks of ${group.name} will send to ${targetArn}, which is not lastcall's queue`;
+  return [warning("no-target", text, "give --role-arn with the role that lets hooks send to the queue")];
 }
 
 /** ABANDON is AWS's own default, so a hook may have it without anyone having meant instances to be kept. */
@@ -157,6 +154,11 @@ export function planRemoval({ group, instances, hooks }: Enrollee, { clusterName
   const foreign = refusalIfForeign(group, clusterName);
   if (foreign !== undefined) return foreign;
   const groupName = group.name;
+  const source = enrolledBy({ group, hooks });
+  if (source !== undefined) {
+    const text = `${groupName} is enrolled by ${source}, so the controller would put its hook back`;
+    return refusal("still-enrolled", text, "take that away where you define it, and run this again");
+  }
   const ours = hooks.filter(({ name }) => name === DRAIN_HOOK_NAME || name === READY_HOOK_NAME);
   const waiting = instances.filter(({ lifecycle }) => lifecycle.hook === "open").map(({ id }) => id);
   if (ours.length > 0 && waiting.length > 0) {

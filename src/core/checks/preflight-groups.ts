@@ -1,3 +1,4 @@
+import { howToEnroll } from "../enrolment/protection.ts";
 import type { Member } from "../model/capacity.ts";
 import { type Group, isStaying, type LaunchSpec } from "../model/fleet.ts";
 import { hasOwnDrainer } from "../model/ownership.ts";
@@ -37,11 +38,7 @@ export function enrolment(survey: GroupSurvey): Finding[] {
     ];
   const lack = isTagged ? "has no lastcall terminate hook" : "lacks this cluster's tag";
   return [
-    blocker(
-      "missing-hook",
-      `${group.name} ${lack}, so its nodes would not be drained`,
-      `lastcall enroll ${shellWord(group.name)}`,
-    ),
+    blocker("missing-hook", `${group.name} ${lack}, so its nodes would not be drained`, howToEnroll(group, isTagged)),
   ];
 }
 

@@ -15,6 +15,10 @@ export interface Hook {
   roleArn: string | undefined;
 }
 
+/** With no target, an existing hook keeps the one that it has. */
+export type HookSpec = Pick<Hook, "name" | "transition" | "timeoutMs" | "defaultResult"> &
+  Partial<Pick<Hook, "targetArn" | "roleArn">>;
+
 /** One open lifecycle action. It is addressed by instance id, which works with or without a message. */
 export interface HookAction {
   groupName: string;
@@ -100,8 +104,20 @@ export interface Instance {
   imageId: string | undefined;
 }
 
+export interface HealthyRange {
+  min: number;
+  max: number | undefined;
+}
+
 export interface Group {
   name: string;
+  /** Tells it from an earlier ASG of the same name. */
+  createdAtMs: number;
+  isBeingDeleted: boolean;
+  /** A forced deletion ends every open lifecycle action. */
+  allowsForcedDeletion: boolean;
+  /** The default for refreshes and for AWS's own replacements, as percentages of the desired capacity. */
+  maintenancePolicy: HealthyRange | undefined;
   tags: Tags;
   min: number;
   max: number;
@@ -126,6 +142,7 @@ export interface Refresh {
   statusReason: string | undefined;
   startedAtMs: number | undefined;
   percentComplete: number | undefined;
+  healthyRange: HealthyRange | undefined;
   /** How much of the desired capacity it adds at once. Undefined unless it launches before it terminates. */
   surgePercent: number | undefined;
   replacesRootVolumes: boolean;

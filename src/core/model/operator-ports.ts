@@ -1,5 +1,5 @@
 /** What the commands need beyond the controller's ports. */
-import type { GroupListing, Hook } from "./fleet.ts";
+import type { GroupListing } from "./fleet.ts";
 
 export interface Sizes {
   min?: number;
@@ -16,7 +16,6 @@ export interface Operations {
 
   unprotect(groupName: string, instanceIds: readonly string[]): Promise<void>;
   rollBackRefresh(groupName: string): Promise<void>;
-  putHook(groupName: string, hook: Omit<Hook, "capMs">): Promise<void>;
   deleteHook(groupName: string, hookName: string): Promise<void>;
   setRetention(groupName: string, retains: boolean): Promise<void>;
 }

@@ -58,6 +58,13 @@ export function claimsLooseInstances({ tagIsExplicit, claimsEveryNode = false }:
   return tagIsExplicit || claimsEveryNode;
 }
 
-export function isOurHook(hook: Hook, { hookNames, queueArn }: Ownership): boolean {
-  return hookNames.includes(hook.name) || (queueArn !== undefined && hook.targetArn === queueArn);
+/** `*` stands for any text. No other character that a hook's name may have means anything in an expression. */
+function fits(name: string, pattern: string): boolean {
+  return new RegExp(`^${pattern.replace(/[^\w*/-]/g, "\\$&").replace(/\*+/g, ".*")}$`).test(name);
+}
+
+export function isOurHook({ name, targetArn }: Hook, { hookNames, queueArn }: Ownership): boolean {
+  // The controller makes such a hook itself, whatever other names it is given.
+  const isOwn = targetArn === undefined ? name === DRAIN_HOOK_NAME : targetArn === queueArn;
+  return isOwn || hookNames.some((pattern) => fits(name, pattern));
 }

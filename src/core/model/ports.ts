@@ -25,6 +25,7 @@ import type {
   Hook,
   HookAction,
   HookResult,
+  HookSpec,
   Instance,
   Machine,
   Refresh,
@@ -61,6 +62,7 @@ export interface Queue {
 export interface FleetWrites {
   heartbeat(action: HookAction): Promise<"accepted" | "no-action">;
   complete(action: HookAction, result: HookResult): Promise<"accepted" | "no-action">;
+  putHook(groupName: string, hook: HookSpec): Promise<void>;
   terminate(instanceId: string, capacity: "replace" | "shrink"): Promise<void>;
   tag(groupName: string, key: string, value: string): Promise<void>;
   startRefresh(groupName: string, request: RefreshRequest): Promise<void>;

@@ -15,6 +15,8 @@ export const EVENTS = {
   PermissionMissing: { level: "warn" },
   NoGroups: { level: "warn" },
   UnprotectedGroup: { level: "error" },
+  Enrolled: { level: "info" },
+  HookShortened: { level: "warn" },
   Identity: { level: "info" },
   NthSetting: { level: "info" },
   NthSettingIgnored: { level: "warn" },

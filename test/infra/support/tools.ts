@@ -23,9 +23,9 @@ export async function expandTemplate(parameters: Record<string, string>) {
   return JSON.parse(await outputOf(python(script, TEMPLATE_PATH, JSON.stringify(parameters))));
 }
 
-/** Runs `tofu` on a copy of the module. Its only source of providers is a mirror of those in the toolset. */
-export async function openTofu(folder: string, env: Env, modulePath = MODULE_PATH) {
-  const [mirror, copy, settings] = ["mirror", "module", "tofurc"].map((name) => join(folder, name));
+/** The variables under which the only source of providers is a mirror, in `folder`, of those in the toolset. */
+export function tofuSettings(folder: string) {
+  const [mirror, settings] = ["mirror", "tofurc"].map((name) => join(folder, name));
   const plugins = toolPath("infra", "plugins/registry.terraform.io");
   // Launchers rather than links, because each `tofu` command hashes its providers and this one is 1.3 GB.
   for (const program of globSync("*/*/*/*/terraform-provider-*", { cwd: plugins })) {
@@ -34,8 +34,14 @@ export async function openTofu(folder: string, env: Env, modulePath = MODULE_PAT
     writeFileSync(launcher, `#!/bin/sh\nexec "${join(plugins, program)}" "$@"\n`, { mode: 0o755 });
   }
   writeFileSync(settings, `provider_installation {\n  filesystem_mirror {\n    path = "${mirror}"\n  }\n}\n`);
+  return { TF_CLI_CONFIG_FILE: settings, TF_CLI_ARGS: "-no-color", TF_INPUT: "0" };
+}
+
+/** Runs `tofu` on a copy of the module. */
+export async function openTofu(folder: string, env: Env, modulePath = MODULE_PATH) {
+  const copy = join(folder, "module");
   cpSync(modulePath, copy, { recursive: true });
-  const tofuEnv = { ...env, TF_CLI_CONFIG_FILE: settings, TF_CLI_ARGS: "-no-color", TF_INPUT: "0" };
+  const tofuEnv = { ...env, ...tofuSettings(folder) };
   const tofu = (...args: string[]) => new Child("tofu", [`-chdir=${copy}`, ...args], tofuEnv).exited;
   await outputOf(tofu("init"));
   return tofu;

@@ -13,7 +13,7 @@ export const SERVICE_BY_VERSION: Record<string, Service> = {
 const NUMBERS =
   /(Size|Percentages?|Warmup|Timeout|Delay|Period|Cooldown|Lifetime|Port)$|^(Max(Records|Results)|BakeTime|DesiredCapacity|MaxGroupPreparedCapacity|LazyInformer.*Capacity|SpotInstancePools|Min|Max)$/;
 const BOOLEANS =
-  /^(AutoRollback|CapacityRebalance|HonorCooldown|Include\w+|\w*ProtectedFromScaleIn|PropagateAtLaunch|ResolveAlias|ReuseOnScaleIn|ShouldDecrementDesiredCapacity|SkipMatching|WaitForTransitioningInstances)$/;
+  /^(AutoRollback|CapacityRebalance|ForceDelete|HonorCooldown|Include\w+|\w*ProtectedFromScaleIn|PropagateAtLaunch|ResolveAlias|ReuseOnScaleIn|ShouldDecrementDesiredCapacity|SkipMatching|WaitForTransitioningInstances)$/;
 // An empty list travels as its bare name with no value.
 const LISTS =
   /(Ids|Names|ARNs|Arns|Filters|Values|Tags|Processes|Percentages|Overrides|Targets|List|Alarms)$|^Instances$/;

@@ -186,7 +186,17 @@ export class Workloads extends EventEmitter<{ app: [name: string, replicas: numb
   #untilStarted(name: string, count: number, options: PodOptions) {
     const isSettled = (pods: KubeObject[]) =>
       pods.length === count && pods.every((pod) => pod.metadata.ownerReferences && hasStarted(pod, options));
-    return until(() => isSettled(this.#cluster.podsOf(name)), { what: `${count} pods of ${name} to start` });
+    const finished = new Set<string>();
+    const look = () => {
+      const pods = this.#cluster.podsOf(name);
+      // A controller that has yet to see the placed pods makes its own, and deletes them. Those must not stop slowly.
+      for (const pod of pods.filter(({ metadata }) => metadata.deletionTimestamp && !finished.has(metadata.uid))) {
+        finished.add(pod.metadata.uid);
+        this.#cluster.kubelet.finish(pod);
+      }
+      return isSettled(pods);
+    };
+    return until(look, { what: `${count} pods of ${name} to start` });
   }
 }
 

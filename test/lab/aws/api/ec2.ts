@@ -160,6 +160,12 @@ export const ec2Actions = {
     return { LaunchTemplateVersion: describeVersion(template, number) };
   },
 
+  DeleteLaunchTemplate(world: World, input: EC2.DeleteLaunchTemplateRequest) {
+    const template = requireTemplate(world, input);
+    world.templates.delete(template.name);
+    return { LaunchTemplate: describeTemplate(template) };
+  },
+
   ModifyLaunchTemplate(world: World, input: EC2.ModifyLaunchTemplateRequest) {
     const template = requireTemplate(world, input);
     template.defaultVersion = resolveVersion(template, input.DefaultVersion, NO_VERSION);

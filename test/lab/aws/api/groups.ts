@@ -1,6 +1,7 @@
 import type * as AS from "@aws-sdk/client-auto-scaling";
 import { AwsError, validate } from "../errors.ts";
 import { findBalancer } from "../model/balancers.ts";
+import { deleteGroup } from "../model/scaling.ts";
 import { readSource } from "../model/templates.ts";
 import { ACCOUNT, type Group, REGION } from "../model/types.ts";
 import type { World } from "../model/world.ts";
@@ -23,6 +24,7 @@ const SETTINGS = [
   "CapacityRebalance",
   "DefaultCooldown",
   "DefaultInstanceWarmup",
+  "DeletionProtection",
   "HealthCheckGracePeriod",
   "HealthCheckType",
   "InstanceLifecyclePolicy",
@@ -54,6 +56,7 @@ function describeGroup(group: Group, includeInstances: boolean) {
     MaxSize: group.max,
     DesiredCapacity: group.desired,
     AvailabilityZones: group.zones,
+    Status: group.isBeingDeleted ? "Delete in progress" : undefined,
     ...group.source,
     ...group.settings,
     Tags: describeTags(group),
@@ -78,6 +81,7 @@ function matches(group: Group, { Name = "", Values = [] }: AS.Filter) {
 }
 
 function update(world: World, group: Group, input: AS.UpdateAutoScalingGroupType) {
+  validate(!group.isBeingDeleted, `AutoScalingGroup ${group.name} is pending delete.`);
   const { MinSize: min = group.min, MaxSize: max = group.max } = input;
   const desired = input.DesiredCapacity ?? Math.min(max, Math.max(min, group.desired));
   validate(min >= 0 && min <= max, `Max bound, ${max}, must be greater than or equal to min bound, ${min}`);
@@ -187,6 +191,22 @@ export const groupActions = {
     const group = world.group(input.AutoScalingGroupName);
     update(world, group, input);
     world.touch(group);
+  },
+
+  DeleteAutoScalingGroup(world: World, { AutoScalingGroupName, ForceDelete }: AS.DeleteAutoScalingGroupType) {
+    const group = world.group(AutoScalingGroupName);
+    const { DeletionProtection: protection = "none", InstanceLifecyclePolicy: policy } = group.settings;
+    validate(
+      protection === "none" || (protection === "prevent-force-deletion" && !ForceDelete),
+      `The group's deletion protection is ${protection}.`,
+    );
+    if (ForceDelete) {
+      validate(policy?.RetentionTriggers?.TerminateHookAbandon !== "retain", "A group that retains cannot be forced.");
+    } else {
+      validate(group.leaving.size === 0, "Scaling activities are in progress.", "ScalingActivityInProgress");
+      validate(group.members.size === 0, "The group still has instances.", "ResourceInUse");
+    }
+    deleteGroup(world, group);
   },
 
   SetDesiredCapacity(world: World, { AutoScalingGroupName, DesiredCapacity: desired }: AS.SetDesiredCapacityType) {

@@ -1,4 +1,5 @@
 import { checkHealth, UNHEALTHY } from "./health.ts";
+import { deleteHook } from "./hooks.ts";
 import { launch, launchFromPool, returnToPool, terminate } from "./lifecycle.ts";
 import { endActivity, readyCount, startActivity } from "./members.ts";
 import { buildKey, buildsOf } from "./templates.ts";
@@ -9,12 +10,26 @@ const DIFFERENCE = "in response to a difference between desired and actual capac
 
 /** Brings a group one step closer to what it has been asked for. */
 export function reconcile(world: World, group: Group) {
+  if (group.isBeingDeleted) {
+    if (group.members.size === 0 && world.groups.get(group.name) === group) world.groups.delete(group.name);
+    return;
+  }
   checkHealth(world, group);
   const surge = (group.refresh?.step() ?? 0) + replaceMarked(world, group);
   const missing = group.desired + surge - group.active.size;
   if (missing > 0) scaleOut(world, group, missing);
   if (missing < 0) scaleIn(world, group, -missing);
   sizeWarmPool(world, group);
+}
+
+/** Whatever instances are left go with no hook, and the actions that are open end. */
+export function deleteGroup(world: World, group: Group) {
+  Object.assign(group, { min: 0, max: 0, desired: 0, isBeingDeleted: true });
+  for (const name of [...group.hooks.keys()]) deleteHook(group, name);
+  for (const instance of group.members) {
+    if (!group.leaving.has(instance)) terminate(world, instance, "a user request force-deleted the AutoScalingGroup");
+  }
+  world.touch(group);
 }
 
 /** Returns how many marked instances stay until their replacements are ready. */

@@ -90,6 +90,8 @@ export interface Group {
   balancers: Set<Balancer>;
   warmPool?: AS.WarmPoolConfiguration;
   spot: boolean;
+  /** It is forgotten once its last instance has gone. */
+  isBeingDeleted?: boolean;
   /** While set, launches fail with this status message. */
   launchFailure?: string;
   launchRetryAtMs: number;

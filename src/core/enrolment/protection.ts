@@ -1,0 +1,71 @@
+/** Which ASGs would lose their nodes with no drain, why, and what mends it. */
+import type { Group, Hook } from "../model/fleet.ts";
+import { hasOwnDrainer, type Ownership } from "../model/ownership.ts";
+import { shellWord } from "../model/text.ts";
+import { ENROLL_TAG, enrollTagOf } from "./wanted-hook.ts";
+
+export interface Candidate {
+  group: Group;
+  /** It has the cluster's tag. Without that, its hooks are not read. */
+  isTagged: boolean;
+  hooks: readonly Hook[];
+  ourHooks: readonly Hook[];
+  /** How many of its instances are Nodes of this cluster. */
+  nodes: number;
+}
+
+/** This shape is JSON output, which programs rely on: add fields, and change none. */
+export interface Unprotected {
+  group: string;
+  nodes: number;
+  reason: string;
+  fix: string;
+}
+
+/** EKS drains its own, and an owner can say that a group is to be left alone. */
+export function isLeftAlone(group: Group): boolean {
+  return hasOwnDrainer(group) || enrollTagOf(group.tags) === false;
+}
+
+/** Terminate hooks on a group that has none of ours. After a move from another drainer, nobody answers them. */
+export function unclaimedIn({ group, hooks, ourHooks }: Omit<Candidate, "isTagged" | "nodes">): Hook[] {
+  if (isLeftAlone(group) || ourHooks.some(({ transition }) => transition === "terminate")) return [];
+  return hooks.filter(({ transition }) => transition === "terminate");
+}
+
+export function howToEnroll({ name, tags }: Group, isTagged: boolean): string {
+  const command = `lastcall enroll ${shellWord(name)}`;
+  if (!isTagged) return command;
+  return enrollTagOf(tags)
+    ? "the controller adds it if it is running and may call autoscaling:PutLifecycleHook; read its log"
+    : `tag the ASG ${ENROLL_TAG}=true, or run ${command}`;
+}
+
+export function unprotectedAmong(candidates: readonly Candidate[], { tag, hookNames }: Ownership): Unprotected[] {
+  // One setting has to name them all, or following one fix would undo another.
+  const setting = [...new Set([...hookNames, ...candidates.flatMap(unclaimedIn).map(({ name }) => name)])].join();
+  return candidates.flatMap((candidate): Unprotected[] => {
+    const { group, isTagged, ourHooks, nodes } = candidate;
+    const [unclaimed] = unclaimedIn(candidate);
+    const isProtected = isTagged && ourHooks.some(({ transition }) => transition === "terminate");
+    if (isProtected || isLeftAlone(group) || (nodes === 0 && unclaimed === undefined)) return [];
+    const because = (reason: string, fix: string): Unprotected[] => [{ group: group.name, nodes, reason, fix }];
+    if (!isTagged)
+      return because(
+        `it lacks the tag ${tag.key}`,
+        `add that tag and ${ENROLL_TAG}=true, or run ${howToEnroll(group, false)}`,
+      );
+    const said = enrollTagOf(group.tags);
+    if (unclaimed !== undefined && !said)
+      return because(
+        `its terminate hook ${unclaimed.name} is not lastcall's`,
+        `to have lastcall answer it, set --hook-name ${shellWord(setting)}; or ${howToEnroll(group, true)}`,
+      );
+    const misspelt = Object.keys(group.tags).find(
+      (key) => said === undefined && key.trim().toLowerCase() === ENROLL_TAG,
+    );
+    const detail =
+      misspelt === undefined ? "" : `, and its tag ${misspelt}=${group.tags[misspelt]} does not ask for one`;
+    return because(`it has no lastcall terminate hook${detail}`, howToEnroll(group, true));
+  });
+}

@@ -1,0 +1,111 @@
+/** The hook that the controller gives an ASG. No tool owns it, so none deletes it before the ASG's last node has left. */
+import { z } from "zod";
+import { leaseValue } from "../leader/lease-value.ts";
+import type { Group, Hook, HookSpec, Tags } from "../model/fleet.ts";
+import { DRAIN_HOOK_NAME } from "../model/ownership.ts";
+import { storedFormat, storedTime } from "../model/stored.ts";
+import { MINUTE_MS, SECOND_MS } from "../model/time.ts";
+
+export const ENROLL_TAG = "lastcall/enroll";
+/**
+ * The Terraform module puts this hook on each of its `groups`, in place of the tag. A tag from outside the ASG's own
+ * resource would be removed by every other apply, and can start a refresh.
+ */
+export const MODULE_HOOK_NAME = "lastcall-enroll";
+
+/** A hundred of these, AWS's limit, cover its 48 hours. */
+export const DRAIN_HOOK_TIMEOUT_MS = 30 * MINUTE_MS;
+/** Half of the time that Terraform gives an ASG to empty. It is odd, so that a later controller knows it for its own. */
+const UNATTENDED_TIMEOUT_MS = 290 * SECOND_MS;
+const MOST_DELETED_GROUPS = 100;
+
+const listedGroup = z.object({
+  name: z.string(),
+  createdAt: storedTime,
+  timeoutSeconds: z.number(),
+  defaultResult: z.enum(["CONTINUE", "ABANDON"]),
+});
+
+export type ListedGroup = z.output<typeof listedGroup>;
+
+/** Terraform replaces an ASG under the same name without noticing that the module's hook has gone with the old one. */
+export const LISTED_GROUPS = leaseValue(
+  "lastcall/listed-groups",
+  storedFormat(z.object({ v: z.literal(1), groups: z.array(listedGroup) })),
+  { v: 1, groups: [] },
+);
+
+export interface HookedGroup {
+  group: Group;
+  hooks: readonly Hook[];
+}
+
+/** Undefined without the tag, or with a value that is neither. */
+export function enrollTagOf(tags: Tags): boolean | undefined {
+  const value = tags[ENROLL_TAG]?.trim().toLowerCase();
+  return value === "true" || value === "false" ? value === "true" : undefined;
+}
+
+function hookNamed(name: string, { hooks }: HookedGroup): Hook | undefined {
+  return hooks.find((hook) => hook.name === name && hook.transition === "terminate");
+}
+
+/** How the module lists the group now, or listed the one whose place it has taken. */
+function listingOf(known: HookedGroup, listed: readonly ListedGroup[]): ListedGroup | undefined {
+  const { name, createdAtMs } = known.group;
+  const hook = hookNamed(MODULE_HOOK_NAME, known);
+  if (hook === undefined) return listed.find((each) => each.name === name && each.createdAt !== createdAtMs);
+  return {
+    name,
+    createdAt: createdAtMs,
+    timeoutSeconds: hook.timeoutMs / SECOND_MS,
+    defaultResult: hook.defaultResult,
+  };
+}
+
+/** What the Lease should hold, given every ASG of the cluster. */
+export function listedAmong(groups: readonly HookedGroup[], listed: readonly ListedGroup[]): ListedGroup[] {
+  const names = new Set(groups.map(({ group }) => group.name));
+  const deleted = listed.filter(({ name }) => !names.has(name)).sort((a, b) => b.createdAt - a.createdAt);
+  const present = groups.flatMap((known) => {
+    const isPassedOn = !hookNamed(MODULE_HOOK_NAME, known) && hookNamed(DRAIN_HOOK_NAME, known);
+    return (isPassedOn ? undefined : listingOf(known, listed)) ?? [];
+  });
+  return [...present, ...deleted.slice(0, MOST_DELETED_GROUPS)].sort((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+/** What makes the controller put the hook back, in words, if anything does. */
+export function enrolledBy(known: HookedGroup): string | undefined {
+  if (enrollTagOf(known.group.tags)) return `its tag ${ENROLL_TAG}`;
+  return hookNamed(MODULE_HOOK_NAME, known) && "the Terraform module's groups";
+}
+
+/**
+ * Undefined if the group has the hook that it should. While lastcall is being removed, its hooks are cut short: they
+ * outlive it, and would hold up the deletion of their ASGs.
+ */
+export function hookToPut(
+  known: HookedGroup,
+  listed: readonly ListedGroup[],
+  { isBeingRemoved, isHolding }: { isBeingRemoved: boolean; isHolding: boolean },
+): HookSpec | undefined {
+  const listing = listingOf(known, listed);
+  const current = known.hooks.find(({ name }) => name === DRAIN_HOOK_NAME);
+  const isAsked = listing !== undefined || enrollTagOf(known.group.tags) === true;
+  const isOwn = current?.transition === "terminate" && current.targetArn === undefined;
+  if (known.group.isBeingDeleted || !(isAsked || isOwn)) return undefined;
+  // AWS does not say what a change does to the actions that are open, so their deadlines would be guesses.
+  if (current !== undefined && isHolding) return undefined;
+
+  // A longer timeout was somebody's answer to a large fleet, and a shorter one on a group that asks for nothing is theirs.
+  const floorMs = isAsked || current?.timeoutMs === UNATTENDED_TIMEOUT_MS ? DRAIN_HOOK_TIMEOUT_MS : 0;
+  const fullMs = listing ? listing.timeoutSeconds * SECOND_MS : Math.max(floorMs, current?.timeoutMs ?? 0);
+  const hook = {
+    name: DRAIN_HOOK_NAME,
+    transition: "terminate",
+    timeoutMs: isBeingRemoved ? Math.min(fullMs, UNATTENDED_TIMEOUT_MS) : fullMs,
+    defaultResult: listing?.defaultResult ?? current?.defaultResult ?? "CONTINUE",
+  } as const;
+  const isSame = (["transition", "timeoutMs", "defaultResult"] as const).every((key) => current?.[key] === hook[key]);
+  return isSame ? undefined : hook;
+}
