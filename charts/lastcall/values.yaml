@@ -34,7 +34,8 @@ onBadImage: ""
 trialPeriod: ""
 logLevel: ""
 logFormat: ""
-# The lifecycle hooks to handle (--hook-name). A list replaces the default, which is lastcall-drain and lastcall-ready.
+# The lifecycle hooks to handle (--hook-name); * stands for any text. A list replaces the default,
+# which is lastcall-drain and lastcall-ready.
 hookNames: []
 # Which pods get a Ready replacement before they are evicted: auto, annotated or off.
 # With off, the chart does not grant the controller permission to patch pods.

@@ -13,6 +13,12 @@ tests:
       - { series: 'lastcall_api_errors_total{namespace="ops",action="a",kind="throttled"}', values: 0+1x130 }
     firing: { 11m: [], 22m: [], 120m: [] }
 
+  - name: an ASG has no hook for a moment, and later for good
+    input_series:
+      - { series: 'lastcall_leader{namespace="ops"}', values: 1x20 }
+      - { series: 'lastcall_unprotected_groups{namespace="ops"}', values: 1 0x8 1x10 }
+    firing: { 6m: [], 17m: [LastcallGroupUnprotected] }
+
   - name: nobody leads
     input_series:
       - { series: 'lastcall_leader{namespace="ops"}', values: 0x10 }

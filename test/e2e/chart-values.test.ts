@@ -130,7 +130,7 @@ test.for([
 test.for([
   [{ clusterName: "" }, /clusterName/],
   [{ queueUrl: "" }, /queueUrl/],
-  [{ image: {} }, /repository/],
+  [{ image: {} }, /install a release's chart, or build the image/],
   [{ queueURL: "lastcall" }, /queueURL/],
   [{ withoutPdb: "keep-one" }, /withoutPdb: it has been removed.*lastcall\/drain: best-effort/],
   [{ surge: "all" }, /all has been removed; use auto/],

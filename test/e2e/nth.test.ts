@@ -40,7 +40,7 @@ test("NTH's set-up works once its hook is named, and another cluster's group is 
   lab.ownership.hookNames = ["nth-drain"];
 
   const first = await startAsNth(lab);
-  const setting = "--hook-name lastcall-drain,lastcall-ready,nth-drain";
+  const setting = "--hook-name 'lastcall-drain,lastcall-ready,*-NTHLifecycleHook,nth-drain'";
   for (const group of ["blue", "green"]) {
     const alarm = await first.untilLogged("UnprotectedGroup", { group, level: "error" });
     expect(alarm.msg).toContain(setting);
@@ -51,7 +51,7 @@ test("NTH's set-up works once its hook is named, and another cluster's group is 
   expect([exitCode, found["unclaimed-hook"].fix]).toEqual([3, `run the controller with ${setting}`]);
   await first.stop();
 
-  const second = await startAsNth(lab, setting.split(" "));
+  const second = await startAsNth(lab, setting.replaceAll("'", "").split(" "));
   lab.ownership.tag = MANAGED;
   for (const { id } of [x, y, a]) lab.cloud.scaleIn(id);
   await lab.untilGone(a);
@@ -80,4 +80,22 @@ test("NTH's tag on an instance alone claims its Spot notice, and doctor names it
   await controller.untilLogged("NoGroups");
   expect((await examine(lab)).found["not-enrolled"].fix).toBe("lastcall enroll blue");
   await controller.stop();
+});
+
+test("kOps's hooks, one name for each ASG and no target, are answered under NTH's settings alone", async ({ lab }) => {
+  const kops = (name: string) => {
+    const hooks = [{ ...HOOKS[0], name: `${name}-NTHLifecycleHook` }];
+    lab.ownership.hookNames.push(hooks[0].name);
+    return lab.group(name, { desired: 2, tags: { [MANAGED]: "", [CLUSTER_TAG]: "owned" }, hooks });
+  };
+  const [[a], [b]] = [await kops("nodes-a"), await kops("nodes-b")];
+  await lab.apps.deployment("web", { on: [a.node, b.node] });
+  lab.router.eventBridgeRoute = (body) => [body];
+  const controller = await startAsNth(lab);
+
+  for (const { id } of [a, b]) lab.cloud.scaleIn(id);
+  await lab.untilGone(a, b);
+
+  expect([a, b].flatMap((machine) => endingsOf(lab, machine))).toMatchObject([CONTINUED, CONTINUED]);
+  expect([lab.observer.cutOff, controller.logged("UnprotectedGroup")]).toEqual([[], []]);
 });

@@ -60,6 +60,8 @@ test("doctor's fixes, run as printed, lead to a clean bill and a group that drai
     "no-dead-letter-queue",
     "no-retention",
     "long-grace",
+    "terminates-first",
+    "forced-deletion",
     "not-enrolled",
     "rival-taint",
   ]);
@@ -73,8 +75,10 @@ test("doctor's fixes, run as printed, lead to a clean bill and a group that drai
     documentOf(lab, [...wordsOf("not-enrolled"), "--yes"], ONLY_A_KUBECONFIG),
     lab.kubectl(...wordsOf("rival-taint")),
   ]);
-  // After the other fix to green's hook, because enroll also lengthens a timeout.
-  await documentOf(lab, [...wordsOf("no-retention"), "--yes"], ONLY_A_KUBECONFIG);
+  // By now the advice covers both ASGs.
+  const fixes = Object.values((await examine(lab)).found).map(({ fix }) => fix);
+  const outcomes = await Promise.all(fixes.map((fix) => new Child("sh", ["-c", fix], lab.operatorEnv()).exited));
+  expect(outcomes).toMatchObject(Array(3).fill({ code: 0 }));
   expect(await lab.lastcall(["doctor"]).exited).toMatchObject({
     code: 0,
     stdout: expect.stringContaining("All is well."),
@@ -107,7 +111,9 @@ test("doctor reports every broken part in one run, and changes nothing", async (
     "dead-letters": expect.objectContaining({ text: "the dead-letter queue holds 1 message" }),
     protected: expect.objectContaining({ fix: expect.stringContaining(a.id) }),
     rbac: expect.objectContaining({ text: expect.stringMatching(/may not patch nodes, delete pods, patch pods$/) }),
-    "no-retention": expect.objectContaining({ severity: "warning", fix: "lastcall enroll blue" }),
+    "no-retention": expect.objectContaining({ severity: "warning", text: expect.stringContaining("blue") }),
+    "terminates-first": expect.objectContaining({ severity: "warning" }),
+    "forced-deletion": expect.objectContaining({ severity: "warning" }),
     "no-controller": expect.objectContaining({ severity: "blocker" }),
     "rival-drainer": expect.objectContaining({ severity: "blocker" }),
   });

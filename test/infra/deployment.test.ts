@@ -1,8 +1,13 @@
+import { readFileSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { parse } from "yaml";
 import { decodeMessage } from "../../src/aws/envelopes.ts";
 import { ENROLMENT_TAG } from "../../src/core/checks/enrolment.ts";
+import { ENROLL_TAG, MODULE_HOOK_NAME } from "../../src/core/enrolment/wanted-hook.ts";
 import { AUTO_REFRESH_RECORD_TAG, AUTO_REFRESH_TAG } from "../../src/core/rollout/auto-refresh.ts";
 import { ROLLOUT_TAG } from "../../src/core/rollout/state.ts";
+import { PROJECT_ROOT } from "../lab/controller.ts";
+import { scratchFolder } from "../lab/support/child.ts";
 import {
   BALANCERS,
   BOUNDARY,
@@ -23,6 +28,8 @@ const QUEUE = `arn:aws:sqs:${REGION}:${ACCOUNT}:${NAME}`;
 const HOOK_ROLE = `arn:aws:iam::${ACCOUNT}:role/${NAME}-hook`;
 const CLUSTER_TAG = "kubernetes.io/cluster/prod";
 const OURS = { [CLUSTER_TAG]: "owned" };
+
+const TERMINATE_HOOK = { template: "lastcall-drain", module: MODULE_HOOK_NAME };
 
 const cleanups: (() => unknown)[] = [];
 let both: Awaited<ReturnType<typeof deployBoth>>;
@@ -80,7 +87,7 @@ test("both ask for encryption, Pod Identity and ABANDON where a group retains, u
   const planned = (type: string) => resources.filter((each) => each.type === type).map(({ values }) => values);
   expect(planned("aws_sqs_queue")).toMatchObject(Array(2).fill({ sqs_managed_sse_enabled: true }));
   expect(planned("aws_autoscaling_lifecycle_hook")).toMatchObject([
-    { name: "lastcall-drain", default_result: "ABANDON" },
+    { name: "lastcall-enroll", default_result: "ABANDON" },
   ]);
   expect(planned("aws_eks_pod_identity_association")).toMatchObject([
     { cluster_name: cluster, namespace: "lastcall", service_account: "lastcall" },
@@ -89,6 +96,7 @@ test("both ask for encryption, Pod Identity and ABANDON where a group retains, u
 
   const { Resources } = await expandTemplate({ ClusterName: "prod", GroupNames: "db" });
   expect(Resources.DrainHookdb.Properties.DefaultResult).toEqual({ "Fn::If": ["Retains", "ABANDON", "CONTINUE"] });
+  expect(Resources.DrainHookdb).toMatchObject({ DeletionPolicy: "Retain", UpdateReplacePolicy: "Retain" });
   for (const queue of [Resources.Queue, Resources.DeadLetterQueue])
     expect(queue.Properties.SqsManagedSseEnabled).toBe(true);
   expect(Resources.PodIdentityAssociation.Properties).toEqual({
@@ -112,6 +120,33 @@ test("the template needs only a cluster's name, and then trusts and allows no mo
   expect(operatorActions).not.toContain("ec2:RunInstances");
 });
 
+test("with no groups listed, the controller may put a hook only where the cluster's tag and the one to enroll are", async () => {
+  await outputOf(plan({ cluster_name: "prod" }, "-out=bare"));
+  const { resources } = JSON.parse(await outputOf(both.tofu("show", "-json", "bare"))).planned_values.root_module;
+  const planned = JSON.parse(resources.find(({ address }) => address === "aws_iam_policy.controller").values.policy);
+
+  for (const policy of [planned, both.template.made.policies[`${NAME}-controller`]]) {
+    const mayPut = (tags: object) => allows(policy, onGroup("PutLifecycleHook", tags));
+    expect([{ ...OURS, [ENROLL_TAG]: "True" }, OURS, { [ENROLL_TAG]: "true" }].map(mayPut)).toEqual([
+      true,
+      false,
+      false,
+    ]);
+  }
+});
+
+test("the recipe for CloudFormation passes cfn-lint", async () => {
+  const [, snippet] = /^```yaml\n(.*?)^```/ms.exec(readFileSync(`${PROJECT_ROOT}docs/terraform.md`, "utf8"));
+  const { Web } = parse(snippet);
+  Object.assign(Web.Properties, { MinSize: "0", MaxSize: "3", LaunchConfigurationName: "node" });
+  Web.Properties.AvailabilityZones = { "Fn::GetAZs": "" };
+  const folder = scratchFolder();
+  cleanups.push(folder.remove);
+  writeFileSync(`${folder.path}/web.json`, JSON.stringify({ Resources: { Web } }));
+
+  expect(await cfnLint("--", `${folder.path}/web.json`)).toMatchObject({ code: 0, stdout: "" });
+});
+
 describe.each(["template", "module"] as const)("the %s", (kind) => {
   const made = async () => (await both[kind]).made;
   const policyOf = async (identity: string) => (await made()).policies[`${NAME}-${identity}`];
@@ -121,7 +156,7 @@ describe.each(["template", "module"] as const)("the %s", (kind) => {
     expect(queues[NAME].RedrivePolicy).toEqual({ deadLetterTargetArn: `${QUEUE}-dead-letter`, maxReceiveCount: 20 });
     const send = { action: "sqs:SendMessage", resource: QUEUE, principal: { Service: "events.amazonaws.com" } };
     const maySend = (rule: string) => allows(queues[NAME].Policy, { ...send, context: { "aws:SourceArn": rule } });
-    expect(Object.values(rules).map(({ Arn }) => maySend(Arn))).toEqual(Array(5).fill(true));
+    expect(Object.values(rules).map(({ Arn }) => maySend(Arn))).toEqual(Array(6).fill(true));
     expect(maySend(`arn:aws:events:${REGION}:${ACCOUNT}:rule/other`)).toBe(false);
   });
 
@@ -132,7 +167,7 @@ describe.each(["template", "module"] as const)("the %s", (kind) => {
     const ready = { ...common, HeartbeatTimeout: 300, LifecycleTransition: "autoscaling:EC2_INSTANCE_LAUNCHING" };
     expect(Object.keys(hooks)).toHaveLength(4);
     for (const group of ["prod-web", "prod-batch.2"])
-      expect(hooks).toMatchObject({ [`${group} lastcall-drain`]: drain, [`${group} lastcall-ready`]: ready });
+      expect(hooks).toMatchObject({ [`${group} ${TERMINATE_HOOK[kind]}`]: drain, [`${group} lastcall-ready`]: ready });
     const { inline, PermissionsBoundary } = roles[`${NAME}-hook`];
     expect(inline[0].Statement).toEqual([
       { Effect: "Allow", Action: ["sqs:GetQueueUrl", "sqs:SendMessage"], Resource: QUEUE },
@@ -182,7 +217,8 @@ describe.each(["template", "module"] as const)("the %s", (kind) => {
     expect(new Set(policy.Statement.flatMap(({ Action }) => Action))).toEqual(new Set(withNodeRoles));
     for (const action of actions.filter((each) => !each.includes(":Describe"))) {
       const [service, name] = action.split(":");
-      const tagged = (tags: object) => onGroup(name, { ...tags, [AUTO_REFRESH_TAG]: "true" }, { name: "pool" });
+      const tagged = (tags: object) =>
+        onGroup(name, { ...tags, [AUTO_REFRESH_TAG]: "true", [ENROLL_TAG]: "true" }, { name: "pool" });
       const on = (resource: string) => ({
         action,
         resource,
@@ -223,7 +259,7 @@ describe.each(["template", "module"] as const)("the %s", (kind) => {
     const asking = { ...OURS, [AUTO_REFRESH_TAG]: "true" };
     const mayWrite = (...writes: string[]) => allows(policy, onGroup("CreateOrUpdateTags", asking, { writes }));
     expect(mayWrite(AUTO_REFRESH_RECORD_TAG)).toBe(true);
-    for (const key of [ROLLOUT_TAG, CLUSTER_TAG, AUTO_REFRESH_TAG])
+    for (const key of [ROLLOUT_TAG, CLUSTER_TAG, AUTO_REFRESH_TAG, ENROLL_TAG])
       expect(mayWrite(AUTO_REFRESH_RECORD_TAG, key)).toBe(false);
     expect(allows(policy, onGroup("StartInstanceRefresh", OURS))).toBe(false);
   });
@@ -234,7 +270,7 @@ describe.each(["template", "module"] as const)("the %s", (kind) => {
       const policy = await policyOf("operator");
       const may = (key: string, tags: object, name?: string) =>
         allows(policy, onGroup(action, tags, { name, writes: [key] }));
-      for (const key of [ENROLMENT_TAG, CLUSTER_TAG, "drain"]) {
+      for (const key of [ENROLL_TAG, ENROLMENT_TAG, CLUSTER_TAG, "drain"]) {
         expect(may(key, {})).toBe(true);
         expect(may(key, {}, "staging-web")).toBe(false);
       }
@@ -245,7 +281,12 @@ describe.each(["template", "module"] as const)("the %s", (kind) => {
 
 test("the module and the template make the same things, and give the same outputs", async () => {
   const [module, template] = [await both.module, both.template];
-  expect(canonical(template.made)).toEqual(canonical(module.made));
+  // Terraform cannot retain a hook. So its own has another name, and the controller copies it without a tag to go by.
+  const asTheModule = JSON.stringify(template.made)
+    .replaceAll(` ${TERMINATE_HOOK.template}"`, ` ${TERMINATE_HOOK.module}"`)
+    .replaceAll(`"LifecycleHookName":"${TERMINATE_HOOK.template}"`, `"LifecycleHookName":"${TERMINATE_HOOK.module}"`)
+    .replaceAll(`,"autoscaling:ResourceTag/${ENROLL_TAG}":"*"`, "");
+  expect(canonical(JSON.parse(asTheModule))).toEqual(canonical(module.made));
 
   // moto gives a stack's queues the host that AWS would, and others its own.
   const comparable = (outputs: object) =>

@@ -64,7 +64,8 @@ test("a drain that outlasts the delete timeout fails the apply and goes on, and 
   await lab.apps.deployment("slow", { on: [machines[0].node], ...UNTIL_TOLD });
 
   const { code, stderr } = await (await terraform.startApply(...others)).exited;
-  expect([code, stderr]).toEqual([1, expect.stringContaining("timeout while waiting")]);
+  expect(code).toBe(1);
+  expect(stderr, stderr).toContain("timeout while waiting");
   const slow = await untilStopping(lab, "slow-0");
   expect([lab.isWaiting(machines[0]), hooksOf(lab, name)]).toEqual([true, ["lastcall-drain"]]);
 

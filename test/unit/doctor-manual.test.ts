@@ -19,7 +19,7 @@ function firstColumn(path: string, heading: string) {
 }
 
 test("the doctor page lists exactly the finding codes that doctor can report", () => {
-  const rules = ["src/core/checks/doctor.ts", "src/core/checks/containers.ts"];
+  const rules = ["src/core/checks/doctor.ts", "src/core/checks/containers.ts", "src/core/checks/damage.ts"];
   const own = codesIn(["src/commands/doctor.ts", "src/commands/doctor/checks.ts", ...rules]);
   const sharedWithRollouts = [
     "missing-hook",

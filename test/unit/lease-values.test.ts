@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { BRAKES } from "../../src/core/brake/record.ts";
 import { CONTROLS } from "../../src/core/controls/controls.ts";
+import { LISTED_GROUPS } from "../../src/core/enrolment/wanted-hook.ts";
 import { HISTORY, withEntries } from "../../src/core/history/history.ts";
 import { REPLACEMENTS } from "../../src/core/replacement/record.ts";
 
@@ -23,6 +24,10 @@ const VERSION_1 = [
   [
     HISTORY,
     `{"v":1,"departures":[{"cause":"age","since":${AT},"podsMoved":2,"lowest":{"shop/web":[9,12]},"waitedSeconds":{"room":31},"exceptions":["operator"],"instanceId":"i-1","node":"blue-1","group":"blue","drainStartedAt":${AT},"endedAt":${AT},"replacement":"blue-4"}],"events":[{"at":${AT},"event":"Paused","group":"blue","node":"blue-1","text":"paused"}],"droppedUntil":${AT}}`,
+  ],
+  [
+    LISTED_GROUPS,
+    `{"v":1,"groups":[{"name":"blue","createdAt":${AT},"timeoutSeconds":1800,"defaultResult":"ABANDON"}]}`,
   ],
 ] as const;
 

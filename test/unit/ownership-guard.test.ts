@@ -23,3 +23,11 @@ test.for([
 
   expect(sent).toEqual([targetOf("ours")]);
 });
+
+test("only the terminate hook of lastcall's own name is put, and only on an ASG of the cluster", async () => {
+  const fleet = guardWrites({ putHook: async () => "put" }, inventory);
+
+  expect(await fleet.putHook("ours", { name: "lastcall-drain" })).toBe("put");
+  await expect(fleet.putHook("ours", { name: "backup" })).rejects.toThrow("not lastcall's");
+  await expect(fleet.putHook("theirs", { name: "lastcall-drain" })).rejects.toThrow("not lastcall's");
+});

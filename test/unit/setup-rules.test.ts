@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { lifecycleOf } from "../../src/aws/lifecycle.ts";
+import { damageFindings, retentionFindings } from "../../src/core/checks/damage.ts";
 import * as doctor from "../../src/core/checks/doctor.ts";
 import { type Enrollee, type EnrolmentOptions, planEnrolment, planRemoval } from "../../src/core/checks/enrolment.ts";
 import type { PodView } from "../../src/core/model/cluster.ts";
@@ -52,7 +53,8 @@ describe("doctor", () => {
     ["no group", [], only("blocker", "no-groups", "lastcall enroll")],
     ["no hook", [survey([], { name: "my group" })], only("blocker", "missing-hook", "enroll 'my group'")],
     ["an EKS node group", [survey([], { tags: { "eks:nodegroup-name": "a" } })], []],
-    ["no target", [survey([hook({ targetArn: undefined })])], only("warning", "no-target", "enroll blue --role-arn")],
+    ["no target, which EventBridge makes up for", [survey([hook({ targetArn: undefined })])], []],
+    ["an ASG that opts out", [survey([], { tags: { ...TAGGED, "lastcall/enroll": "false" } })], []],
     ["another queue", [survey([hook({ targetArn: ELSEWHERE })])], only("blocker", "wrong-target", "--role-arn role")],
     ["a topic", [survey([hook({ targetArn: "arn:aws:sns:us-east-1:1:fan" })])], []],
     [
@@ -67,13 +69,35 @@ describe("doctor", () => {
 
   test("one warning names the drained ASGs that do not retain instances", () => {
     const lacking = (name: string, hooks = [hook()]) => survey(hooks, { name, retainsOnAbandon: false });
-    expect(doctor.retentionFindings([survey([hook()]), lacking("unhooked", [])])).toEqual([]);
-    expect(doctor.retentionFindings([lacking("a"), survey([hook()]), lacking("b")])).toMatchObject(
-      only("warning", "no-retention", "lastcall enroll a b"),
+    expect(retentionFindings([survey([hook()]), lacking("unhooked", [])])).toEqual([]);
+    expect(retentionFindings([lacking("a"), survey([hook()]), lacking("b")])).toMatchObject(
+      only("warning", "no-retention", "for group in a b; do"),
     );
-    expect(doctor.retentionFindings([{ ...lacking("a"), ourHooks: [foreign("old")] }])).toMatchObject(
-      only("warning", "no-retention", "TerminateHookAbandon=retain"),
-    );
+  });
+
+  const range = (min: number, max?: number) => ({ min, max });
+  test.for([
+    ["what is advised", range(100, 110), range(100, 110), 30, []],
+    ["no policy", undefined, undefined, 30, ["terminates-first"]],
+    ["a minimum with no maximum", range(100, 110), range(100), 30, ["terminates-first"]],
+    ["Terraform's defaults", range(100, 110), range(90, 100), 30, ["terminates-first"]],
+    ["terraform-aws-eks's defaults", range(100, 110), range(66, 100), 30, ["terminates-first", "large-batch"]],
+    ["a policy that doubles", range(100, 200), undefined, 30, ["large-batch"]],
+    ["a third of three nodes", range(100, 134), undefined, 3, []],
+  ] as const)("rollouts: %s", ([, maintenancePolicy, healthyRange, desired, codes]) => {
+    const group = { ...survey([hook()], { maintenancePolicy, desired }), refresh: healthyRange && { healthyRange } };
+    expect(damageFindings([group]).map(({ code }) => code)).toEqual(codes);
+  });
+
+  test.for([
+    ["*-NTHLifecycleHook", "nodes-eu-west-1a-NTHLifecycleHook", true],
+    ["*-NTHLifecycleHook", "nodes-NTHLifecycleHook-2", false],
+    ["drain*", "drain", true],
+    ["a.b", "a-b", false],
+    ["(", "a", false],
+    ["old", "lastcall-drain", true],
+  ] as const)("--hook-name %s claims %s: %s", ([pattern, name, isClaimed]) => {
+    expect(isOurHook(foreign(name), { ...OWNERSHIP, hookNames: [pattern] })).toBe(isClaimed);
   });
 
   test("a claimed hook of another name is given a target where it is", () => {
@@ -206,13 +230,16 @@ describe("enroll", () => {
     expect(changes).toMatchObject([{ hook: { name: "lastcall-ready", targetArn: QUEUE } }]);
   });
 
-  test.for([[[]], [[hook({ targetArn: ELSEWHERE })]]])(
-    "hooks that will not reach the queue are warned of: %#",
-    ([hooks]) => {
-      const { findings } = planEnrolment(survey(hooks), { ...TERMS, delivery: undefined });
-      expect(findings).toMatchObject(only("warning", "no-target", "--role-arn"));
-    },
-  );
+  test("a hook that will send to another queue is warned of, and one with no target is not", () => {
+    const findingsOf = (hooks: Hook[]) => planEnrolment(survey(hooks), { ...TERMS, delivery: undefined }).findings;
+    expect(findingsOf([hook({ targetArn: ELSEWHERE })])).toMatchObject(only("warning", "no-target", "--role-arn"));
+    expect(findingsOf([])).toEqual([]);
+  });
+
+  test("removal is refused while the module lists the ASG", () => {
+    const plan = planRemoval(survey([hook(), hook({ name: "lastcall-enroll" })]), TERMS);
+    expect(plan).toMatchObject({ changes: [], findings: [{ code: "still-enrolled" }] });
+  });
 
   test("removal leaves the tag, retention and hooks that others set", () => {
     const { changes } = planRemoval(survey([hook(), foreign("backup")], { retainsOnAbandon: true }), TERMS);

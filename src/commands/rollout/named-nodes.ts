@@ -1,4 +1,6 @@
 /** Resolves the nodes that a user typed. */
+
+import { KARPENTER_LABEL } from "../../core/drain/outlook.ts";
 import type { NodeView } from "../../core/model/cluster.ts";
 import { UsageError, UserError } from "../../core/model/errors.ts";
 import { isInStandby, isStaying } from "../../core/model/fleet.ts";
@@ -20,6 +22,8 @@ export function nodeNamesIn(operands: readonly string[]): string[] | undefined {
 function whyNotFound(name: string, scope: readonly GroupSurvey[], nodes: readonly NodeView[]): string {
   const groupNames = scope.map(({ group }) => group.name);
   const outsider = nodes.find((node) => namesOf(node.instanceId, node).includes(name));
+  if (outsider && KARPENTER_LABEL in outsider.labels)
+    return `${outsider.name} is Karpenter's, and in no ASG; to have Karpenter replace it, run kubectl delete node ${shellWord(outsider.name)}`;
   if (outsider)
     return `${outsider.name} is not in ${listOf(groupNames) || "an ASG of this cluster"}; check --group, or enroll its ASG`;
   const group = groupNames.find((each) => each.toLowerCase() === name);

@@ -80,7 +80,7 @@ function comingIn(group: GroupFacts, { firstSeenAtMs }: OutlookFacts, nowMs: num
 }
 
 const AUTOSCALER_TAG = "k8s.io/cluster-autoscaler/enabled";
-const KARPENTER_LABEL = "karpenter.sh/nodepool";
+export const KARPENTER_LABEL = "karpenter.sh/nodepool";
 
 function zonesToGrowIn({ tags, desired, max, zones, suspended }: Group): readonly string[] | undefined {
   return AUTOSCALER_TAG in tags && desired < max && !suspended.includes("Launch") ? zones : undefined;

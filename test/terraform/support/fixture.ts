@@ -60,13 +60,13 @@ export class Terraform {
   }
 
   async expectNoDrift() {
-    expect(await succeeds(this.start("plan"))).toContain("No changes.");
+    await succeeds(this.start("plan", "-detailed-exitcode"));
   }
 }
 
 export async function succeeds(child: Child) {
   const { code, stdout, stderr } = await child.exited;
-  if (code !== 0) throw new Error(`${child.name} exited with ${code}\n${stdout.slice(-2000)}${stderr}`);
+  if (code !== 0) throw new Error(`${child.name} exited with ${code}\n${stdout.slice(-4000)}${stderr}`);
   return stdout;
 }
 
