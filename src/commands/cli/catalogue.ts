@@ -3,7 +3,7 @@ import type { ExitCode } from "./exit-codes.ts";
 import type { Flags, ValuesOf } from "./flags.ts";
 import { GROW_FLAGS } from "./grow-flags.ts";
 import type { Translation } from "./nth.ts";
-import { CUTOVER_FLAGS, REFRESH_FLAGS, ROTATE_FLAGS, STATUS_FLAGS, WHY_FLAGS } from "./operator-flags.ts";
+import { CUTOVER_FLAGS, REFRESH_FLAGS, ROTATE_FLAGS, STATUS_FLAGS, WAIT_FLAGS, WHY_FLAGS } from "./operator-flags.ts";
 import { RUN_FLAGS } from "./run-flags.ts";
 import { DOCTOR_FLAGS, ENROLL_FLAGS } from "./setup-flags.ts";
 
@@ -44,6 +44,14 @@ export const COMMANDS: readonly CommandSpec[] = [
     examples: ["lastcall why", "lastcall why i-0a1b2c3d4e5f60001"],
     flags: WHY_FLAGS,
     start: async (flags, [name]) => (await import("../why.ts")).why(flags, name),
+  }),
+  command({
+    name: "wait",
+    operands: "<group...>",
+    summary: "Wait until a rollout is over and its apps are whole, whoever started it",
+    examples: ["terraform apply && lastcall wait workers --timeout 2h", "lastcall wait blue green --output json"],
+    flags: WAIT_FLAGS,
+    start: async (flags, groups) => (await import("../wait.ts")).wait(flags, groups),
   }),
   command({
     name: "pause",

@@ -6,7 +6,7 @@ export const EXIT = {
   usage: 2,
   /** A check found a blocker, and nothing was changed. */
   blocked: 3,
-  /** A rollout stopped part of the way. The same command resumes it. */
+  /** A rollout stopped part of the way. The same command resumes it. For `wait`, a person is needed or time is up. */
   halted: 4,
   interrupted: 130,
 } as const;

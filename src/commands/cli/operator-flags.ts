@@ -1,5 +1,5 @@
 import { DEFAULT_POLICY } from "../../core/model/policy.ts";
-import { MINUTE_MS } from "../../core/model/time.ts";
+import { MINUTE_MS, SECOND_MS } from "../../core/model/time.ts";
 import { allowFlag, ROLLOUT_CODES } from "./allow-flag.ts";
 import { CHANGE_FLAGS, REFRESH_CARE_FLAGS, SESSION_FLAGS } from "./common-flags.ts";
 import { defaulted, optional, repeatable, required, toggle, type ValuesOf, wait } from "./flags.ts";
@@ -46,6 +46,26 @@ export const STATUS_FLAGS = {
 };
 
 export const WHY_FLAGS = { joinTimeout, ...SESSION_FLAGS };
+
+export const WAIT_FLAGS = {
+  timeout: optional(
+    "DURATION",
+    values.duration,
+    "exit with 4 if the wait is not over after this long (default: no limit)",
+  ),
+  since: optional(
+    "DURATION",
+    values.duration,
+    "how far back to look for nodes that left and refreshes that failed (default: 1h, and 24h for a refresh that left outdated nodes)",
+  ),
+  quietPeriod: wait(15 * SECOND_MS, "how long the ASGs must be at rest, in case AWS has yet to show a change"),
+  batchGap: wait(
+    6 * MINUTE_MS,
+    "how long to wait for the next batch of a rolling update, while outdated nodes are left",
+  ),
+  pollInterval,
+  ...SESSION_FLAGS,
+};
 
 export const REFRESH_FLAGS = {
   version: optional(
@@ -103,6 +123,7 @@ export const CUTOVER_FLAGS = {
 export type RolloutFlags = ValuesOf<typeof ROLLOUT_FLAGS>;
 export type StatusFlags = ValuesOf<typeof STATUS_FLAGS>;
 export type WhyFlags = ValuesOf<typeof WHY_FLAGS>;
+export type WaitFlags = ValuesOf<typeof WAIT_FLAGS>;
 export type RefreshFlags = ValuesOf<typeof REFRESH_FLAGS>;
 export type RotateFlags = ValuesOf<typeof ROTATE_FLAGS>;
 export type CutoverFlags = ValuesOf<typeof CUTOVER_FLAGS>;
