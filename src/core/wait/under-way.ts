@@ -83,8 +83,8 @@ function stepOf(survey: GroupSurvey, facts: WaitFacts, recent: ReadonlySet<strin
     ...{ displaced: [], displacedPods: [], balancers: [], pods: new Map(), daemonSets: [] },
   };
   const leaving = members.filter(isOnItsWayOut);
-  const ownStage = state && state.kind !== "refresh" ? `${state.kind} (${state.stage})` : undefined;
-  const rollout = isRefreshActive(refresh) ? `refresh (${refresh.status})` : ownStage;
+  const ownStage = state && state.kind !== "refresh" ? `${state.kind} ${state.stage}` : undefined;
+  const rollout = isRefreshActive(refresh) ? `refresh ${refresh.status}` : ownStage;
   const step =
     (leaving.length > 0 ? drainWait(rollout ?? "draining", leaving, snapshot) : undefined) ??
     awaitDesiredCapacity(rollout ?? "joining", survey, snapshot, facts.policy, ({ instance }) =>

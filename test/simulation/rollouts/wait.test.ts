@@ -107,7 +107,25 @@ test("after a scale to zero behind a load balancer, it waits for the slow pods t
   expect([await wait(world), versionsOf(world), readyPods(world)]).toMatchObject([DONE, [], 1]);
 });
 
-test("a scale-in that has yet to begin is not done, and one that protection stalls needs a person", async () => {
+test("a lower desired capacity is not done while no instance is Terminating yet", async () => {
+  const world = await rolloutFixture();
+  const shownAtMs = world.clock.now() + 3 * MINUTE;
+  let first: unknown;
+  const tamper = (session) => {
+    const listings = session.operations.listings.bind(session.operations);
+    session.operations.listings = async (names) => {
+      const [listing] = await listings(names);
+      first ??= listing.instances;
+      return [world.clock.now() < shownAtMs ? { ...listing, instances: first } : listing];
+    };
+    return session;
+  };
+  world.clock.after(5 * SECOND, () => world.cloud.setDesired("blue", 2));
+
+  expect(await wait(world, {}, { tamper })).toMatchObject({ ...DONE, elapsedSeconds: between(180, 240) });
+});
+
+test("a scale-in that protection stalls needs a person", async () => {
   const world = await rolloutFixture([group("blue", { protect: true })]);
   world.cloud.setDesired("blue", 1);
 
@@ -265,7 +283,7 @@ test("the brake ends it, and the refresh that goes back is waited for", async ()
   onBlue(world, "CancelInstanceRefresh", { WaitForTransitioningInstances: false });
   await pass(world, HOUR, () => refreshesOf(world)[0] === "Cancelled");
   applyRefresh(world, {}, "1");
-  expect([await wait(world), versionsOf(world)]).toMatchObject([DONE, ["1", "1", "1"]]);
+  expect([await wait(world, { quietPeriod: "0s" }), versionsOf(world)]).toMatchObject([DONE, ["1", "1", "1"]]);
 });
 
 const DATABASE = { name: "db", kind: "StatefulSet", replicas: 3, on: [0, 1, 2], disk: "local" } as const;
