@@ -64,8 +64,7 @@ test("a drain that outlasts the delete timeout fails the apply and goes on, and 
   await lab.apps.deployment("slow", { on: [machines[0].node], ...UNTIL_TOLD });
 
   const { code, stderr } = await (await terraform.startApply(...others)).exited;
-  expect(code).toBe(1);
-  expect(stderr, stderr).toContain("timeout while waiting");
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/waiting for Auto Scaling Group .* drain/)]);
   const slow = await untilStopping(lab, "slow-0");
   expect([lab.isWaiting(machines[0]), hooksOf(lab, name)]).toEqual([true, ["lastcall-drain"]]);
 

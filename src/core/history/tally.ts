@@ -19,7 +19,7 @@ export const tallySchema = z.object({
 export type Tally = z.output<typeof tallySchema>;
 
 /** A node can run hundreds. Those that kept the smallest share are the ones to know of. */
-const MOST_APPS = 10;
+export const MOST_APPS = 10;
 
 export function appNameOf(pod: PodView): string | undefined {
   const name = ownerOf(pod)?.name;

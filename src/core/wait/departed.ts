@@ -2,12 +2,10 @@
 import { isBestEffortGroup } from "../drain/annotations.ts";
 import type { DepartureRecord, Moved } from "../drain/record.ts";
 import type { PastDeparture } from "../history/history.ts";
+import { MOST_APPS } from "../history/tally.ts";
 import type { Activity } from "../model/fleet.ts";
 import { earliest, latest } from "../model/time.ts";
 import type { GroupSurvey } from "../rollout/snapshot.ts";
-
-/** The history names no more of a node's apps than this, so a list of that length may lack some. */
-const MOST_APPS_IN_HISTORY = 10;
 
 export interface Departed {
   instanceId: string;
@@ -75,7 +73,7 @@ export function departedSince(sinceMs: number, traces: Traces): Departed[] {
     const isWaived = seen?.isBestEffort ?? isBestEffortGroup(surveys.get(group)?.group);
     const hasRecord = record?.drainStartedAt !== undefined;
     const appNames = hasRecord || isWaived ? [] : Object.keys(left?.lowest ?? {});
-    const isHistoryComplete = left?.exceptions.length === 0 && appNames.length < MOST_APPS_IN_HISTORY;
+    const isHistoryComplete = left?.exceptions.length === 0 && appNames.length < MOST_APPS;
     return [
       {
         ...{ instanceId, group, appNames, lastSeenAtMs: endMs },
