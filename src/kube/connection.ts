@@ -17,6 +17,8 @@ export interface Call {
   method?: "POST" | "PUT" | "PATCH" | "DELETE";
   query?: Readonly<Record<string, string | undefined>>;
   body?: object;
+  /** The PATCH merges lists by their keys, where a plain one replaces them. */
+  isStrategic?: boolean;
   /** Error statuses that are answers to the caller. */
   expect?: (status: Status) => boolean;
   timeoutMs?: number;
@@ -77,15 +79,20 @@ function retryAfterMsOf({
   return isBusy && /^\d+$/.test(seconds) ? Math.min(Number(seconds) * SECOND_MS, LONGEST_RETRY_AFTER_MS) : undefined;
 }
 
-function requestOf(server: string, { path, method, query = {}, body }: Call, signal: AbortSignal): Request {
+function requestOf(
+  server: string,
+  { path, method, query = {}, body, isStrategic }: Call,
+  signal: AbortSignal,
+): Request {
   const url = new URL(server + path);
   for (const [key, value] of Object.entries(query)) if (value !== undefined) url.searchParams.set(key, value);
   const payload = body && JSON.stringify(body);
+  const patchType = isStrategic ? "application/strategic-merge-patch+json" : "application/merge-patch+json";
   const headers = {
     "User-Agent": "lastcall",
     Accept: "application/json",
     ...(payload && {
-      "Content-Type": method === "PATCH" ? "application/merge-patch+json" : "application/json",
+      "Content-Type": method === "PATCH" ? patchType : "application/json",
       "Content-Length": String(Buffer.byteLength(payload)),
     }),
   };

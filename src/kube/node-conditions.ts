@@ -1,5 +1,8 @@
 import type { V1Node } from "@kubernetes/client-node";
 import type { NodeView } from "../core/model/cluster.ts";
+import { LIFECYCLE_CONDITIONS } from "../core/model/cluster.ts";
+import type { ConditionChange } from "../core/model/ports.ts";
+import { isoTime } from "../core/model/time.ts";
 import type { Wire } from "./wire.ts";
 import { timeMsOf } from "./wire.ts";
 
@@ -33,4 +36,20 @@ export function failedConditionOf(status: Wire<V1Node>["status"]): NodeView["fai
       }))
       .sort((a, b) => a.sinceMs - b.sinceMs)[0]
   );
+}
+
+export function lifecycleConditionsOf(status: Wire<V1Node>["status"]): NodeView["lifecycleConditions"] {
+  const found = LIFECYCLE_CONDITIONS.flatMap((type) => {
+    const condition = status?.conditions?.find((each) => each.type === type);
+    return condition ? { type, status: condition.status, reason: condition.reason ?? "" } : [];
+  });
+  return found.length > 0 ? found : undefined;
+}
+
+/** One item of a strategic merge patch. */
+export function conditionPatchOf({ type, to }: ConditionChange): object {
+  if (to === null) return { type, $patch: "delete" };
+  const { status, reason, message, atMs, isTransition } = to;
+  const time = isoTime(atMs);
+  return { type, status, reason, message, lastHeartbeatTime: time, ...(isTransition && { lastTransitionTime: time }) };
 }

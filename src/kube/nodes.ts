@@ -2,8 +2,8 @@ import type { V1Node } from "@kubernetes/client-node";
 import type { NodeView } from "../core/model/cluster.ts";
 import type { Cluster, NodePatch } from "../core/model/ports.ts";
 import { collectionOf } from "./collection.ts";
-import type { Connection } from "./connection.ts";
-import { failedConditionOf } from "./node-conditions.ts";
+import type { Call, Connection } from "./connection.ts";
+import { conditionPatchOf, failedConditionOf, lifecycleConditionsOf } from "./node-conditions.ts";
 import { annotationsOf, identityOf, resourcesOf, timeMsOf, type Wire } from "./wire.ts";
 
 const PATH = "/api/v1/nodes";
@@ -26,12 +26,28 @@ export function slimNode({ metadata, spec, status }: Wire<V1Node>): NodeView {
     ready: readiness?.status === "True",
     readyChangedAtMs: timeMsOf(readiness?.lastTransitionTime),
     failedCondition: failedConditionOf(status),
+    lifecycleConditions: lifecycleConditionsOf(status),
     cordoned: spec?.unschedulable ?? false,
     taints: spec?.taints ?? [],
     labels,
     annotations: annotationsOf(metadata),
     kubeletVersion: status?.nodeInfo?.kubeletVersion ?? "",
     allocatable: resourcesOf(status?.allocatable),
+  };
+}
+
+function callFor({ name, version }: NodeView, { taints, cordoned, labels, annotations, conditions }: NodePatch): Call {
+  if (conditions)
+    return {
+      action: "patch nodes/status",
+      path: `${PATH}/${name}/status`,
+      isStrategic: true,
+      body: { metadata: { resourceVersion: version }, status: { conditions: conditions.map(conditionPatchOf) } },
+    };
+  return {
+    action: "patch nodes",
+    path: `${PATH}/${name}`,
+    body: { metadata: { resourceVersion: version, labels, annotations }, spec: { taints, unschedulable: cordoned } },
   };
 }
 
@@ -44,15 +60,10 @@ export function nodePorts(connection: Connection): Pick<Cluster, "nodes" | "node
       return raw && slimNode(raw);
     },
 
-    async patchNode(node: NodeView, { taints, cordoned, labels, annotations }: NodePatch): Promise<NodeView | "stale"> {
+    async patchNode(node: NodeView, patch: NodePatch): Promise<NodeView | "stale"> {
       const reply = await connection.call<Wire<V1Node>>({
-        action: "patch nodes",
+        ...callFor(node, patch),
         method: "PATCH",
-        path: `${PATH}/${node.name}`,
-        body: {
-          metadata: { resourceVersion: node.version, labels, annotations },
-          spec: { taints, unschedulable: cordoned },
-        },
         expect: ({ code }) => code === 404 || code === 409,
       });
       return reply.ok ? slimNode(reply.body) : "stale";

@@ -16,6 +16,7 @@ export interface Permission {
 /** All that the controller asks of Kubernetes. `doctor` checks for these, and a test holds the chart's roles to them. */
 export const CONTROLLER_PERMISSIONS: readonly Permission[] = [
   { group: "", resource: "nodes", verbs: ["get", "list", "watch", "patch"] },
+  { group: "", resource: "nodes/status", verbs: ["patch"] },
   { group: "", resource: "pods", verbs: ["list", "watch", "delete"] },
   { group: "", resource: "pods", verbs: ["get"], namespace: "own" },
   { group: "", resource: "pods", verbs: ["patch"], onlyForSurge: true },

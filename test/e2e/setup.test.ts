@@ -106,7 +106,9 @@ test("doctor reports every broken part in one run, and changes nothing", async (
     "check-failed": expect.objectContaining({ fix: "check the AWS credentials" }),
     "dead-letters": expect.objectContaining({ text: "the dead-letter queue holds 1 message" }),
     protected: expect.objectContaining({ fix: expect.stringContaining(a.id) }),
-    rbac: expect.objectContaining({ text: expect.stringMatching(/may not patch nodes, delete pods, patch pods$/) }),
+    rbac: expect.objectContaining({
+      text: expect.stringMatching(/may not patch nodes, patch nodes\/status, delete pods, patch pods$/),
+    }),
     "no-retention": expect.objectContaining({ severity: "warning", fix: "lastcall enroll blue" }),
     "no-controller": expect.objectContaining({ severity: "blocker" }),
     "rival-drainer": expect.objectContaining({ severity: "blocker" }),

@@ -32,8 +32,12 @@ const MISBEHAVIOURS = {
   "kill-it-anywhere": withCluster(() => ({ deletePod: async () => undefined })),
   "every-wait-named": withCluster((cluster) => ({
     patchNode(node, { annotations, ...patch }) {
+      if (patch.conditions) return cluster.patchNode(node, patch);
       const record = annotations["lastcall/departure"].replace(/"blockers":.*/, '"blockers":[]}}');
-      const stored = cluster.patchNode(node, { ...patch, annotations: { "lastcall/departure": record } });
+      const stored = cluster.patchNode(node, {
+        ...patch,
+        annotations: { ...annotations, "lastcall/departure": record },
+      });
       return record === node.annotations["lastcall/departure"] ? new Promise(() => {}) : stored;
     },
   })),

@@ -8,6 +8,7 @@ import {
   markPatch,
   unmarkPatch,
 } from "../../src/core/drain/marks.ts";
+import { SCALE_DOWN_DISABLED_ANNOTATION, shieldPatch } from "../../src/core/drain/shield.ts";
 import type { NodeView } from "../../src/core/model/cluster.ts";
 import type { NodePatch } from "../../src/core/model/ports.ts";
 import type { Taint } from "../../src/core/model/scheduling.ts";
@@ -18,7 +19,6 @@ import {
   OUTDATED_TAINT_KEY,
   type RolloutMarks,
   rolloutPatch,
-  SCALE_DOWN_DISABLED_ANNOTATION,
   withoutOutdatedCordon,
 } from "../../src/core/rollout/marks.ts";
 import { instance, node } from "./rollout/views.ts";
@@ -104,6 +104,45 @@ describe("a rollout's taint and annotation", () => {
     const during = marked(gpuNode(), { taint: undefined, scaleDownDisabled: true });
     const edited = patched(during, { annotations: { [SCALE_DOWN_DISABLED_ANNOTATION]: "false" } });
     expect(marked(edited, NO_MARKS)).toEqual(scaleDown("false"));
+  });
+});
+
+describe("the shield from cluster-autoscaler", () => {
+  const STEPS = {
+    roll: (each: NodeView) => rolloutPatch(each, { ...NO_MARKS, scaleDownDisabled: true }),
+    end: (each: NodeView) => rolloutPatch(each, NO_MARKS),
+    drain: (each: NodeView) => markPatch(each, { v: 1, instanceId: "i-1", cause: "spot", fencedAt: 1000 }),
+    hook: (each: NodeView) => markPatch(each, { v: 1, instanceId: "i-1", cause: "hook" }),
+    stay: unmarkPatch,
+    pause: (each: NodeView) => ({ annotations: shieldPatch(each, "pause", true) }),
+    resume: (each: NodeView) => ({ annotations: shieldPatch(each, "pause", false) }),
+  };
+
+  test.each(["hook stay", "roll drain end stay", "drain roll stay end", "pause drain roll resume stay end"])(
+    "stands until the last of %s, which gives back the node's own value",
+    (steps) => {
+      for (const value of [undefined, "false", "true"]) {
+        const first = gpuNode({ annotations: value ? { [SCALE_DOWN_DISABLED_ANNOTATION]: value } : {} });
+        const last = steps.split(" ").reduce((each, step, index) => {
+          if (index > 0) expect(each.annotations[SCALE_DOWN_DISABLED_ANNOTATION]).toBe("true");
+          return patched(each, STEPS[step](each));
+        }, first);
+        expect(last).toEqual(first);
+      }
+    },
+  );
+
+  /** Clusters hold text like this across upgrades. Never edit it to make a test pass. */
+  test.each([
+    ['{"v":1,"previous":"false"}', true, "end"],
+    ['{"v":1,"previous":"false","for":["drain","pause"]}', false, "resume"],
+    ['{"v":1,"previous":"false","for":["a-later-reason"]}', true, "end"],
+  ])("stored as %s is a rollout's: %s, and outlasts a drain until %s", (text, isRollouts, step) => {
+    const found = gpuNode({ annotations: { [SCALE_DOWN_DISABLED_ANNOTATION]: "true", "lastcall/shield": text } });
+    expect(hasRolloutMarks(found)).toBe(isRollouts);
+    const stayed = [STEPS.drain, STEPS.stay].reduce((each, next) => patched(each, next(each)), found);
+    expect(stayed.annotations[SCALE_DOWN_DISABLED_ANNOTATION]).toBe("true");
+    expect(patched(stayed, STEPS[step](stayed)).annotations).toEqual({ [SCALE_DOWN_DISABLED_ANNOTATION]: "false" });
   });
 });
 

@@ -130,7 +130,9 @@ export class Departure {
     this.#followNode();
     const view = this.#observe(nowMs);
     const plan = planDrain(view, policy, nowMs);
-    this.#atRisk.note(view, workloadOf(view, nowMs), plan.phase, hooks.open(this.instanceId, "terminate"));
+    const workload = workloadOf(view, nowMs);
+    this.#atRisk.note(view, workload, plan.phase, hooks.open(this.instanceId, "terminate"));
+    if (view.node && workload?.length) this.#deps.conditions.note(view.node, "workload");
     if (!plan.actions.some(({ kind }) => kind === "mark")) this.#markFailingSinceMs = undefined;
     if (plan.phase !== this.#phase) this.#wake();
     this.#phase = plan.phase;

@@ -15,6 +15,8 @@ import type { DrainDeps } from "./deps.ts";
 import { Disruptions } from "./disruptions.ts";
 import { type Advisers, DrainQueue } from "./drain-queue.ts";
 import { Moves } from "./moves.ts";
+import { NodeConditions } from "./node-conditions.ts";
+import { shieldPausedNodes } from "./pause-shields.ts";
 import { ReleasedNodes } from "./released-nodes.ts";
 import { currentTrigger } from "./trigger.ts";
 import { UncordonReconciler } from "./uncordon.ts";
@@ -55,6 +57,13 @@ export class Departures {
       budgets,
       moves: new Moves(deps),
       brakes: advisers.brakes,
+      conditions: new NodeConditions(
+        {
+          isLeaving: (instanceId) => this.#isLeaving(instanceId),
+          isPatching: (instanceId) => this.#reconciler.isRunning(instanceId, "mark"),
+        },
+        deps,
+      ),
       disruptions: new Disruptions(clock),
       surges: new Disruptions(clock),
       outlook: () => this.#drainQueue.outlook,
@@ -65,6 +74,7 @@ export class Departures {
     };
     this.#uncordon = new UncordonReconciler(this.#deps, (instanceId) => this.#isLeaving(instanceId));
     this.#released = new ReleasedNodes(this.#deps, (instanceId) => this.#isLeaving(instanceId));
+    shieldPausedNodes(deps);
 
     const onInstance = (instanceId: string): void => {
       wake(instanceId);
@@ -140,6 +150,7 @@ export class Departures {
     }
 
     const known = this.#departures.get(instanceId);
+    if ((trigger === undefined) !== (known === undefined)) this.#deps.conditions.wake(node);
     if (trigger === undefined) {
       known?.end();
       if (this.#departures.delete(instanceId)) this.#drainQueue.soon();

@@ -11,6 +11,7 @@ import type { LeaderDeps } from "../leader/deps.ts";
 import type { Budgets } from "./budgets.ts";
 import type { Disruptions } from "./disruptions.ts";
 import type { Moves } from "./moves.ts";
+import type { NodeConditions } from "./node-conditions.ts";
 
 /** What departures share with one another. */
 export interface DrainDeps extends LeaderDeps {
@@ -22,6 +23,7 @@ export interface DrainDeps extends LeaderDeps {
   surges: Disruptions;
   moves: Moves;
   brakes: Brakes;
+  conditions: NodeConditions;
   outlook(): Outlook;
   /** How long a node's plan stands before news of other nodes' pods has it made again. */
   replanGapMs(): number;

@@ -31,7 +31,13 @@ async function proveEmpty(context: ActionContext): Promise<Verdicts | ActionResu
   const facts = viewOf(node);
   const verdicts = items.map((pod) => ({ pod, verdict: verdictFor(pod, facts, deps.clock.now()) }));
   if (verdicts.some(({ verdict }) => verdict === "workload")) return { kind: "occupied" };
-  return entry().fenceSeenAtMs === fenceSeenAtMs ? verdicts : DONE;
+  if (entry().fenceSeenAtMs !== fenceSeenAtMs) return DONE;
+  deps.conditions.note(node, isEmpty(verdicts) ? "empty" : "excepted-pods");
+  return verdicts;
+}
+
+function isEmpty(verdicts: Verdicts): boolean {
+  return verdicts.every(({ verdict }) => verdict === "stays");
 }
 
 function reportExceptions(verdicts: Verdicts, { reportOnce }: ActionContext): void {
@@ -70,8 +76,8 @@ export async function verifyAndRelease(context: ActionContext): Promise<ActionRe
   const verdicts = await proveEmpty(context);
   if (!Array.isArray(verdicts)) return verdicts;
   reportExceptions(verdicts, context);
-  const isClean = verdicts.every(({ verdict }) => verdict === "stays");
-  await release(context, isClean ? "the node is empty" : "no pod is left to wait for");
+  deps.conditions.hurry(deps.nodes.of(instanceId));
+  await release(context, isEmpty(verdicts) ? "the node is empty" : "no pod is left to wait for");
   // Otherwise no replica would run until Kubernetes noticed that the machine is gone.
   const own = verdicts.find(({ verdict }) => verdict === "own-replica");
   if (own !== undefined) await deps.cluster.evict(own.pod);

@@ -1,7 +1,7 @@
 /** What rollouts have left on a group and its nodes, for `doctor` and for the plan of `enroll --remove`. */
 import { isRefreshAdvancing } from "../model/fleet.ts";
 import { listOf, shellWord } from "../model/text.ts";
-import { hasLeftovers, nodesMarkedByRollout } from "../rollout/clean-up.ts";
+import { hasLeftovers, nodesMarkedByRollout, nodesShieldedForPause } from "../rollout/clean-up.ts";
 import { whyNeedsPerson } from "../rollout/halts.ts";
 import type { GroupSnapshot, GroupSurvey } from "../rollout/snapshot.ts";
 import { ROLLOUT_TAG, rolloutOf, suspendedBy } from "../rollout/state.ts";
@@ -11,7 +11,9 @@ import { isEnrolled } from "./preflight-groups.ts";
 
 /** Undefined if there is nothing. */
 export function describeMarks(snapshot: GroupSnapshot): string | undefined {
-  const nodes = nodesMarkedByRollout(snapshot).map(({ name }) => name);
+  const nodes = [...new Set([...nodesMarkedByRollout(snapshot), ...nodesShieldedForPause(snapshot)])].map(
+    ({ name }) => name,
+  );
   const state = rolloutOf(snapshot.group);
   const marks = [
     ...(nodes.length > 0 ? [`lastcall's marks on ${listOf(nodes)}`] : []),

@@ -4,6 +4,7 @@ import type { Taint } from "../model/scheduling.ts";
 import { isOutdatedTaint } from "../rollout/marks.ts";
 import { hasOutdatedCordon, OUTDATED_CORDON_ANNOTATION } from "../rollout/outdated-cordon.ts";
 import { DEPARTURE_ANNOTATION, type DepartureRecord, departureFormat, recordOf } from "./record.ts";
+import { isShieldedFor, shieldPatch } from "./shield.ts";
 
 export const LEAVING_TAINT: Taint = { key: "lastcall/leaving", effect: "NoSchedule" };
 export const BALANCER_EXCLUSION_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers";
@@ -40,7 +41,7 @@ function fenceTaints({ taints }: NodeView, softTaint: DepartureRecord["softTaint
 }
 
 export function hasDepartureMarks(node: NodeView): boolean {
-  return hasLeavingTaint(node) || DEPARTURE_ANNOTATION in node.annotations;
+  return hasLeavingTaint(node) || DEPARTURE_ANNOTATION in node.annotations || isShieldedFor(node, "drain");
 }
 
 /**
@@ -56,9 +57,12 @@ export function markPatch(node: NodeView, wanted: Omit<DepartureRecord, "marks">
   const cordon = addsCordon || !!owned?.cordon || (fences && hasOutdatedCordon(node));
   const marks = { cordon, balancerLabel: addsLabel || !!owned?.balancerLabel };
   const text = departureFormat.write({ ...wanted, marks });
-  if (!taints && !addsCordon && !addsLabel && text === node.annotations[DEPARTURE_ANNOTATION]) return undefined;
+  // A hook holds its node even while the brake keeps it open. A node whose maintenance is days away may be scaled down.
+  const shield = fences || wanted.cause === "hook" ? shieldPatch(node, "drain", true) : undefined;
+  const isRecorded = text === node.annotations[DEPARTURE_ANNOTATION];
+  if (!taints && !addsCordon && !addsLabel && !shield && isRecorded) return undefined;
   return {
-    annotations: { [DEPARTURE_ANNOTATION]: text },
+    annotations: { [DEPARTURE_ANNOTATION]: text, ...shield },
     ...(taints && { taints }),
     ...(addsCordon && { cordoned: true }),
     ...(addsLabel && { labels: { [BALANCER_EXCLUSION_LABEL]: "true" } }),
@@ -69,7 +73,7 @@ export function markPatch(node: NodeView, wanted: Omit<DepartureRecord, "marks">
 export function unmarkPatch(node: NodeView): NodePatch {
   const owned = recordOf(node)?.marks;
   return {
-    annotations: { [DEPARTURE_ANNOTATION]: null },
+    annotations: { [DEPARTURE_ANNOTATION]: null, ...shieldPatch(node, "drain", false) },
     taints: node.taints.filter((taint) => !isLeavingTaint(taint)),
     ...(owned?.cordon && !hasOutdatedCordon(node) && { cordoned: false }),
     ...(owned?.balancerLabel && { labels: { [BALANCER_EXCLUSION_LABEL]: null } }),
@@ -81,7 +85,7 @@ export function isClosed(node: NodeView): boolean {
   return hasLeavingTaint(node) || node.taints.some(isOutdatedTaint) || recordOf(node)?.fencedAt !== undefined;
 }
 
-/** Lifts every mark, and keeps only why the node is leaving, since when, and what its pods no longer show. */
+/** Lifts every mark but the shield, and keeps only why the node is leaving, since when, and what its pods no longer show. */
 export function reopenPatch(node: NodeView, moves?: DepartureRecord["moves"]): NodePatch {
   const record = recordOf(node);
   const marks = { cordon: false, balancerLabel: false };

@@ -10,6 +10,14 @@ export interface Versioned {
   version: string;
 }
 
+export const LIFECYCLE_CONDITIONS = ["MaintenancePlanned", "DrainInProgress", "Drained"] as const;
+
+export interface LifecycleCondition {
+  type: (typeof LIFECYCLE_CONDITIONS)[number];
+  status: string;
+  reason: string;
+}
+
 export interface NodeView extends Versioned {
   name: string;
   providerId: string | undefined;
@@ -22,6 +30,8 @@ export interface NodeView extends Versioned {
   readyChangedAtMs: number;
   /** The oldest by which the node monitoring agent or node-problem-detector says that it is unhealthy. */
   failedCondition?: { text: string; sinceMs: number } | undefined;
+  /** Whoever set them. */
+  lifecycleConditions?: readonly LifecycleCondition[] | undefined;
   cordoned: boolean;
   taints: readonly Taint[];
   labels: Labels;

@@ -8,6 +8,7 @@ import type {
   ClaimView,
   DaemonSetView,
   DeploymentView,
+  LifecycleCondition,
   NamespaceView,
   NodeView,
   Owner,
@@ -121,11 +122,19 @@ export interface PodPatch {
   owner: Owner;
 }
 
+export interface ConditionChange {
+  type: LifecycleCondition["type"];
+  /** A null removes the condition. */
+  to: { status: "True" | "False"; reason: string; message: string; atMs: number; isTransition: boolean } | null;
+}
+
 export interface NodePatch {
   taints?: readonly Taint[];
   cordoned?: boolean;
   labels?: MetadataPatch;
   annotations?: MetadataPatch;
+  /** These go to the Node's status, so a patch that has them has nothing else. */
+  conditions?: readonly ConditionChange[];
 }
 
 export type EvictionAnswer =

@@ -1,6 +1,8 @@
 /** Taking a rollout's marks off its nodes and its group. */
+import { conditionsPatch, hasStaleConditions } from "../drain/conditions.ts";
 import { hasDepartureMarks } from "../drain/marks.ts";
 import { recordOf } from "../drain/record.ts";
+import { isShieldedFor } from "../drain/shield.ts";
 import type { NodeView } from "../model/cluster.ts";
 import { isRefreshActive, isTerminating } from "../model/fleet.ts";
 import { listOf } from "../model/text.ts";
@@ -26,13 +28,19 @@ function isRequested(node: NodeView): boolean {
 }
 
 export function hasRolloutTraces(node: NodeView): boolean {
-  return isRequested(node) || isMarkedOutdated(node);
+  return isRequested(node) || isMarkedOutdated(node) || hasStaleConditions(node);
 }
 
 /** A brake uses the same taint and annotation, and keeps them for as long as its suspects are there. */
 export function nodesMarkedByRollout({ members, isBraked }: GroupSnapshot): NodeView[] {
   const nodes = nodesOf(members.filter(({ instance }) => !isTerminating(instance)));
   return nodes.filter(isBraked ? isRequested : hasRolloutTraces);
+}
+
+export function nodesShieldedForPause({ members }: GroupSnapshot): NodeView[] {
+  return nodesOf(members.filter(({ instance }) => !isTerminating(instance))).filter((node) =>
+    isShieldedFor(node, "pause"),
+  );
 }
 
 /** Withdraws a rollout's requests and waits for its taints to go. The controller removes them, if one runs. */
@@ -49,7 +57,10 @@ export function cleanUpNodes(stage: string, group: GroupSnapshot, snapshot: Roll
   if (cordoned.length > 0) return act(stage, { kind: "uncordon", nodes: cordoned });
   return act(stage, {
     kind: "patch-nodes",
-    patches: nodes.map((node) => ({ node, patch: rolloutPatch(node, NO_MARKS) ?? {} })),
+    patches: nodes.map((node) => ({
+      node,
+      patch: rolloutPatch(node, NO_MARKS) ?? conditionsPatch(node, undefined, snapshot.nowMs) ?? {},
+    })),
   });
 }
 

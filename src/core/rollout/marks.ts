@@ -1,9 +1,8 @@
-import { z } from "zod";
 import { isTakingPodsBack, recordOf } from "../drain/record.ts";
+import { isShieldedFor, shieldPatch } from "../drain/shield.ts";
 import type { NodeView } from "../model/cluster.ts";
 import type { NodePatch } from "../model/ports.ts";
 import type { Taint } from "../model/scheduling.ts";
-import { storedFormat } from "../model/stored.ts";
 import {
   asUncordoned,
   hasOutdatedCordon,
@@ -13,11 +12,7 @@ import {
 
 /** cluster-autoscaler leaves taints with this prefix out of its model of a group's next node, so it still scales up. */
 export const OUTDATED_TAINT_KEY = "status-taint.cluster-autoscaler.kubernetes.io/lastcall-outdated";
-export const SCALE_DOWN_DISABLED_ANNOTATION = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
-/** Says that lastcall set scale-down-disabled on this node, and what stood there before it. */
-export const SCALE_DOWN_RECORD_ANNOTATION = "lastcall/shield";
 
-const scaleDownRecordFormat = storedFormat(z.object({ v: z.literal(1), previous: z.string().optional() }));
 const EFFECTS = { soft: "PreferNoSchedule", hard: "NoSchedule", cordon: "PreferNoSchedule" } as const;
 
 export interface RolloutMarks {
@@ -34,11 +29,7 @@ export function isOutdatedTaint({ key }: Taint): boolean {
 
 export function hasRolloutMarks(node: NodeView): boolean {
   const { taints, annotations } = node;
-  return (
-    taints.some(isOutdatedTaint) ||
-    SCALE_DOWN_RECORD_ANNOTATION in annotations ||
-    OUTDATED_CORDON_ANNOTATION in annotations
-  );
+  return taints.some(isOutdatedTaint) || isShieldedFor(node, "rollout") || OUTDATED_CORDON_ANNOTATION in annotations;
 }
 
 /** For whoever asks where pods could go if the outdated taint were softened, since its cordon goes with it. */
@@ -59,23 +50,6 @@ function cordonPatch(node: NodeView, isWanted: boolean): Pick<NodePatch, "cordon
   return { annotations: { [OUTDATED_CORDON_ANNOTATION]: null }, ...(isRollouts && !isDrains && { cordoned: false }) };
 }
 
-function scaleDownPatch({ annotations }: NodeView, isWanted: boolean): NodePatch["annotations"] {
-  const current = annotations[SCALE_DOWN_DISABLED_ANNOTATION];
-  const record = scaleDownRecordFormat.read(annotations[SCALE_DOWN_RECORD_ANNOTATION]);
-  if (isWanted) {
-    if (current === "true") return undefined;
-    return {
-      [SCALE_DOWN_DISABLED_ANNOTATION]: "true",
-      [SCALE_DOWN_RECORD_ANNOTATION]: scaleDownRecordFormat.write({ v: 1, previous: current }),
-    };
-  }
-  if (!(SCALE_DOWN_RECORD_ANNOTATION in annotations)) return undefined;
-  return {
-    [SCALE_DOWN_RECORD_ANNOTATION]: null,
-    ...(record && current === "true" && { [SCALE_DOWN_DISABLED_ANNOTATION]: record.previous ?? null }),
-  };
-}
-
 /** Undefined if the node already has exactly these marks. */
 export function rolloutPatch(node: NodeView, marks: RolloutMarks): NodePatch | undefined {
   // A drain that has softened its own taint softens this one too.
@@ -85,7 +59,7 @@ export function rolloutPatch(node: NodeView, marks: RolloutMarks): NodePatch | u
   const current = node.taints.filter(isOutdatedTaint);
   const isTaintRight = current.length === wanted.length && current[0]?.effect === wanted[0]?.effect;
   const cordon = cordonPatch(node, taint === "cordon");
-  const scaleDown = scaleDownPatch(node, marks.scaleDownDisabled);
+  const scaleDown = shieldPatch(node, "rollout", marks.scaleDownDisabled);
   const annotations = (cordon || scaleDown) && { ...cordon?.annotations, ...scaleDown };
   if (isTaintRight && annotations === undefined) return undefined;
   return {

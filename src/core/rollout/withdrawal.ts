@@ -1,7 +1,8 @@
 /** What `enroll --remove` does before and after it deletes a group's hooks. It adds and removes no instance. */
+import { shieldPatch } from "../drain/shield.ts";
 import { isRefreshActive, isRefreshAdvancing } from "../model/fleet.ts";
 import { MINUTE_MS, SECOND_MS } from "../model/time.ts";
-import { cleanUpNodes } from "./clean-up.ts";
+import { cleanUpNodes, nodesShieldedForPause } from "./clean-up.ts";
 import { record, restoreAndForget, resumeForController } from "./common-steps.ts";
 import { awaitPassingChecks } from "./health-checks.ts";
 import {
@@ -59,12 +60,18 @@ function stepOf(group: GroupSnapshot, seen: RolloutSnapshot, options: Withdrawal
   if (resumption.length > 0)
     return act(STAGE, { kind: "cancel-refresh", groupName: group.group.name, atOnce: true }, ...resumption);
   if (group.state) return windUp(group, group.state, snapshot, options);
-  if (group.isBraked && hooksDeletedAtMs !== undefined)
+  const paused = hooksDeletedAtMs === undefined ? [] : nodesShieldedForPause(group);
+  if ((group.isBraked && hooksDeletedAtMs !== undefined) || (paused.length > 0 && seen.hasController))
     return wait(
       STAGE,
       `the controller has yet to see that ${group.group.name} is no longer enrolled`,
       LONGEST_NOTICE_MS,
     );
+  if (paused.length > 0)
+    return act(STAGE, {
+      kind: "patch-nodes",
+      patches: paused.map((node) => ({ node, patch: { annotations: shieldPatch(node, "pause", false) ?? {} } })),
+    });
   if (isRefreshActive(group.refresh)) {
     if (hooksDeletedAtMs === undefined) return DONE;
     if (seen.hasController && seen.nowMs < hooksDeletedAtMs + NOTICED_WITHIN_MS)

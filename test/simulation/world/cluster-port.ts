@@ -115,7 +115,10 @@ export function clusterPort(replica: Replica): Cluster {
     services: () => call("list services", {}, () => workloads.services()),
     servicesByNamespace: () => call("list services", {}, () => new Map()),
     patchPod: ({ name, uid }, patch) => call("patch pods", { name, uid }, () => api.patchPod(uid, patch)),
-    patchNode: (node, patch) => call("patch nodes", { name: node.name, node, patch }, () => api.patchNode(node, patch)),
+    patchNode: (node, patch) =>
+      call(patch.conditions ? "patch nodes/status" : "patch nodes", { name: node.name, node, patch }, () =>
+        api.patchNode(node, patch),
+      ),
     evict({ name, uid }) {
       const send = () => call("evict pods", { name, uid }, () => api.evict(uid));
       if (faults.evictionQueueMs() === 0) return send();

@@ -88,6 +88,15 @@ export class ApiServer {
   patchNode({ uid, version }: NodeView, patch: NodePatch) {
     const node = this.nodes.get(uid);
     if (node?.version !== version) return "stale";
+    if (patch.conditions) {
+      const kept = (node.lifecycleConditions ?? []).filter(
+        ({ type }) => !patch.conditions?.some((each) => each.type === type),
+      );
+      const set = patch.conditions.flatMap(({ type, to }) =>
+        to ? { type, status: to.status, reason: to.reason } : [],
+      );
+      return this.nodes.update(uid, { lifecycleConditions: [...kept, ...set] }) as NodeView;
+    }
     if (this.clock.now() < this.nodeWebhookDownUntilMs) throw webhookError("patch nodes", "fails");
     return this.nodes.update(uid, {
       taints: patch.taints ?? node.taints,
