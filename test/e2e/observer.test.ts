@@ -187,6 +187,24 @@ test("the removal of someone else's taint, cordon or label is caught", async ({ 
     );
 });
 
+test("a change to someone else's condition or scale-down-disabled is caught", async ({ lab }) => {
+  const [a] = await lab.group("blue");
+  const shield = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+  const drained = (status: string) => ({ status: { conditions: [{ type: "Drained", status, reason: "Admin" }] } });
+  await lab.cluster.api.patch(nodePath(a.node), { metadata: { annotations: { [shield]: "true" } } });
+  await lab.cluster.api.patch(`${nodePath(a.node)}/status`, drained("True"));
+  await lab.kubectl("annotate", "node", a.node, `${shield}-`);
+  await lab.kubectl("patch", "node", a.node, "--subresource=status", "--patch", JSON.stringify(drained("False")));
+
+  await expect
+    .poll(() => lab.observer.violations())
+    .toEqual(
+      [`annotation ${shield}`, "condition Drained=True (Admin)"].map(
+        (mark) => `operator removed someone else's ${mark} from blue-1`,
+      ),
+    );
+});
+
 test("a pod deleted without the Eviction API is caught", async ({ lab }) => {
   await blueWithWeb(lab);
   await lab.kubectl("delete", "pod", "web-0", "--wait=false");

@@ -14,6 +14,7 @@ import { Lag } from "./checker/lag.ts";
 import { deadlines, heartbeats, leftovers, loops } from "./checker/progress.ts";
 import { answers } from "./checker/release.ts";
 import type { Allowance, Promised, Rule } from "./checker/rule.ts";
+import { signals } from "./checker/signals.ts";
 import { successors } from "./checker/successors.ts";
 import { copies, surges } from "./checker/surges.ts";
 import { loudHolds, namedWaits } from "./checker/waits.ts";
@@ -38,6 +39,7 @@ const RULES: readonly Rule[] = [
   loudHolds,
   deadlines,
   leftovers,
+  signals,
   namedWaits,
   loops,
   pauses,

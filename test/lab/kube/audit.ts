@@ -12,7 +12,11 @@ export const AUDIT_POLICY = {
   omitStages: ["RequestReceived"],
   omitManagedFields: true,
   rules: [
-    { level: "RequestResponse", verbs: ["create", "update", "patch"], resources: [{ resources: ["nodes"] }] },
+    {
+      level: "RequestResponse",
+      verbs: ["create", "update", "patch"],
+      resources: [{ resources: ["nodes", "nodes/status"] }],
+    },
     { level: "None", users: [ADMIN_USER, "system:apiserver", "system:anonymous"] },
     { level: "Request", resources: [{ resources: ["pods/eviction"] }] },
     { level: "Metadata" },

@@ -2,6 +2,7 @@ import type { KubeObject } from "../kube/api.ts";
 import { ADMIN_USER, type Call } from "../kube/audit.ts";
 
 export const LEAVING_TAINT = "lastcall/leaving";
+const SHIELD = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
 export const isFenced = (node: KubeObject): boolean =>
   node.spec.unschedulable === true &&
@@ -25,7 +26,7 @@ export function fencedSinceMs(writes: Call[], node: string, atMs: number): numbe
   return sinceMs;
 }
 
-/** The taints, cordons and labels that the lab set and the product then removed or changed. */
+/** The taints, cordons, labels, conditions and shields that the lab set and the product then removed or changed. */
 export function foreignMarksRemoved(writes: Call[]): string[] {
   const authorsByNode = new Map<string, Map<string, string>>();
   const removed: string[] = [];
@@ -42,7 +43,7 @@ export function foreignMarksRemoved(writes: Call[]): string[] {
   return removed;
 }
 
-function marksOf({ metadata, spec }: KubeObject): string[] {
+function marksOf({ metadata, spec, status }: KubeObject): string[] {
   return [
     ...(spec.unschedulable ? ["cordon"] : []),
     ...(spec.taints ?? [])
@@ -50,5 +51,10 @@ function marksOf({ metadata, spec }: KubeObject): string[] {
       .filter(({ key }: KubeObject) => key !== "node.kubernetes.io/unschedulable")
       .map(({ key, effect }: KubeObject) => `taint ${key}:${effect}`),
     ...Object.entries(metadata.labels ?? {}).map(([key, value]) => `label ${key}=${value}`),
+    ...(metadata.annotations?.[SHIELD] === "true" ? [`annotation ${SHIELD}`] : []),
+    ...(status?.conditions ?? [])
+      // Kubernetes' own controllers change the others.
+      .filter(({ type }: KubeObject) => /^(Drain|Maintenance)/.test(type))
+      .map(({ type, status, reason }: KubeObject) => `condition ${type}=${status} (${reason})`),
   ];
 }

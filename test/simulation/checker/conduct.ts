@@ -64,7 +64,7 @@ export const ownership: Rule = ({ world, facts, breach }) => {
   world.on("call", ({ action, input, replica }) => {
     const isCommand = !world.replicas.includes(replica);
     const { AutoScalingGroupName: group, LifecycleHookName: hook, InstanceId: id } = input;
-    if (action === "patch nodes") judgePatch(input.node, input.patch);
+    if (action.startsWith("patch nodes")) judgePatch(input.node, input.patch);
     if (/LifecycleAction/.test(action) && !facts.isOurHook(group, hook)) {
       breach("only-ours", `${action} was called on hook ${hook} of ${group}`);
     }

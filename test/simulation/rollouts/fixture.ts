@@ -53,16 +53,17 @@ export async function uninstall(world: RolloutFixture) {
   await pass(world, MINUTE);
 }
 
-/** Suspended processes and lastcall's tags, and every taint, cordon, annotation and exclusion label on a running node. */
+/** Suspended processes and lastcall's tags, and every taint, cordon, annotation, condition and exclusion label on a running node. */
 export function leftoversIn({ cloud, api, kubelets }: World): string[] {
   const leftovers: string[] = [];
   for (const { name, suspended, tags } of cloud.groups()) {
     leftovers.push(...suspended);
     if (tags.has("lastcall/rollout")) leftovers.push(`tag on ${name}`);
   }
-  for (const { name, instanceId, taints, annotations, labels, cordoned } of api.nodes.all()) {
+  for (const { name, instanceId, taints, annotations, labels, cordoned, lifecycleConditions = [] } of api.nodes.all()) {
     if (!kubelets.isAlive(instanceId)) continue;
     leftovers.push(...taints.map(({ key }) => key), ...Object.keys(annotations));
+    leftovers.push(...lifecycleConditions.map(({ type }) => type));
     leftovers.push(...Object.keys(labels).filter((key) => key.includes("exclude-from")));
     if (cordoned) leftovers.push(`cordon on ${name}`);
   }

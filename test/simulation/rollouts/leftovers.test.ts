@@ -8,7 +8,7 @@ import { diagnose } from "../../../src/core/diagnosis/diagnose.ts";
 import { ApiError } from "../../../src/core/model/errors.ts";
 import { OUR_TAGS } from "../scenario.ts";
 import { HOUR, MINUTE, SECOND } from "../world/clock.ts";
-import { release } from "../world/controls.ts";
+import { pause, release } from "../world/controls.ts";
 import { group, leftoversIn, type RolloutFixture, refreshesOf, rolloutFixture, uninstall } from "./fixture.ts";
 import { aborting, type Command, cutover, enroll, Operator, pass, refresh, rotate, run } from "./operator.ts";
 
@@ -79,6 +79,21 @@ test.for(["running", "uninstalled"])(
     await pass(world, 5 * MINUTE);
     expect(world.cloud.healthyTargets("ingress")).toEqual(expect.arrayContaining(world.firstIds));
     expect([leftoversIn(world), world.cutOff]).toEqual([[], []]);
+  },
+);
+
+test.for(["running", "uninstalled"])(
+  "enroll --remove takes a paused node's shield off, with the controller %s",
+  async (controller) => {
+    const world = await blueAndGreen();
+    pause(world, { instanceId: world.firstIds[0] });
+    await pass(world, MINUTE);
+    expect([leftoversIn(world).includes("lastcall/shield"), await doctor(world)]).toEqual([true, []]);
+    if (controller === "uninstalled") await uninstall(world);
+
+    expect(await run(world, REMOVE)).toMatchObject({ result: "done" });
+
+    expect(leftoversIn(world)).toEqual([]);
   },
 );
 
