@@ -118,19 +118,22 @@ describe("the shield from cluster-autoscaler", () => {
     resume: (each: NodeView) => ({ annotations: shieldPatch(each, "pause", false) }),
   };
 
-  test.each(["hook stay", "roll drain end stay", "drain roll stay end", "pause drain roll resume stay end"])(
-    "stands until the last of %s, which gives back the node's own value",
-    (steps) => {
-      for (const value of [undefined, "false", "true"]) {
-        const first = gpuNode({ annotations: value ? { [SCALE_DOWN_DISABLED_ANNOTATION]: value } : {} });
-        const last = steps.split(" ").reduce((each, step, index) => {
-          if (index > 0) expect(each.annotations[SCALE_DOWN_DISABLED_ANNOTATION]).toBe("true");
-          return patched(each, STEPS[step](each));
-        }, first);
-        expect(last).toEqual(first);
-      }
-    },
-  );
+  test.each([
+    "hook stay",
+    "roll drain end stay",
+    "roll drain stay end",
+    "drain roll stay end",
+    "pause drain roll resume stay end",
+  ])("stands until the last of %s, which gives back the node's own value", (steps) => {
+    for (const value of [undefined, "false", "true"]) {
+      const first = gpuNode({ annotations: value ? { [SCALE_DOWN_DISABLED_ANNOTATION]: value } : {} });
+      const last = steps.split(" ").reduce((each, step, index) => {
+        if (index > 0) expect(each.annotations[SCALE_DOWN_DISABLED_ANNOTATION]).toBe("true");
+        return patched(each, STEPS[step](each));
+      }, first);
+      expect(last).toEqual(first);
+    }
+  });
 
   /** Clusters hold text like this across upgrades. Never edit it to make a test pass. */
   test.each([
