@@ -6,6 +6,8 @@ const NODES = 10;
 const PODS = 50;
 /** Looser than the benchmark's target, because one-off calls are spread over a tenth of the pods. */
 const MAX_KUBE_CALLS_PER_POD = 4;
+/** Pending, if a slow machine keeps the node queued for a second, then started and completed. */
+const MAX_CONDITION_WRITES_PER_NODE = 3;
 
 test("a drain makes one eviction a pod, one consistent list a node, and few other calls", async ({ lab }) => {
   await lab.group("staying");
@@ -40,7 +42,9 @@ test("a drain makes one eviction a pod, one consistent list a node, and few othe
 
   expect(kube["create pods/eviction"]).toBe(PODS);
   expect(consistentLists).toHaveLength(NODES);
-  expect(calls.length / PODS, JSON.stringify(kube)).toBeLessThanOrEqual(MAX_KUBE_CALLS_PER_POD);
+  const conditionWrites = kube["patch nodes/status"];
+  expect(conditionWrites / NODES).toBeLessThanOrEqual(MAX_CONDITION_WRITES_PER_NODE);
+  expect((calls.length - conditionWrites) / PODS, JSON.stringify(kube)).toBeLessThanOrEqual(MAX_KUBE_CALLS_PER_POD);
   expect(aws.CompleteLifecycleAction).toBe(NODES);
   // How many messages share a confirmation depends on timing. With none shared, a node costs seven calls.
   expect(awsTotal / NODES, JSON.stringify(aws)).toBeLessThanOrEqual(8);
