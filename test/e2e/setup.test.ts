@@ -110,7 +110,9 @@ test("doctor reports every broken part in one run, and changes nothing", async (
     "check-failed": expect.objectContaining({ fix: "check the AWS credentials" }),
     "dead-letters": expect.objectContaining({ text: "the dead-letter queue holds 1 message" }),
     protected: expect.objectContaining({ fix: expect.stringContaining(a.id) }),
-    rbac: expect.objectContaining({ text: expect.stringMatching(/may not patch nodes, delete pods, patch pods$/) }),
+    rbac: expect.objectContaining({
+      text: expect.stringMatching(/may not patch nodes, patch nodes\/status, delete pods, patch pods$/),
+    }),
     "no-retention": expect.objectContaining({ severity: "warning", text: expect.stringContaining("blue") }),
     "terminates-first": expect.objectContaining({ severity: "warning" }),
     "forced-deletion": expect.objectContaining({ severity: "warning" }),
