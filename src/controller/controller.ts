@@ -11,6 +11,7 @@ import { earliest } from "../core/model/time.ts";
 import { Brakes } from "./brake/brakes.ts";
 import type { Context } from "./context.ts";
 import { Departures } from "./drain/departures.ts";
+import { shieldPausedNodes } from "./drain/pause-shields.ts";
 import { Traffic } from "./drain/traffic.ts";
 import { HistoryRecorder } from "./history/recorder.ts";
 import { Coverage } from "./hooks/coverage.ts";
@@ -196,7 +197,7 @@ export class Controller {
     };
     const deps: LeaderDeps = {
       ...context,
-      ...{ nodes: this.#nodes, ownPod: this.#ownPod, lease: this.#lease, removal: new Removal() },
+      ...{ nodes: this.#nodes, ownPod: this.#ownPod, lease: this.#lease, removal: new Removal(inventory, context) },
       ...{ inventory, hooks, traffic, cache, history, report },
     };
     const brakes: Brakes = new Brakes((pod) => departures.budgets.of(pod), deps);
@@ -210,6 +211,7 @@ export class Controller {
     identifyNewNodes(deps);
     followRequests(deps);
     announcePauses(deps);
+    shieldPausedNodes(deps);
     const replacements = new Replacements(brakes, departures.budgets, deps);
     takeMessages(departures, deps);
     return {

@@ -1,9 +1,9 @@
 import type { Cloud } from "./aws/cloud.ts";
-import type { Queue } from "./queue.ts";
+import { QUEUE_IS_GONE, type Queue } from "./queue.ts";
 
 /** A test may destroy the queue, and what is sent to it is then lost. */
 function unlessDeleted(error: Error) {
-  if (!/QueueDoesNotExist|NonExistentQueue/.test(error.message)) throw error;
+  if (!QUEUE_IS_GONE.test(error.message)) throw error;
 }
 
 /** Carries the cloud's messages to the queue, in order. A test changes the public fields to misdeliver them. */

@@ -3,6 +3,8 @@ import { ACCOUNT, REGION } from "./aws/cloud.ts";
 import { Child } from "./support/child.ts";
 import { freePort } from "./support/ports.ts";
 
+export const QUEUE_IS_GONE = /QueueDoesNotExist|NonExistentQueue/;
+
 export async function startMoto(host = "127.0.0.1") {
   const port = await freePort();
   const url = `http://${host}:${port}`;

@@ -3,14 +3,16 @@ import { expect, expectUnharmed, populate, startController, succeeds, test, unti
 import { type Edit, group, recipe, template } from "./support/recipes.ts";
 
 const [SECOND_AMI, THIRD_AMI] = ["ami-00000000000000002", "ami-00000000000000003"];
+/** The default is five minutes for each node. */
+const warmUp = (seconds: number): Edit => [/skip_matching.*/, `$&\n instance_warmup = ${seconds}`];
 const imagesOf = ({ cloud }, name) => cloud.instancesOf(name).map(({ imageId }) => imageId);
 const wait = (lab, name) => lab.lastcall(["wait", name, "--timeout", "3m", "--poll-interval", "500ms"]);
 
 test("a new AMI is rolled out by the refresh, and lastcall wait returns once it is", async ({ lab, terraform }) => {
-  await Promise.all([startController(lab), terraform.apply(template(), group("web"))]);
+  await Promise.all([startController(lab), terraform.apply(template(), group("web", warmUp(1)))]);
   const { name, machines } = await populate(lab, "web");
 
-  await terraform.apply(template(SECOND_AMI), group("web"));
+  await terraform.apply(template(SECOND_AMI), group("web", warmUp(1)));
   expect(imagesOf(lab, name)).not.toEqual(Array(3).fill(SECOND_AMI));
   await succeeds(wait(lab, name));
 
@@ -20,15 +22,14 @@ test("a new AMI is rolled out by the refresh, and lastcall wait returns once it 
 });
 
 test("another AMI during a rollout starts it over, and every node of both is drained", async ({ lab, terraform }) => {
-  const unhurried: Edit = [/skip_matching.*/, "$&\n instance_warmup = 10"];
-  await Promise.all([startController(lab), terraform.apply(template(), group("web", unhurried))]);
+  await Promise.all([startController(lab), terraform.apply(template(), group("web", warmUp(10)))]);
   const { name, machines } = await populate(lab, "web");
   await lab.apps.deployment("slow", { on: [machines[0].node], ...UNTIL_TOLD });
-  await terraform.apply(template(SECOND_AMI), group("web", unhurried));
+  await terraform.apply(template(SECOND_AMI), group("web", warmUp(10)));
   const slow = await untilStopping(lab, "slow-0");
   await lab.apps.change("slow", { replicas: 0 });
 
-  const again = await terraform.startApply(template(THIRD_AMI), group("web"));
+  const again = await terraform.startApply(template(THIRD_AMI), group("web", warmUp(1)));
   await again.until(() => lab.cloud.group(name).refresh.record.Status === "Cancelling", "the cancellation");
   const all = lab.machinesOf(name);
   expect(lab.isWaiting(machines[0])).toBe(true);
@@ -46,8 +47,7 @@ test("an AMI that breaks apps fails lastcall wait, and neither recipe's apply re
   terraform,
 }) => {
   const named: Edit = ["timeouts {", 'tag {\n key = "Name"\n value = "web"\n propagate_at_launch = true\n }\n $&'];
-  const unhurried: Edit = [/skip_matching.*/, "$&\n instance_warmup = 10"];
-  const web = (...edits: Edit[]) => group("web", named, unhurried, ...edits);
+  const web = (...edits: Edit[]) => group("web", named, warmUp(10), ...edits);
   const flags = ["--room-timeout", "20s"];
   await Promise.all([startController(lab, { flags, trialPeriod: "1m" }), terraform.apply(template(), web())]);
   const { name } = await populate(lab, "web");

@@ -16,7 +16,6 @@ import { Disruptions } from "./disruptions.ts";
 import { type Advisers, DrainQueue } from "./drain-queue.ts";
 import { Moves } from "./moves.ts";
 import { NodeConditions } from "./node-conditions.ts";
-import { shieldPausedNodes } from "./pause-shields.ts";
 import { ReleasedNodes } from "./released-nodes.ts";
 import { currentTrigger } from "./trigger.ts";
 import { UncordonReconciler } from "./uncordon.ts";
@@ -74,7 +73,6 @@ export class Departures {
     };
     this.#uncordon = new UncordonReconciler(this.#deps, (instanceId) => this.#isLeaving(instanceId));
     this.#released = new ReleasedNodes(this.#deps, (instanceId) => this.#isLeaving(instanceId));
-    shieldPausedNodes(deps);
 
     const onInstance = (instanceId: string): void => {
       wake(instanceId);

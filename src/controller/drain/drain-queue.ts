@@ -57,6 +57,7 @@ export class DrainQueue {
     for (const source of [
       deps.inventory.becameKnown,
       deps.inventory.groupChanged,
+      deps.removal.changed,
       advisers.joins.changed,
       advisers.outdated.changed,
       advisers.brakes.changed,

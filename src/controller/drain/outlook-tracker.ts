@@ -2,11 +2,14 @@ import { isDeepStrictEqual } from "node:util";
 import type { GroupFacts, Outlook, OutlookFacts } from "../../core/drain/outlook.ts";
 import { lacksLaunches, OPEN_OUTLOOK, outlookOf } from "../../core/drain/outlook.ts";
 import type { NodeView } from "../../core/model/cluster.ts";
+import { SECOND_MS } from "../../core/model/time.ts";
 import { Listeners } from "../../runtime/listeners.ts";
 import type { JoinWatch } from "../launch/join-watch.ts";
 import { groupFacts, type LeaderDeps } from "../leader/deps.ts";
 import type { Departure } from "./departure.ts";
 
+/** An apply that replaces both lastcall and an ASG makes the new ASG a moment after it empties the old. */
+const NEXT_GROUP_WITHIN_MS = 10 * SECOND_MS;
 const UNSEEN: Outlook = { ...OPEN_OUTLOOK, isIncomplete: true };
 
 function schedulingFieldsOf(node: NodeView | undefined): unknown {
@@ -69,7 +72,7 @@ export class OutlookTracker {
 
   /** Returns the groups that it went by. */
   update(): GroupFacts[] {
-    const { nodes, inventory, policy, clock } = this.#deps;
+    const { nodes, inventory, removal, policy, clock } = this.#deps;
     const nowMs = clock.now();
     const known = groupFacts(this.#deps);
     const short = known.filter(({ capacity }) => lacksLaunches(capacity));
@@ -89,7 +92,9 @@ export class OutlookTracker {
     const outlook = outlookOf(facts, policy, nowMs);
     const isTurningOff = outlook.turningOffSinceMs !== undefined && !isIncomplete;
     const turningOffSinceMs = isTurningOff ? (this.#outlook.turningOffSinceMs ?? nowMs) : undefined;
-    this.#publish({ ...outlook, turningOffSinceMs, isIncomplete });
+    const isDestroyed = removal.isUnderWay && nowMs >= (turningOffSinceMs ?? Infinity) + NEXT_GROUP_WITHIN_MS;
+    const destroyedSinceMs = turningOffSinceMs && (this.#outlook.destroyedSinceMs ?? (isDestroyed ? nowMs : undefined));
+    this.#publish({ ...outlook, turningOffSinceMs, destroyedSinceMs, isIncomplete });
     return groups;
   }
 
@@ -105,7 +110,9 @@ export class OutlookTracker {
     const before = this.#outlook;
     this.#outlook = outlook;
     const concernsAll =
-      outlook.somewhereToGo !== before.somewhereToGo || outlook.capacityComing !== before.capacityComing;
+      outlook.destroyedSinceMs !== before.destroyedSinceMs ||
+      outlook.somewhereToGo !== before.somewhereToGo ||
+      outlook.capacityComing !== before.capacityComing;
     const concernsPods = this.#haveNodesChanged || !isDeepStrictEqual(gistOf(outlook), gistOf(before));
     this.#haveNodesChanged = false;
     for (const [instanceId, { status }] of this.#departures)

@@ -6,12 +6,13 @@ import type { Interruption } from "../../core/model/notices.ts";
 import { claimsLooseInstances } from "../../core/model/ownership.ts";
 import { earliest } from "../../core/model/time.ts";
 import { REPLACEMENTS } from "../../core/replacement/record.ts";
-import type { LeaderDeps } from "../leader/deps.ts";
+import type { DrainDeps } from "./deps.ts";
+
 /** Gathers the facts for the core's `triggerOf`. */
 export function currentTrigger(
   instanceId: string,
   unrecorded: Interruption | undefined,
-  deps: LeaderDeps,
+  deps: DrainDeps,
 ): DrainTrigger | undefined {
   const { nodes, inventory, hooks, ownership } = deps;
   const node = nodes.of(instanceId);
@@ -21,6 +22,7 @@ export function currentTrigger(
   const facts: TriggerFacts = {
     ...{ instanceId, controls: deps.lease.get(CONTROLS), started: deps.lease.get(REPLACEMENTS).started },
     ...{ node, instance, unrecorded, knowsNodes: nodes.known, group: known?.group },
+    destroyedSinceMs: deps.outlook().destroyedSinceMs,
     groupHasDrainHook: !!known?.ourHooks.some(({ transition }) => transition === "terminate"),
     isInOurGroup: inventory.isOurs(instance?.groupName),
     isOurs: claimsLooseInstances(ownership) || inventory.isOurs(instance?.groupName),

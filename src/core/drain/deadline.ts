@@ -63,7 +63,7 @@ export function deadlineOf(facts: DeadlineFacts): Deadline | undefined {
 }
 
 /** Nothing holds a pod from then on, and each still gets its grace period unless AWS will not wait. */
-export function deadlineOfRelease(atMs: number, replaced: Deadline | undefined): Deadline {
+export function deadlineOfRelease(atMs: number, replaced: Deadline | undefined, isOperators = true): Deadline {
   const { hardAtMs = Infinity, cutsPower = false } = replaced ?? {};
   return {
     atMs: Math.min(atMs, hardAtMs),
@@ -71,7 +71,7 @@ export function deadlineOfRelease(atMs: number, replaced: Deadline | undefined):
     windowMs: LAST_TIME_MS,
     retains: false,
     cutsPower,
-    isOperators: true,
+    isOperators,
   };
 }
 

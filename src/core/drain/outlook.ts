@@ -25,6 +25,8 @@ export interface Outlook {
   addable: readonly ComingNode[];
   /** Since when no node has been staying, and no ASG has wanted one. */
   turningOffSinceMs?: number | undefined;
+  /** Since when lastcall's queue has been deleted as well. Its role is next, and then nothing could drain a node. */
+  destroyedSinceMs?: number | undefined;
   /** A new leader has yet to see the Nodes and the ASGs. */
   isIncomplete?: boolean;
 }

@@ -49,6 +49,8 @@ export interface TriggerFacts {
   isOurs: boolean;
   /** Our terminate hooks that hold it, taken together. `isDated` is false while `openedAtMs` is a guess. `abandons` is their default result. */
   openHook: { openedAtMs: number; capMs: number; isDated: boolean; abandons: boolean } | undefined;
+  /** As the outlook has it. */
+  destroyedSinceMs?: number | undefined;
   /** A notice that the Node's record does not hold yet. */
   unrecorded: Interruption | undefined;
 }
@@ -91,13 +93,15 @@ export function triggerOf(facts: TriggerFacts, policy: Policy, nowMs: number): D
   const pause = losesPowerNow(interruption) ? undefined : lastPauseOf(facts.controls, facts.instanceId);
   const deadline = deadlineOf({ startedAtMs, hook, interruption, drainDeadlineMs, resumesAtMs: pause && endOf(pause) });
   const releaseAtMs = releasedAtMs(facts.controls, facts.instanceId, startedAtMs);
+  const isPaused = pause !== undefined && nowMs < endOf(pause);
+  const endAtMs = releaseAtMs ?? (openHook && !isPaused ? facts.destroyedSinceMs : undefined);
   return {
     cause,
     startedAtMs,
     interruption,
     // A guess is never recorded: every later process would take it for the truth.
     hookOpenedAtMs: openHook?.isDated === false ? record?.hookOpenedAt : openHook?.openedAtMs,
-    deadline: releaseAtMs === undefined ? deadline : deadlineOfRelease(releaseAtMs, deadline),
+    deadline: endAtMs === undefined ? deadline : deadlineOfRelease(endAtMs, deadline, releaseAtMs !== undefined),
     pause: releaseAtMs === undefined ? pause : undefined,
     isReplacedAfterDrain: isReplacedAfterDrain(cause, facts),
     isBestEffort: isBestEffortGroup(group),

@@ -16,6 +16,7 @@ export const EVENTS = {
   NoGroups: { level: "warn" },
   UnprotectedGroup: { level: "error" },
   Enrolled: { level: "info" },
+  QueueDeleted: { level: "error" },
   HookShortened: { level: "warn" },
   Identity: { level: "info" },
   NthSetting: { level: "info" },

@@ -57,6 +57,9 @@ export class Account {
   /** The power can go within a millisecond of a release, which that must not excuse. */
   isOff = (node: string, atMs: number) => this.#instances.get(node)?.offAtMs < atMs;
 
+  /** lastcall's role is deleted after its queue, and every pod that is still running then is cut off. */
+  queueDeletedAtMs = Infinity;
+
   isBestEffort = (node: string, atMs: number) => this.#at(atMs)?.bestEffort.includes(this.#instances.get(node)?.group);
 
   retains = (node: string, atMs: number) => this.#at(atMs)?.retaining.includes(this.#instances.get(node)?.group);

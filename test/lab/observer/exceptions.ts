@@ -45,7 +45,9 @@ export const exceptionFor = (harm: Harm, world: World): Exception | undefined =>
   EXCEPTION_NAMES.find((name) => EXCEPTIONS[name](harm, world));
 
 /** A pod may go in time for its grace period, with a margin, but not in the first half of the time. */
-function isAtDeadline({ kind, node, atMs, pod }: Harm, { cluster, account, flags }: World): boolean {
+function isAtDeadline(harm: Harm, world: World): boolean {
+  const [{ kind, node, atMs, pod }, { cluster, account, flags }] = [harm, world];
+  if (atMs >= account.queueDeletedAtMs && !hasStayingNode(harm, world) && account.unwantedMs(atMs) > 0) return true;
   return account.countdownsOf(node, atMs).some(({ cause, fromMs, untilMs }) => {
     if (cause === "spot" && (kind !== "limit" || !hasRoom(cluster, pod))) return true;
     if (cause === "hook" && kind === "data" && account.retains(node, atMs)) return false;
@@ -74,10 +76,15 @@ function wasReleasedByHand({ node, atMs }: Harm, { cluster, account, calls }: Wo
   return releases.some(({ instanceId }) => instanceId === account.instanceOf(node)) && calls.some(isByHand);
 }
 
-function isClusterOff({ atMs }: Harm, { cluster, account, flags }: World): boolean {
-  const stays = (node: KubeObject) => isOpen(node) && account.countdownsOf(node.metadata.name, atMs).length === 0;
-  const waitMs = Math.max(flags.roomTimeoutMs, MINUTE_MS);
-  return !cluster.all("Node").some(stays) && account.unwantedMs(atMs) + ROUNDING_MS >= waitMs;
+function hasStayingNode({ atMs }: Harm, { cluster, account }: World): boolean {
+  return cluster
+    .all("Node")
+    .some((node) => isOpen(node) && account.countdownsOf(node.metadata.name, atMs).length === 0);
+}
+
+function isClusterOff(harm: Harm, world: World): boolean {
+  const waitMs = Math.max(world.flags.roomTimeoutMs, MINUTE_MS);
+  return !hasStayingNode(harm, world) && world.account.unwantedMs(harm.atMs) + ROUNDING_MS >= waitMs;
 }
 
 /** A pod that is tied to its node by a volume is freed by the node's going only if its owner will make it a new one. */

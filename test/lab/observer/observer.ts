@@ -5,6 +5,8 @@ import type { Cluster } from "../kube/cluster.ts";
 import { isWorkload } from "../kube/pods.ts";
 import type { Workloads } from "../kube/workloads.ts";
 import type { Machines } from "../machines.ts";
+import { QUEUE_IS_GONE, type Queue } from "../queue.ts";
+import { until } from "../support/until.ts";
 import { Account } from "./account.ts";
 import { AppRecord } from "./availability.ts";
 import { judgeHarms, type Verdict } from "./harms.ts";
@@ -94,6 +96,19 @@ export class Observer {
   /** Declares what this test provokes on purpose. */
   allow(...allowances: Allowance[]) {
     for (const allowance of allowances) this.#allowed.add(allowance);
+  }
+
+  /** Takes the time from the queue itself. It is dated by the last look that found the queue. */
+  async watchForDeletion(queue: Queue) {
+    let seenAtMs = Infinity;
+    async function isGone() {
+      const atMs = Date.now();
+      const error = await queue.depth().then(() => undefined, String);
+      if (error === undefined) seenAtMs = atMs;
+      return QUEUE_IS_GONE.test(error ?? "");
+    }
+    await until(isGone, { what: "the queue to be deleted", timeoutMs: 120_000 });
+    this.#account.queueDeletedAtMs = seenAtMs;
   }
 
   app(name: string): AppRecord {

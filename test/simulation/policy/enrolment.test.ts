@@ -3,6 +3,7 @@ import { ApiError } from "../../../src/core/model/errors.ts";
 import { around, DRAIN } from "../fixture.ts";
 import { OUR_TAGS } from "../scenario.ts";
 import { HOUR, MINUTE, SECOND } from "../world/clock.ts";
+import { pause } from "../world/controls.ts";
 import { app, CONTINUED, group, policyFixture, UNTIL_TOLD } from "./fixture.ts";
 
 const tagged = (value = "true", key = "lastcall/enroll") => ({ tags: { ...OUR_TAGS, [key]: value }, hooks: [] });
@@ -226,4 +227,26 @@ test("hooks are cut short while the queue is deleted, but for one that holds an 
   queue.isDeleted = false;
   await s.pass(15 * SECOND);
   expect(timeouts()).toEqual([1800, 1800]);
+});
+
+test.for([
+  { what: "only the ASGs are deleted", isDeleted: false, scaled: ["blue", "green"], isPaused: false },
+  { what: "the queue is deleted and a node stays", isDeleted: true, scaled: ["blue"], isPaused: false },
+  { what: "everything is destroyed under a pause", isDeleted: true, scaled: ["blue", "green"], isPaused: true },
+  { what: "the queue has long been gone", isDeleted: "long ago", scaled: ["blue", "green"], isPaused: false },
+])("a PDB holds when $what", async ({ isDeleted, scaled, isPaused }) => {
+  const { queue, tamper } = withDeletableQueue();
+  const groups = [group("blue", tagged()), group("green", tagged())];
+  const s = await policyFixture({ groups, apps: [app("db", [0, 1], { budgets: [0] })], tamper });
+  await s.until(() => hookOf(s, "green"));
+  if (isPaused) pause(s.world);
+  queue.isDeleted = isDeleted === "long ago";
+  await s.pass(10 * MINUTE);
+
+  for (const AutoScalingGroupName of scaled) s.onBlue("UpdateAutoScalingGroup", { AutoScalingGroupName, MaxSize: 0 });
+  await s.pass(5 * SECOND);
+  queue.isDeleted = !!isDeleted;
+  await s.pass(HOUR);
+
+  expect([s.readyCount("db"), s.said("ForcedDeletion")]).toEqual([2, []]);
 });

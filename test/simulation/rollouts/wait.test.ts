@@ -54,16 +54,6 @@ function applyRefresh(world: RolloutFixture, preferences = {}, version = "2") {
   onBlue(world, "StartInstanceRefresh", { Preferences: { ...LAUNCH_FIRST, InstanceWarmup: 60, ...preferences } });
 }
 
-/** The lab cannot delete an ASG, so the command is shown what AWS answers once it has been. */
-const deletedWhen = (isDeleted: () => boolean) => (session) => {
-  const missing = new ApiError({ service: "aws", action: "Describe", kind: "rejected", code: "ValidationError" }, "");
-  for (const method of ["hooks", "latestRefresh"])
-    around("fleet", method, (real, name) => (isDeleted() ? Promise.reject(missing) : real(name)))(session);
-  const listings = session.operations.listings.bind(session.operations);
-  session.operations.listings = async (names) => (await listings(names)).filter(() => !isDeleted());
-  return session;
-};
-
 test("with nothing under way, it is done after the quiet period", async () => {
   expect(await wait(await rolloutFixture())).toEqual({
     ...{ command: "wait", result: "done", reason: null, timedOut: false, stuck: [], nodes: [], apps: [], warnings: [] },
@@ -408,14 +398,16 @@ test("--timeout holds while AWS does not answer", async () => {
 test("an ASG that is deleted, during the wait or before it, is done once its Nodes are", async () => {
   const world = await rolloutFixture([group("blue"), group("green")]);
   const blue = world.cloud.instancesOf("blue").map(({ id }) => id);
-  const tamper = deletedWhen(() => world.cloud.instancesOf("blue").length === 0);
+  world.cloud.on("poweredOff", () => {
+    if (world.cloud.instancesOf("blue").length === 0) onBlue(world, "DeleteAutoScalingGroup", {});
+  });
   const deleted = { ...DONE, groups: [{ name: "blue", deleted: true }], nodes: [{}, {}, {}] };
   world.cloud.setDesired("blue", 0);
 
-  expect(await wait(world, {}, { tamper })).toMatchObject(deleted);
+  expect(await wait(world)).toMatchObject(deleted);
   expect([blue.filter((id) => world.api.nodeOf(id)?.ready), readyPods(world)]).toEqual([[], 4]);
   expect(historyOf(world).departures).toHaveLength(3);
-  expect(await wait(world, {}, { tamper })).toMatchObject(deleted);
+  expect(await wait(world)).toMatchObject(deleted);
 });
 
 test("a name that never existed is an error", async () => {

@@ -46,5 +46,7 @@ export const ownNodeLast: NodeRule = ({ view }) => {
   const isOwn = view.pods.some((pod) => isOwnPod(pod, view.ownPod));
   if (!isOwn || !view.othersWaiting || view.cause !== "hook") return undefined;
   const text = "lastcall's last replica runs here, and other instances still need it";
-  return { untilMs: "deadline", blocker: { kind: "own-node", text } };
+  // Every node's deadline comes at once then, and the others' pods are still stopping.
+  const isDestroyed = view.outlook.destroyedSinceMs !== undefined && !view.deadline?.isOperators;
+  return { untilMs: (isDestroyed && view.deadline?.hardAtMs) || "deadline", blocker: { kind: "own-node", text } };
 };
