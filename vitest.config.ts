@@ -40,7 +40,7 @@ export default defineConfig({
       { test: { name: "e2e", include: ["test/e2e/**/*.test.ts"], ...IN_THE_LAB } },
       { test: { name: "image", include: ["test/distribution/image.test.ts"], ...IN_THE_LAB } },
       { test: { name: "package", include: ["test/distribution/{package,release,argo-cd}.test.ts"], ...IN_THE_LAB } },
-      { test: { name: "terraform", include: ["test/terraform/**/*.test.ts"], ...IN_THE_LAB, testTimeout: 420_000 } },
+      { test: { name: "terraform", include: ["test/terraform/**/*.test.ts"], ...IN_THE_LAB, testTimeout: 900_000 } },
       {
         test: {
           name: "real",

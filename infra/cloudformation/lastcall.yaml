@@ -265,7 +265,7 @@ Resources:
         Type: AWS::AutoScaling::LifecycleHook
         Condition: HasGroups
         # Deleting it would let go of the instances that it holds, and leave the others with no drain.
-        DeletionPolicy: Retain
+        DeletionPolicy: RetainExceptOnCreate
         UpdateReplacePolicy: Retain
         Properties:
           LifecycleHookName: lastcall-drain

@@ -114,14 +114,13 @@ resource "aws_iam_policy" "controller" {
         Resource  = "${local.group_arn_start}/*"
         Condition = { StringLike = has_tag }
       }],
-      # The ASGs in groups have no tag to tell them by.
       [for source, has_tag in local.has_our_tag : {
         Sid      = "EnrollBy${source}"
         Effect   = "Allow"
         Action   = ["autoscaling:PutLifecycleHook"]
         Resource = "${local.group_arn_start}/*"
         Condition = {
-          StringLike = merge(has_tag, length(var.groups) > 0 ? {} : { "autoscaling:ResourceTag/lastcall/enroll" = "*" })
+          StringLike = merge(has_tag, { "autoscaling:ResourceTag/lastcall/enroll" = "*" })
         }
       }],
       # With any other tag the controller could widen its own scope, or vouch for a Node's request to be drained.
@@ -142,6 +141,34 @@ resource "aws_iam_policy" "controller" {
 resource "aws_iam_role_policy_attachment" "controller" {
   role       = aws_iam_role.controller.name
   policy_arn = aws_iam_policy.controller.arn
+}
+
+# The ASGs in groups have no tag to tell them by. This is a policy of its own, because Terraform destroys whatever reads
+# var.groups before any of those ASGs.
+resource "aws_iam_policy" "groups" {
+  count = length(var.groups) > 0 ? 1 : 0
+
+  name        = "${local.name}-groups"
+  description = "Lets the lastcall controller give its hook to the module's groups"
+  tags        = var.tags
+
+  policy = jsonencode({
+    Version = "2012-10-17"
+    Statement = [for source, has_tag in local.has_our_tag : {
+      Sid       = "EnrollBy${source}"
+      Effect    = "Allow"
+      Action    = ["autoscaling:PutLifecycleHook"]
+      Resource  = "${local.group_arn_start}/*"
+      Condition = { StringLike = has_tag }
+    }]
+  })
+}
+
+resource "aws_iam_role_policy_attachment" "groups" {
+  count = length(aws_iam_policy.groups)
+
+  role       = aws_iam_role.controller.name
+  policy_arn = aws_iam_policy.groups[0].arn
 }
 
 resource "aws_eks_pod_identity_association" "controller" {

@@ -31,6 +31,11 @@ output "controller_policy_arn" {
   value       = aws_iam_policy.controller.arn
 }
 
+output "groups_policy_arn" {
+  description = "For a role of your own as well, if you list any groups."
+  value       = one(aws_iam_policy.groups[*].arn)
+}
+
 output "operator_policy_arn" {
   description = "Attach it to whoever runs the other commands."
   value       = aws_iam_policy.operator.arn

@@ -197,7 +197,12 @@ export class Controller {
     };
     const deps: LeaderDeps = {
       ...context,
-      ...{ nodes: this.#nodes, ownPod: this.#ownPod, lease: this.#lease, removal: new Removal(inventory, context) },
+      ...{
+        nodes: this.#nodes,
+        ownPod: this.#ownPod,
+        lease: this.#lease,
+        removal: new Removal(inventory, this.#lease, context),
+      },
       ...{ inventory, hooks, traffic, cache, history, report },
     };
     const brakes: Brakes = new Brakes((pod) => departures.budgets.of(pod), deps);

@@ -21,7 +21,10 @@ async function servedSeries() {
   const metrics = new Metrics();
   metrics.observeCall("aws", "a", { service: "aws", action: "a", kind: "denied", code: "AccessDenied" });
   const departures = [{ phase: "evict", blockers: [{ kind: "room", app: "a", advice: "b" }], deadlineAtMs: 1 }];
-  await metrics.render({ role: "leader", openHooks: 0, unclaimedHooks: 0, launches: 0, departures }, 0);
+  await metrics.render(
+    { role: "leader", openHooks: 0, unclaimedHooks: 0, unprotectedGroups: 0, launches: 0, departures },
+    0,
+  );
   const series = (await metrics.registry.getMetricsAsJSON()).flatMap(({ name, values }) =>
     values.map(({ metricName = name, labels }) => ({ name: metricName, labels })),
   );

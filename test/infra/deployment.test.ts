@@ -96,7 +96,10 @@ test("both ask for encryption, Pod Identity and ABANDON where a group retains, u
 
   const { Resources } = await expandTemplate({ ClusterName: "prod", GroupNames: "db" });
   expect(Resources.DrainHookdb.Properties.DefaultResult).toEqual({ "Fn::If": ["Retains", "ABANDON", "CONTINUE"] });
-  expect(Resources.DrainHookdb).toMatchObject({ DeletionPolicy: "Retain", UpdateReplacePolicy: "Retain" });
+  expect(Resources.DrainHookdb).toMatchObject({
+    DeletionPolicy: "RetainExceptOnCreate",
+    UpdateReplacePolicy: "Retain",
+  });
   for (const queue of [Resources.Queue, Resources.DeadLetterQueue])
     expect(queue.Properties.SqsManagedSseEnabled).toBe(true);
   expect(Resources.PodIdentityAssociation.Properties).toEqual({
@@ -120,19 +123,17 @@ test("the template needs only a cluster's name, and then trusts and allows no mo
   expect(operatorActions).not.toContain("ec2:RunInstances");
 });
 
-test("with no groups listed, the controller may put a hook only where the cluster's tag and the one to enroll are", async () => {
+test("the controller may put a hook only where the tag asks for it, unless the module lists groups", async () => {
+  const { policies } = (await both.module).made;
+  const groups = [{ ...OURS, [ENROLL_TAG]: "True" }, OURS, { [ENROLL_TAG]: "true" }];
+  const mayPut = (name: string) => groups.map((tags) => allows(policies[name], onGroup("PutLifecycleHook", tags)));
+  expect(mayPut(`${NAME}-controller`)).toEqual([true, false, false]);
+  expect(mayPut(`${NAME}-groups`)).toEqual([true, true, false]);
+
   await outputOf(plan({ cluster_name: "prod" }, "-out=bare"));
   const { resources } = JSON.parse(await outputOf(both.tofu("show", "-json", "bare"))).planned_values.root_module;
-  const planned = JSON.parse(resources.find(({ address }) => address === "aws_iam_policy.controller").values.policy);
-
-  for (const policy of [planned, both.template.made.policies[`${NAME}-controller`]]) {
-    const mayPut = (tags: object) => allows(policy, onGroup("PutLifecycleHook", tags));
-    expect([{ ...OURS, [ENROLL_TAG]: "True" }, OURS, { [ENROLL_TAG]: "true" }].map(mayPut)).toEqual([
-      true,
-      false,
-      false,
-    ]);
-  }
+  const planned = resources.filter(({ type }) => type === "aws_iam_policy").map(({ name }) => name);
+  expect(planned).toEqual(["controller", "operator"]);
 });
 
 test("the recipe for CloudFormation passes cfn-lint", async () => {
@@ -207,7 +208,8 @@ describe.each(["template", "module"] as const)("the %s", (kind) => {
       expect(allows(trust, request)).toBe(true);
     for (const request of [byIrsa("default"), byPodIdentity("default", "prod"), byPodIdentity("lastcall", "staging")])
       expect(allows(trust, request)).toBe(false);
-    expect(attached).toEqual([`arn:aws:iam::${ACCOUNT}:policy/${NAME}-controller`]);
+    const policies = kind === "module" ? ["controller", "groups"] : ["controller"];
+    expect(attached.toSorted()).toEqual(policies.map((name) => `arn:aws:iam::${ACCOUNT}:policy/${NAME}-${name}`));
   });
 
   test.each(["controller", "operator"] as const)("lets the %s change only what is this cluster's", async (identity) => {
@@ -280,12 +282,16 @@ describe.each(["template", "module"] as const)("the %s", (kind) => {
 });
 
 test("the module and the template make the same things, and give the same outputs", async () => {
-  const [module, template] = [await both.module, both.template];
-  // Terraform cannot retain a hook. So its own has another name, and the controller copies it without a tag to go by.
+  const [{ made, outputs }, template] = [await both.module, both.template];
+  const { groups_policy_arn: groupsPolicy, ...sharedOutputs } = outputs;
+  const module = { made: structuredClone(made), outputs: sharedOutputs };
+  const role = module.made.roles[`${NAME}-controller`];
+  role.attached = role.attached.filter((arn) => arn !== groupsPolicy);
+  delete module.made.policies[`${NAME}-groups`];
+  // Terraform cannot retain a hook. So its own has another name, and a policy lets the controller copy it.
   const asTheModule = JSON.stringify(template.made)
     .replaceAll(` ${TERMINATE_HOOK.template}"`, ` ${TERMINATE_HOOK.module}"`)
-    .replaceAll(`"LifecycleHookName":"${TERMINATE_HOOK.template}"`, `"LifecycleHookName":"${TERMINATE_HOOK.module}"`)
-    .replaceAll(`,"autoscaling:ResourceTag/${ENROLL_TAG}":"*"`, "");
+    .replaceAll(`"LifecycleHookName":"${TERMINATE_HOOK.template}"`, `"LifecycleHookName":"${TERMINATE_HOOK.module}"`);
   expect(canonical(JSON.parse(asTheModule))).toEqual(canonical(module.made));
 
   // moto gives a stack's queues the host that AWS would, and others its own.

@@ -1,5 +1,5 @@
 import { expect, groupsLike, populate, startController, succeeds, test, untilProtected } from "./support/fixture.ts";
-import { copyModule, useModule } from "./support/module.ts";
+import { copyModule, ROLE_IS_DELETED, useModule } from "./support/module.ts";
 import { type Edit, group, template } from "./support/recipes.ts";
 
 const DEFAULT_TIMEOUT: Edit = [/timeouts \{[^}]+\}/, ""];
@@ -35,7 +35,7 @@ test("destroying the whole cluster drains every node while the controller still 
 
   const destroy = terraform.start("destroy", "-auto-approve");
   await lab.observer.watchForDeletion(lab.queue);
-  await destroy.until(() => destroy.stdout.includes("attachment.controller: Destroying"), "the role's end", 180_000);
+  await destroy.until(() => destroy.stdout.includes(ROLE_IS_DELETED), "the role's end", 480_000);
 
   expect(all.map(({ id }) => lab.cloud.instance(id).ec2State)).toEqual(Array(6).fill("terminated"));
   expect(lab.observer.closedHooks.map(({ how }) => how)).toEqual(Array(6).fill("completed"));

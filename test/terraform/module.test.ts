@@ -5,12 +5,10 @@ import {
   hooksOf,
   populate,
   startController,
-  succeeds,
   test,
-  until,
   untilProtected,
 } from "./support/fixture.ts";
-import { copyModule, useModule } from "./support/module.ts";
+import { copyModule, ROLE_IS_DELETED, useModule } from "./support/module.ts";
 import { DESTROYS_FIRST, fixedName, group, template, UNTAGGED } from "./support/recipes.ts";
 
 const listed = (name: string) => group(name, fixedName(name), UNTAGGED, DESTROYS_FIRST);
@@ -26,7 +24,7 @@ test("the module's groups are drained through its upgrade, a replacement and a r
     terraform.apply(template(), ...names.map(listed), module(listing(...names)));
   copyModule(terraform, "released");
   await applyWith("blue", "other");
-  const controller = await startController(lab);
+  await startController(lab);
   const blue = await populate(lab, "blue");
 
   copyModule(terraform);
@@ -45,16 +43,16 @@ test("the module's groups are drained through its upgrade, a replacement and a r
   await expectUnharmed(lab, second);
   await terraform.expectNoDrift();
 
-  // Whatever depends on an ASG is destroyed before it, and here that includes the controller's role.
-  const destroy = terraform.start("destroy", "-auto-approve");
-  await destroy.until(() => destroy.stdout.includes("attachment.controller: Destroying"), "the role's end", 180_000);
-  await controller.kill();
-  const { timeoutSeconds } = lab.cloud.group("other").hooks.get("lastcall-drain");
-  expect(timeoutSeconds).toBeLessThan(300);
-
   const last = lab.machinesOf("other");
-  await until(() => last.every(lab.isWaiting));
-  for (const { id } of last) lab.cloud.instance(id).actions.get("lastcall-drain").close("timeout", "CONTINUE");
-  await succeeds(destroy);
-  expect(lab.cloud.groups()).toEqual([]);
+  lab.observer.allow("forced-deletion", "broken-budget");
+  const destroy = terraform.start("destroy", "-auto-approve");
+  await lab.observer.watchForDeletion(lab.queue);
+  await destroy.until(() => lab.cloud.groups().length === 0, "the last ASG's deletion", 120_000);
+
+  // The rest is the provider making sure for minutes that each queue has gone, which destroy.test.ts sits through.
+  expect(destroy.stdout).not.toContain(ROLE_IS_DELETED);
+  expect([last.map(({ id }) => lab.cloud.instance(id).ec2State), lab.observer.cutOff]).toEqual([
+    Array(3).fill("terminated"),
+    [],
+  ]);
 });

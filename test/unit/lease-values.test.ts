@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { BRAKES } from "../../src/core/brake/record.ts";
 import { CONTROLS } from "../../src/core/controls/controls.ts";
+import { QUEUE_DELETION } from "../../src/core/enrolment/removal.ts";
 import { LISTED_GROUPS } from "../../src/core/enrolment/wanted-hook.ts";
 import { HISTORY, withEntries } from "../../src/core/history/history.ts";
 import { REPLACEMENTS } from "../../src/core/replacement/record.ts";
@@ -27,8 +28,9 @@ const VERSION_1 = [
   ],
   [
     LISTED_GROUPS,
-    `{"v":1,"groups":[{"name":"blue","createdAt":${AT},"timeoutSeconds":1800,"defaultResult":"ABANDON"}]}`,
+    `{"v":1,"groups":[{"name":"blue","createdAt":${AT},"timeoutSeconds":1800,"defaultResult":"ABANDON","deletedAt":${AT}}]}`,
   ],
+  [QUEUE_DELETION, `{"v":1,"at":${AT}}`],
 ] as const;
 
 test.each(VERSION_1.map(([value, text]) => ({ key: value.key, value, text })))(

@@ -57,7 +57,6 @@ export class DrainQueue {
     for (const source of [
       deps.inventory.becameKnown,
       deps.inventory.groupChanged,
-      deps.removal.changed,
       advisers.joins.changed,
       advisers.outdated.changed,
       advisers.brakes.changed,

@@ -1,15 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
 import type { GroupFacts, Outlook, OutlookFacts } from "../../core/drain/outlook.ts";
 import { lacksLaunches, OPEN_OUTLOOK, outlookOf } from "../../core/drain/outlook.ts";
+import { destroyedSinceMs } from "../../core/enrolment/removal.ts";
 import type { NodeView } from "../../core/model/cluster.ts";
-import { SECOND_MS } from "../../core/model/time.ts";
 import { Listeners } from "../../runtime/listeners.ts";
 import type { JoinWatch } from "../launch/join-watch.ts";
 import { groupFacts, type LeaderDeps } from "../leader/deps.ts";
 import type { Departure } from "./departure.ts";
 
-/** An apply that replaces both lastcall and an ASG makes the new ASG a moment after it empties the old. */
-const NEXT_GROUP_WITHIN_MS = 10 * SECOND_MS;
 const UNSEEN: Outlook = { ...OPEN_OUTLOOK, isIncomplete: true };
 
 function schedulingFieldsOf(node: NodeView | undefined): unknown {
@@ -92,9 +90,9 @@ export class OutlookTracker {
     const outlook = outlookOf(facts, policy, nowMs);
     const isTurningOff = outlook.turningOffSinceMs !== undefined && !isIncomplete;
     const turningOffSinceMs = isTurningOff ? (this.#outlook.turningOffSinceMs ?? nowMs) : undefined;
-    const isDestroyed = removal.isUnderWay && nowMs >= (turningOffSinceMs ?? Infinity) + NEXT_GROUP_WITHIN_MS;
-    const destroyedSinceMs = turningOffSinceMs && (this.#outlook.destroyedSinceMs ?? (isDestroyed ? nowMs : undefined));
-    this.#publish({ ...outlook, turningOffSinceMs, destroyedSinceMs, isIncomplete });
+    const { queueDeletedAtMs } = removal;
+    const destroyed = destroyedSinceMs({ queueDeletedAtMs, turningOffSinceMs }, this.#outlook.destroyedSinceMs, nowMs);
+    this.#publish({ ...outlook, turningOffSinceMs, destroyedSinceMs: destroyed, isIncomplete });
     return groups;
   }
 

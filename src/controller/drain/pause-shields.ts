@@ -34,7 +34,9 @@ export function shieldPausedNodes(deps: LeaderDeps): void {
   nodes.changed.add((_, after) => wake(after), signal);
   lease.changed.add((key) => key === CONTROLS.key && wakeAll(), signal);
   inventory.instanceChanged.add((instanceId) => wake(nodes.of(instanceId)), signal);
-  inventory.groupChanged.add(wakeAll, signal);
+  inventory.groupChanged.add(() => {
+    for (const { instanceId = "" } of lease.get(CONTROLS).pauses) wake(nodes.of(instanceId));
+  }, signal);
   inventory.becameKnown.add(wakeAll, signal);
   wakeAll();
 }

@@ -2,7 +2,7 @@ import { reportFailure } from "../../cache/loop.ts";
 import type { Nodes } from "../../cache/nodes.ts";
 import { Strays } from "../../cache/strays.ts";
 import { type Candidate, type Unprotected, unclaimedIn, unprotectedAmong } from "../../core/enrolment/protection.ts";
-import { ENROLL_TAG, enrollTagOf } from "../../core/enrolment/wanted-hook.ts";
+import { ENROLL_TAG, enrolledBy } from "../../core/enrolment/wanted-hook.ts";
 import type { Report } from "../../core/model/reports.ts";
 import { MINUTE_MS, SECOND_MS } from "../../core/model/time.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
@@ -72,7 +72,7 @@ export class Coverage {
   #tell(): void {
     const { clock, report } = this.#context;
     const nowMs = clock.now();
-    const asking = this.#inventory.groups().flatMap(({ group }) => (enrollTagOf(group.tags) ? group.name : []));
+    const asking = this.#inventory.groups().flatMap((known) => (enrolledBy(known) ? known.group.name : []));
     const before = this.#tellAtMs;
     this.#tellAtMs = new Map();
     for (const gap of this.#gaps()) {

@@ -15,7 +15,7 @@ export class Enroller {
   readonly #reconciler: Reconciler<string>;
 
   constructor(deps: LeaderDeps) {
-    const { inventory, removal, signal } = deps;
+    const { inventory, signal } = deps;
     this.#deps = deps;
     this.#reconciler = new Reconciler(deps, {
       reconcile: (name) => void (name === LIST ? this.#keepList() : this.#keepHook(name)),
@@ -28,7 +28,7 @@ export class Enroller {
       for (const { group } of inventory.groups()) look(group.name);
     };
     inventory.groupChanged.add(look, signal);
-    for (const source of [inventory.becameKnown, removal.changed]) source.add(lookAtAll, signal);
+    inventory.becameKnown.add(lookAtAll, signal);
     lookAtAll();
   }
 
@@ -52,22 +52,22 @@ export class Enroller {
   }
 
   #keepList(): void {
-    const { inventory, lease } = this.#deps;
+    const { inventory, lease, clock } = this.#deps;
     const stored = lease.get(LISTED_GROUPS).groups;
-    const groups = inventory.known ? listedAmong(inventory.groups(), stored) : stored;
+    const groups = inventory.known ? listedAmong(inventory.groups(), stored, clock.now()) : stored;
     if (!isDeepStrictEqual(groups, stored))
       this.#reconciler.start(LIST, "save", () => lease.save(LISTED_GROUPS, { v: 1, groups }));
   }
 
   #keepHook(name: string): void {
     const { inventory, removal, signal } = this.#deps;
-    const wanted = (): HookSpec | undefined => this.#wanted(name, removal.isQueueDeleted);
+    const wanted = (): HookSpec | undefined => this.#wanted(name, removal.isUnderWay);
     const keep = async (): Promise<void> => {
       // A quiet group's hooks were read minutes ago, and somebody may have added this one since.
       await inventory.rereadGroup(name);
       const hook = wanted();
       if (hook === undefined || signal.aborted) return;
-      await this.#put(name, hook, removal.isQueueDeleted);
+      await this.#put(name, hook, removal.isUnderWay);
       await inventory.rereadGroup(name);
       if (isDeepStrictEqual(wanted(), hook)) throw new Error(`AWS does not show hook ${hook.name} of ${name} yet`);
     };

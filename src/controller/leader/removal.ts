@@ -1,22 +1,23 @@
 import { type Loop, reportFailure } from "../../cache/loop.ts";
+import { isBeingRemoved, QUEUE_DELETION } from "../../core/enrolment/removal.ts";
 import { failureOf } from "../../core/model/errors.ts";
-import { MINUTE_MS, SECOND_MS } from "../../core/model/time.ts";
-import { Listeners } from "../../runtime/listeners.ts";
+import { SECOND_MS } from "../../core/model/time.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
 import type { Inventory } from "../hooks/inventory.ts";
+import type { LeaseState } from "./lease-state.ts";
 
 /** No message tells of a hook any more, and the role has little time left. */
-const SWEEP_EVERY_MS = 3 * SECOND_MS;
-/** A role that outlasts its queue by more than this is not being destroyed. */
-const LONGEST_REMOVAL_MS = 3 * MINUTE_MS;
+const SWEEP_EVERY_MS = 5 * SECOND_MS;
 
-/** Whether lastcall's AWS resources are being destroyed. The module and the template delete the queue before the role. */
+/** Notices that lastcall's queue has been deleted, and sweeps often while that may be the start of a destroy. */
 export class Removal {
-  readonly changed = new Listeners<[]>();
+  readonly #lease: LeaseState;
   readonly #loop: Loop;
-  #deletedAtMs: number | undefined;
+  /** By this leader's last poll that got an answer. */
+  #isMissing: boolean | undefined;
 
-  constructor(inventory: Inventory, loop: Loop) {
+  constructor(inventory: Inventory, lease: LeaseState, loop: Loop) {
+    this.#lease = lease;
     this.#loop = loop;
     let sweepAtMs = 0;
     const reconciler: Reconciler<"sweep"> = new Reconciler(loop, {
@@ -30,24 +31,27 @@ export class Removal {
       },
       onError: (_, error, failures) => reportFailure(loop, error, failures),
     });
-    this.changed.add(() => reconciler.enqueue("sweep"), loop.signal);
+    lease.changed.add((key) => key === QUEUE_DELETION.key && reconciler.enqueue("sweep"), loop.signal);
+    if (this.isUnderWay) reconciler.enqueue("sweep");
   }
 
-  get isQueueDeleted(): boolean {
-    return this.#deletedAtMs !== undefined;
+  get queueDeletedAtMs(): number | undefined {
+    return this.#isMissing === false ? undefined : this.#lease.get(QUEUE_DELETION).at;
   }
 
   get isUnderWay(): boolean {
-    return this.#loop.clock.now() < (this.#deletedAtMs ?? -Infinity) + LONGEST_REMOVAL_MS;
+    return isBeingRemoved(this.queueDeletedAtMs, this.#loop.clock.now());
   }
 
   /** Any other failure says nothing either way. */
   notePoll(error: unknown): void {
-    const isDeleted = /QueueDoesNotExist|NonExistentQueue/.test(failureOf(error)?.code ?? "");
-    if (isDeleted === this.isQueueDeleted || (error !== undefined && !isDeleted)) return;
-    this.#deletedAtMs = isDeleted ? this.#loop.clock.now() : undefined;
+    const isMissing = /QueueDoesNotExist|NonExistentQueue/.test(failureOf(error)?.code ?? "");
+    if (error !== undefined && !isMissing) return;
+    const wasMissing = this.#isMissing ?? this.queueDeletedAtMs !== undefined;
+    this.#isMissing = isMissing;
+    if (isMissing === wasMissing) return;
+    void this.#lease.save(QUEUE_DELETION, { v: 1, at: isMissing ? this.#loop.clock.now() : undefined });
     const text = "lastcall's queue does not exist; if every node leaves now too, the cluster is taken to be destroyed";
-    if (isDeleted) this.#loop.report({ event: "QueueDeleted", text });
-    this.changed.emit();
+    if (isMissing) this.#loop.report({ event: "QueueDeleted", text });
   }
 }

@@ -145,9 +145,10 @@ export function strangerFindings(groups: readonly GroupSurvey[], clusterName: st
 }
 
 export function coverageFindings(strays: readonly Candidate[]): Finding[] {
-  return strays.flatMap(({ group, nodes }) => {
+  return strays.flatMap((stray) => {
+    const { group, nodes } = stray;
     const text = `${group.name} has ${countOf(nodes, "node")} in this cluster, but is not enrolled`;
-    return isLeftAlone(group) ? [] : blocker("not-enrolled", text, howToEnroll(group, false));
+    return isLeftAlone(group) ? [] : blocker("not-enrolled", text, howToEnroll(stray));
   });
 }
 

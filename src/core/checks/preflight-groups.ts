@@ -37,9 +37,7 @@ export function enrolment(survey: GroupSurvey): Finding[] {
       ),
     ];
   const lack = isTagged ? "has no lastcall terminate hook" : "lacks this cluster's tag";
-  return [
-    blocker("missing-hook", `${group.name} ${lack}, so its nodes would not be drained`, howToEnroll(group, isTagged)),
-  ];
+  return [blocker("missing-hook", `${group.name} ${lack}, so its nodes would not be drained`, howToEnroll(survey))];
 }
 
 export function resumeCommand(groupName: string, processes: readonly string[]): string {

@@ -1,8 +1,8 @@
 /** Which ASGs would lose their nodes with no drain, why, and what mends it. */
 import type { Group, Hook } from "../model/fleet.ts";
-import { hasOwnDrainer, type Ownership } from "../model/ownership.ts";
+import { DRAIN_HOOK_NAME, hasOwnDrainer, type Ownership } from "../model/ownership.ts";
 import { shellWord } from "../model/text.ts";
-import { ENROLL_TAG, enrollTagOf } from "./wanted-hook.ts";
+import { ENROLL_TAG, enrolledBy, enrollTagOf, MODULE_HOOK_NAME } from "./wanted-hook.ts";
 
 export interface Candidate {
   group: Group;
@@ -33,10 +33,10 @@ export function unclaimedIn({ group, hooks, ourHooks }: Omit<Candidate, "isTagge
   return hooks.filter(({ transition }) => transition === "terminate");
 }
 
-export function howToEnroll({ name, tags }: Group, isTagged: boolean): string {
-  const command = `lastcall enroll ${shellWord(name)}`;
+export function howToEnroll({ group, hooks, isTagged }: Pick<Candidate, "group" | "hooks" | "isTagged">): string {
+  const command = `lastcall enroll ${shellWord(group.name)}`;
   if (!isTagged) return command;
-  return enrollTagOf(tags)
+  return enrolledBy({ group, hooks })
     ? "the controller adds it if it is running and may call autoscaling:PutLifecycleHook; read its log"
     : `tag the ASG ${ENROLL_TAG}=true, or run ${command}`;
 }
@@ -47,25 +47,28 @@ export function unprotectedAmong(candidates: readonly Candidate[], { tag, hookNa
   return candidates.flatMap((candidate): Unprotected[] => {
     const { group, isTagged, ourHooks, nodes } = candidate;
     const [unclaimed] = unclaimedIn(candidate);
-    const isProtected = isTagged && ourHooks.some(({ transition }) => transition === "terminate");
+    // Terraform deletes the module's hook before it terminates anything.
+    const isProtected =
+      isTagged && ourHooks.some(({ name, transition }) => transition === "terminate" && name !== MODULE_HOOK_NAME);
     if (isProtected || isLeftAlone(group) || (nodes === 0 && unclaimed === undefined)) return [];
     const because = (reason: string, fix: string): Unprotected[] => [{ group: group.name, nodes, reason, fix }];
     if (!isTagged)
       return because(
         `it lacks the tag ${tag.key}`,
-        `add that tag and ${ENROLL_TAG}=true, or run ${howToEnroll(group, false)}`,
+        `add that tag and ${ENROLL_TAG}=true, or run ${howToEnroll(candidate)}`,
       );
     const said = enrollTagOf(group.tags);
-    if (unclaimed !== undefined && !said)
+    const isAsked = enrolledBy(candidate) !== undefined;
+    if (unclaimed !== undefined && !isAsked)
       return because(
         `its terminate hook ${unclaimed.name} is not lastcall's`,
-        `to have lastcall answer it, set --hook-name ${shellWord(setting)}; or ${howToEnroll(group, true)}`,
+        `to have lastcall answer it, set --hook-name ${shellWord(setting)}; or ${howToEnroll(candidate)}`,
       );
     const misspelt = Object.keys(group.tags).find(
       (key) => said === undefined && key.trim().toLowerCase() === ENROLL_TAG,
     );
     const detail =
       misspelt === undefined ? "" : `, and its tag ${misspelt}=${group.tags[misspelt]} does not ask for one`;
-    return because(`it has no lastcall terminate hook${detail}`, howToEnroll(group, true));
+    return because(`it lacks the hook ${DRAIN_HOOK_NAME}${detail}`, howToEnroll(candidate));
   });
 }

@@ -4,7 +4,7 @@ import { leaseValue } from "../leader/lease-value.ts";
 import type { Group, Hook, HookSpec, Tags } from "../model/fleet.ts";
 import { DRAIN_HOOK_NAME } from "../model/ownership.ts";
 import { storedFormat, storedTime } from "../model/stored.ts";
-import { MINUTE_MS, SECOND_MS } from "../model/time.ts";
+import { DAY_MS, MINUTE_MS, SECOND_MS } from "../model/time.ts";
 
 export const ENROLL_TAG = "lastcall/enroll";
 /**
@@ -17,13 +17,15 @@ export const MODULE_HOOK_NAME = "lastcall-enroll";
 export const DRAIN_HOOK_TIMEOUT_MS = 30 * MINUTE_MS;
 /** Half of the time that Terraform gives an ASG to empty. It is odd, so that a later controller knows it for its own. */
 const UNATTENDED_TIMEOUT_MS = 290 * SECOND_MS;
-const MOST_DELETED_GROUPS = 100;
+/** A later apply finds the module's hook missing, and makes it again. */
+const REMEMBER_DELETED_FOR_MS = DAY_MS;
 
 const listedGroup = z.object({
   name: z.string(),
   createdAt: storedTime,
   timeoutSeconds: z.number(),
   defaultResult: z.enum(["CONTINUE", "ABANDON"]),
+  deletedAt: storedTime.optional(),
 });
 
 export type ListedGroup = z.output<typeof listedGroup>;
@@ -38,6 +40,7 @@ export const LISTED_GROUPS = leaseValue(
 export interface HookedGroup {
   group: Group;
   hooks: readonly Hook[];
+  ourHooks: readonly Hook[];
 }
 
 /** Undefined without the tag, or with a value that is neither. */
@@ -46,7 +49,7 @@ export function enrollTagOf(tags: Tags): boolean | undefined {
   return value === "true" || value === "false" ? value === "true" : undefined;
 }
 
-function hookNamed(name: string, { hooks }: HookedGroup): Hook | undefined {
+function hookNamed(name: string, { hooks }: Pick<HookedGroup, "hooks">): Hook | undefined {
   return hooks.find((hook) => hook.name === name && hook.transition === "terminate");
 }
 
@@ -64,26 +67,31 @@ function listingOf(known: HookedGroup, listed: readonly ListedGroup[]): ListedGr
 }
 
 /** What the Lease should hold, given every ASG of the cluster. */
-export function listedAmong(groups: readonly HookedGroup[], listed: readonly ListedGroup[]): ListedGroup[] {
-  const names = new Set(groups.map(({ group }) => group.name));
-  const deleted = listed.filter(({ name }) => !names.has(name)).sort((a, b) => b.createdAt - a.createdAt);
-  const present = groups.flatMap((known) => {
-    const isPassedOn = !hookNamed(MODULE_HOOK_NAME, known) && hookNamed(DRAIN_HOOK_NAME, known);
-    return (isPassedOn ? undefined : listingOf(known, listed)) ?? [];
+export function listedAmong(
+  groups: readonly HookedGroup[],
+  listed: readonly ListedGroup[],
+  nowMs: number,
+): ListedGroup[] {
+  const byName = new Map(groups.map((known) => [known.group.name, known]));
+  const deleted = listed.flatMap(({ deletedAt = nowMs, ...each }) => {
+    const known = byName.get(each.name);
+    const isSettled =
+      known?.group.createdAtMs === each.createdAt ||
+      [MODULE_HOOK_NAME, DRAIN_HOOK_NAME].some((name) => known && hookNamed(name, known));
+    return isSettled || nowMs >= deletedAt + REMEMBER_DELETED_FOR_MS ? [] : { ...each, deletedAt };
   });
-  return [...present, ...deleted.slice(0, MOST_DELETED_GROUPS)].sort((a, b) => (a.name < b.name ? -1 : 1));
+  const present = groups.flatMap((known) => listingOf(known, []) ?? []);
+  return [...present, ...deleted].sort((a, b) => (a.name < b.name ? -1 : 1));
 }
 
 /** What makes the controller put the hook back, in words, if anything does. */
-export function enrolledBy(known: HookedGroup): string | undefined {
-  if (enrollTagOf(known.group.tags)) return `its tag ${ENROLL_TAG}`;
+export function enrolledBy(known: Pick<HookedGroup, "group" | "hooks">): string | undefined {
+  const said = enrollTagOf(known.group.tags);
+  if (said !== undefined) return said ? `its tag ${ENROLL_TAG}` : undefined;
   return hookNamed(MODULE_HOOK_NAME, known) && "the Terraform module's groups";
 }
 
-/**
- * Undefined if the group has the hook that it should. While lastcall is being removed, its hooks are cut short: they
- * outlive it, and would hold up the deletion of their ASGs.
- */
+/** Undefined if the group has the hook that it should. */
 export function hookToPut(
   known: HookedGroup,
   listed: readonly ListedGroup[],
@@ -91,19 +99,21 @@ export function hookToPut(
 ): HookSpec | undefined {
   const listing = listingOf(known, listed);
   const current = known.hooks.find(({ name }) => name === DRAIN_HOOK_NAME);
-  const isAsked = listing !== undefined || enrollTagOf(known.group.tags) === true;
-  const isOwn = current?.transition === "terminate" && current.targetArn === undefined;
-  if (known.group.isBeingDeleted || !(isAsked || isOwn)) return undefined;
+  const isAsked = enrollTagOf(known.group.tags) ?? listing !== undefined;
+  const isOurs = current?.transition === "terminate" && known.ourHooks.includes(current);
+  if (known.group.isBeingDeleted || !(isAsked || isOurs)) return undefined;
   // AWS does not say what a change does to the actions that are open, so their deadlines would be guesses.
   if (current !== undefined && isHolding) return undefined;
 
   // A longer timeout was somebody's answer to a large fleet, and a shorter one on a group that asks for nothing is theirs.
   const floorMs = isAsked || current?.timeoutMs === UNATTENDED_TIMEOUT_MS ? DRAIN_HOOK_TIMEOUT_MS : 0;
   const fullMs = listing ? listing.timeoutSeconds * SECOND_MS : Math.max(floorMs, current?.timeoutMs ?? 0);
+  // The hook outlives lastcall, and would hold up its ASG's deletion. Only the usual timeout could be restored.
+  const isCutShort = isBeingRemoved && fullMs === DRAIN_HOOK_TIMEOUT_MS;
   const hook = {
     name: DRAIN_HOOK_NAME,
     transition: "terminate",
-    timeoutMs: isBeingRemoved ? Math.min(fullMs, UNATTENDED_TIMEOUT_MS) : fullMs,
+    timeoutMs: isCutShort ? UNATTENDED_TIMEOUT_MS : fullMs,
     defaultResult: listing?.defaultResult ?? current?.defaultResult ?? "CONTINUE",
   } as const;
   const isSame = (["transition", "timeoutMs", "defaultResult"] as const).every((key) => current?.[key] === hook[key]);

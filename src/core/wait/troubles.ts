@@ -4,9 +4,10 @@ import { diagnose, type Entry, entryOf } from "../diagnosis/diagnose.ts";
 import type { DiagnosisInput } from "../diagnosis/input.ts";
 import { whyUnready } from "../diagnosis/pods.ts";
 import { recordOf } from "../drain/record.ts";
+import { isLeftAlone } from "../enrolment/protection.ts";
+import { enrolledBy } from "../enrolment/wanted-hook.ts";
 import { capacityOf } from "../model/capacity.ts";
 import { isRefreshActive, isStaying, isTerminating } from "../model/fleet.ts";
-import { hasOwnDrainer } from "../model/ownership.ts";
 import { shellWord } from "../model/text.ts";
 import { latest, MINUTE_MS, SECOND_MS } from "../model/time.ts";
 import { timingMs } from "../model/timings.ts";
@@ -85,14 +86,19 @@ function patienceFor(entry: Entry, facts: WaitFacts, recent: ReadonlySet<string 
 }
 
 /** Its nodes go within moments, so there would be nothing left to see after any patience. */
-function undrained(survey: GroupSurvey, { nowMs }: WaitFacts): Trouble[] {
+function undrained(survey: GroupSurvey, { departed, nowMs }: WaitFacts): Trouble[] {
   const { group, members, refresh } = survey;
-  const cutOff = members.find(({ instance, node }) => isTerminating(instance) && node && !recordOf(node));
-  if (hasOwnDrainer(group) || !(cutOff || isRefreshActive(refresh) || isAboutToShrink(survey))) return [];
-  const about = { group: group.name, instanceId: cutOff?.instance.id, node: cutOff?.node?.name };
+  if (isLeftAlone(group)) return [];
+  const going = members.find(({ instance, node }) => isTerminating(instance) && node && !recordOf(node));
+  const gone = departed.find((left) => left.group === group.name && left.cause === undefined);
+  const cutOff = going ? { instanceId: going.instance.id, node: going.node?.name } : gone;
+  if (!(cutOff || isRefreshActive(refresh) || isAboutToShrink(survey))) return [];
+  const about = { group: group.name, instanceId: cutOff?.instanceId, node: cutOff?.node };
+  const chain = `${group.name} ${gone && !going ? "has lost" : "is losing"} nodes`;
   return enrolment(survey).map(({ code, text, fix }) => ({
-    entry: entryOf({ ...about, cause: code, chain: [`${group.name} is losing nodes`, text], next: fix }, nowMs),
-    patienceMs: "none",
+    entry: entryOf({ ...about, cause: code, chain: [chain, text], next: fix }, nowMs),
+    // One apply may bring both the tag and the refresh, and the controller then adds the hook at its next sweep.
+    patienceMs: cutOff === undefined && enrolledBy(survey) ? MINUTE_MS : "none",
   }));
 }
 

@@ -161,7 +161,7 @@ test("a listed ASG that is made anew gets its hook from the next controller, and
 });
 
 test.for([
-  ["no hook", { hooks: [] }, /no lastcall terminate hook; tag the ASG lastcall\/enroll=true/],
+  ["no hook", { hooks: [] }, /lacks the hook lastcall-drain; tag the ASG lastcall\/enroll=true/],
   ["a value that is not true", tagged("yes"), /its tag lastcall\/enroll=yes does not ask for one/],
   ["a key in capitals", tagged("true", "Lastcall/Enroll"), /its tag Lastcall\/Enroll=true does not ask/],
   ["no tag of the cluster", { tags: { "lastcall/enroll": "true" } }, /lacks the tag kubernetes.io\/cluster\/c1/],
@@ -188,11 +188,29 @@ test("an ASG that loses its hook is reported until it has one again", async () =
   expect(await unprotected(s)).toBe(0);
 });
 
-test("an ASG that cannot be given its hook is reported, with the permission", async () => {
-  const tamper = around("fleet", "putHook", () => Promise.reject(new Error("denied")));
-  const s = await policyFixture({ groups: [group("blue", tagged())], tamper });
+test.for([tagged(), { hooks: [FROM_THE_MODULE] }])(
+  "an ASG that cannot be given its hook is reported, with the permission: %#",
+  async (options) => {
+    const tamper = around("fleet", "putHook", () => Promise.reject(new Error("denied")));
+    const s = await policyFixture({ groups: [group("blue", options)], tamper });
 
-  expect((await s.untilLogged("UnprotectedGroup")).text).toContain("autoscaling:PutLifecycleHook");
+    expect((await s.untilLogged("UnprotectedGroup")).text).toContain("autoscaling:PutLifecycleHook");
+  },
+);
+
+test.for([
+  { what: "opts out", afterMs: MINUTE, options: tagged("false") },
+  { what: "comes two days later", afterMs: 48 * HOUR, options: { hooks: [] } },
+])("an ASG with a deleted listed one's name gets no hook if it $what", async ({ afterMs, options }) => {
+  const s = await policyFixture({ groups: [group("blue"), group("web", { desired: 0, hooks: [FROM_THE_MODULE] })] });
+  await s.pass(MINUTE);
+  s.cloud.apply("autoscaling", "DeleteAutoScalingGroup", { AutoScalingGroupName: "web" });
+  await s.pass(afterMs);
+
+  s.cloud.createGroup(group("web", { desired: 0, ...options }));
+  await s.pass(5 * MINUTE);
+
+  expect(hookOf(s, "web")).toBeUndefined();
 });
 
 test("nothing is said of an ASG with no node, one that EKS drains, or one that opts out", async () => {
@@ -209,24 +227,45 @@ test("nothing is said of an ASG with no node, one that EKS drains, or one that o
   expect([s.said("UnprotectedGroup"), s.calls("PutLifecycleHook"), await unprotected(s)]).toEqual([[], [], 0]);
 });
 
-test("hooks are cut short while the queue is deleted, but for one that holds an instance, and restored after", async () => {
+test.for(["comes back", "stays away"])(
+  "a deleted queue cuts short each usual hook that holds nothing, for a while if it %s",
+  async (fate) => {
+    const { queue, tamper } = withDeletableQueue();
+    const lasting = (timeoutSeconds: number) => ({ hooks: [{ ...DRAIN, timeoutSeconds }] });
+    const groups = [
+      group("blue", tagged()),
+      group("green", tagged()),
+      group("sends", lasting(1800)),
+      group("long", lasting(7200)),
+    ];
+    const s = await policyFixture({ groups, apps: [app("web", [0, 1], UNTIL_TOLD)], tamper });
+    const timeouts = () => groups.map(({ name }) => hookOf(s, name).timeoutSeconds);
+    await s.until(() => hookOf(s));
+    s.cloud.scaleIn(s.ids[0]);
+    await s.untilStopping("web-1");
+
+    queue.isDeleted = true;
+    await s.pass(20 * SECOND);
+    expect(timeouts()).toEqual([1800, 290, 290, 7200]);
+
+    queue.isDeleted = fate === "stays away";
+    await s.pass(queue.isDeleted ? 11 * MINUTE : MINUTE);
+    expect(timeouts()).toEqual([1800, 1800, 1800, 7200]);
+  },
+);
+
+test("a poll that misses the queue once does not end the holds of a cluster that is turned off", async () => {
   const { queue, tamper } = withDeletableQueue();
-  const groups = [group("blue", tagged()), group("green", tagged())];
-  const s = await policyFixture({ groups, apps: [app("web", [0, 1], UNTIL_TOLD)], tamper });
-  const timeouts = () => groups.map(({ name }) => hookOf(s, name).timeoutSeconds);
-  await s.until(() => hookOf(s));
-  s.cloud.scaleIn(s.ids[0]);
-  await s.untilStopping("web-1");
+  const s = await policyFixture({ apps: [app("db", [0, 1], { budgets: [0] })], tamper });
+  s.cloud.setDesired("blue", 0);
+  await s.pass(5 * MINUTE);
 
   queue.isDeleted = true;
-  await s.pass(15 * SECOND);
-  expect(timeouts()).toEqual([1800, 290]);
-
-  s.cloud.group("green").tags.delete("lastcall/enroll");
-  await s.pass(MINUTE);
+  await s.untilLogged("QueueDeleted");
   queue.isDeleted = false;
-  await s.pass(15 * SECOND);
-  expect(timeouts()).toEqual([1800, 1800]);
+  await s.pass(HOUR);
+
+  expect(s.readyCount("db")).toBe(2);
 });
 
 test.for([
@@ -241,11 +280,13 @@ test.for([
   await s.until(() => hookOf(s, "green"));
   if (isPaused) pause(s.world);
   queue.isDeleted = isDeleted === "long ago";
-  await s.pass(10 * MINUTE);
+  await s.pass(20 * MINUTE);
 
   for (const AutoScalingGroupName of scaled) s.onBlue("UpdateAutoScalingGroup", { AutoScalingGroupName, MaxSize: 0 });
   await s.pass(5 * SECOND);
   queue.isDeleted = !!isDeleted;
+  await s.pass(MINUTE);
+  s.world.leader().kill();
   await s.pass(HOUR);
 
   expect([s.readyCount("db"), s.said("ForcedDeletion")]).toEqual([2, []]);

@@ -351,9 +351,25 @@ test("an ASG with no hook gets a warning at rest, and ends the wait as soon as i
 
   applyRefresh(world);
   expect(await wait(world)).toMatchObject({
-    ...halted({ cause: "missing-hook", next: "lastcall enroll blue" }),
+    ...halted({ cause: "missing-hook", next: expect.stringContaining("lastcall enroll blue") }),
     elapsedSeconds: 0,
   });
+});
+
+test("nodes that left an ASG with no hook before the wait began fail it", async () => {
+  const world = await rolloutFixture([group("blue", { hooks: [] }), group("green")]);
+  world.cloud.setDesired("blue", 0);
+  await pass(world, 3 * MINUTE);
+
+  expect(await wait(world)).toMatchObject(halted({ cause: "missing-hook" }));
+});
+
+test("an apply that brings the tag along with the AMI is waited for", async () => {
+  const world = await rolloutFixture([group("blue", { hooks: [] })]);
+  world.cloud.group("blue").tags.set("lastcall/enroll", { value: "true", propagate: false });
+  applyRefresh(world);
+
+  expect([await wait(world), world.cutOff]).toMatchObject([DONE, []]);
 });
 
 test("with no controller, it warns at rest, and ends once a node has waited for one", async () => {

@@ -24,3 +24,5 @@ export function copyModule({ folder }: Terraform, version?: "released") {
   cpSync(MODULE_PATH, join(folder, "lastcall"), { recursive: true });
   if (version) cpSync(join(import.meta.dirname, "../released"), join(folder, "lastcall"), { recursive: true });
 }
+
+export const ROLE_IS_DELETED = "aws_iam_role_policy_attachment.controller: Destroying";

@@ -75,6 +75,7 @@ export function survey(members: Member[], group: Partial<Group> = {}, changes: P
     },
     members,
     isTagged: true,
+    hooks: [],
     ourHooks: [{ transition: "terminate" }],
     ...changes,
   } as GroupSurvey;
