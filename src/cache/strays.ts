@@ -1,3 +1,4 @@
+import { KARPENTER_LABEL } from "../core/drain/outlook.ts";
 import type { Candidate } from "../core/enrolment/protection.ts";
 import type { NodeView } from "../core/model/cluster.ts";
 import { hasTag, type TagFilter } from "../core/model/ownership.ts";
@@ -7,7 +8,7 @@ import type { Fleet } from "../core/model/ports.ts";
 export class Strays {
   readonly #fleet: Fleet;
   readonly #tag: TagFilter;
-  /** By instance id. Undefined for one that is in no ASG, such as Karpenter's. */
+  /** By instance id. Undefined for one that is in no ASG. */
   #groupNames = new Map<string, string | undefined>();
 
   constructor(fleet: Fleet, tag: TagFilter) {
@@ -16,7 +17,9 @@ export class Strays {
   }
 
   async among(nodes: readonly NodeView[], isInTaggedGroup: (instanceId: string) => boolean): Promise<Candidate[]> {
-    const ids = nodes.flatMap(({ instanceId }) => (instanceId && !isInTaggedGroup(instanceId) ? instanceId : []));
+    const ids = nodes.flatMap(({ instanceId, labels }) =>
+      instanceId && !(KARPENTER_LABEL in labels) && !isInTaggedGroup(instanceId) ? instanceId : [],
+    );
     const instances = await this.#fleet.instances(ids.filter((id) => !this.#groupNames.has(id)));
     const found = new Map(instances.map(({ id, groupName }) => [id, groupName]));
     this.#groupNames = new Map(ids.map((id) => [id, found.get(id) ?? this.#groupNames.get(id)]));

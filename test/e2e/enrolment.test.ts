@@ -55,3 +55,14 @@ test("a controller that is uninstalled shortens its hooks, and one that restarts
 
   await lead();
 });
+
+test("rotate sends a node of Karpenter's to Karpenter", async ({ lab }) => {
+  await lab.group("blue", { desired: 1 });
+  lab.machines.configure("loose", { labels: { "karpenter.sh/nodepool": "default" } });
+  const loose = lab.machines.of(lab.cloud.createInstance());
+  await until(() => lab.node(loose));
+
+  const { code, stderr } = await lab.lastcall(["rotate", loose.node, "--dry-run"]).exited;
+
+  expect([code, stderr]).toEqual([1, expect.stringContaining(`kubectl delete node ${loose.node}`)]);
+});

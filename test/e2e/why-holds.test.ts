@@ -84,7 +84,9 @@ test("why names the app, the root cause and the ways out of each other hold", as
     '{"spec":{"updateStrategy":{"type":"OnDelete","rollingUpdate":null},"template":{"spec":{"nodeSelector":{"disk":"none"}}}}}',
   );
   lab.observer.allow("forced-deletion");
-  await lab.kubectl("delete", "pod", "queue-1");
+  // kubectl can wait for ever on a pod whose successor has the same name.
+  await lab.kubectl("delete", "pod", "queue-1", "--wait=false");
+  await until(() => lab.cluster.podsOf("queue").some(({ spec }) => spec.nodeName === undefined));
   await lab.startController({ flags: ["--room-timeout", "1s"] });
 
   for (const { id } of [picky, short]) lab.cloud.scaleIn(id);

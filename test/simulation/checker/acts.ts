@@ -15,6 +15,8 @@ export interface PodAct extends Release {
   /** As it was just before. */
   pod: PodView;
   app: App;
+  /** Of the request that did it. */
+  serial?: number;
 }
 
 interface ActEvents {
@@ -63,7 +65,7 @@ export class Acts extends EventEmitter<ActEvents> {
       if (pod === undefined) return void this.#unreplaced.get(after.labels.app)?.shift();
       const node = api.nodeNamed(pod.nodeName);
       if (serving?.input.uid !== pod.uid || serving.atMs !== atMs || node === undefined || pod.stopping) return;
-      const act = { pod, node, app: workloads.appOf(pod), replica: serving.replica };
+      const act = { pod, node, app: workloads.appOf(pod), replica: serving.replica, serial: serving.serial };
       const isPatch = serving.action === "patch pods";
       if (!isPatch && after && !after.stopping) return;
       serving = undefined;

@@ -55,6 +55,7 @@ export const availability: Rule = ({ world, acts, exceptions, lag, harm, count }
     return shortfall(pod, asItsPodsTell(app, false), told, lost) ? undefined : "its controller had yet to create a pod";
   }
 
+  const excepted: PodAct[] = [];
   const isJudged = (pod: PodView, app: App) => pod.ready && hasReplicas(app) && !app.deleted;
 
   acts.on("taken", (act) => {
@@ -62,7 +63,10 @@ export const availability: Rule = ({ world, acts, exceptions, lag, harm, count }
     // What a release leaves on its node is judged with the release.
     if (!isJudged(pod, app) || acts.isReleased(node)) return;
     count("judged: evictions and deletions of Ready replicas");
-    const text = shortfall(pod, app, sharersOf(app));
+    // A request for a best-effort pod may overtake one that was sent before it, while the app could still spare that pod.
+    const overtakers = excepted.filter((each) => each.replica === act.replica && each.serial > act.serial);
+    const text = shortfall(pod, app, sharersOf(app), overtakers.map((each) => each.pod).filter(serves));
+    if (exceptions.isBestEffort(node, app, pod)) excepted.push(act);
     if (text) harm("apps-keep-limits", `taking ${pod.name} ${text}`, exceptions.forReplica(act) ?? unseen(act));
   });
 

@@ -23,6 +23,8 @@ export interface Call {
   // biome-ignore lint/suspicious/noExplicitAny: the action decides its shape
   input: any;
   atMs: number;
+  /** Its place among the requests of its process, which may arrive in another order. */
+  serial: number;
 }
 
 /** Whether a call changes anything, other than the Lease. */
@@ -55,6 +57,7 @@ export class Replica {
   readonly clock = new ServerClock(this.ownClock);
   readonly #stop = new AbortController();
   readonly #skewMs: number;
+  #requests = 0;
 
   constructor(world: World, name: string, podUid?: string) {
     this.world = world;
@@ -114,10 +117,11 @@ export class Replica {
     const timeoutMs = (action.endsWith("leases") ? 4 : service === "aws" ? 10 : 20) * SECOND;
     const latencyMs = () => world.random.between(2, world.setup.latencyMs ?? 20);
     const sentAtMs = this.ownClock.now();
+    const serial = ++this.#requests;
     return new Promise((resolve, reject) => {
       if (this.state === "dead") return;
       world.clock.after(latencyMs(), () => {
-        const call = { replica: this, action, input, atMs: world.clock.now() };
+        const call = { replica: this, action, input, serial, atMs: world.clock.now() };
         const fault = world.faults.strike(service, call);
         world.emit("attempt", call);
         const fail = (afterMs: number) => {

@@ -73,6 +73,8 @@ export class World extends EventEmitter<WorldEvents> {
 
   constructor(setup: Setup) {
     super();
+    // One listener for each of the checker's rules is not a leak.
+    this.setMaxListeners(0);
     this.setup = setup;
     this.policy = { ...DEFAULT_POLICY, ...setup.policy };
     this.random = new Random(setup.seed ?? 1);
