@@ -23,9 +23,11 @@ export interface Call {
   // biome-ignore lint/suspicious/noExplicitAny: the action decides its shape
   input: any;
   atMs: number;
-  /** Its place among the requests of its process, which may arrive in another order. */
+  /** Its place among the requests sent, which may arrive in another order. */
   serial: number;
 }
+
+let requestsSent = 0;
 
 /** Whether a call changes anything, other than the Lease. */
 export const isEffect = (action: string) => !/^(list|get|watch|Describe|Receive)|leases$/.test(action);
@@ -57,7 +59,6 @@ export class Replica {
   readonly clock = new ServerClock(this.ownClock);
   readonly #stop = new AbortController();
   readonly #skewMs: number;
-  #requests = 0;
 
   constructor(world: World, name: string, podUid?: string) {
     this.world = world;
@@ -117,7 +118,7 @@ export class Replica {
     const timeoutMs = (action.endsWith("leases") ? 4 : service === "aws" ? 10 : 20) * SECOND;
     const latencyMs = () => world.random.between(2, world.setup.latencyMs ?? 20);
     const sentAtMs = this.ownClock.now();
-    const serial = ++this.#requests;
+    const serial = ++requestsSent;
     return new Promise((resolve, reject) => {
       if (this.state === "dead") return;
       world.clock.after(latencyMs(), () => {
