@@ -176,9 +176,11 @@ test("an Argo Rollout moves as a Deployment does, and its pods keep the label th
     lab.apps.rollout("min-share", { ...on([a], 2), ...canary(), budget: { minAvailable: "75%" } }),
   ]);
 
+  // Its PDB allows the first eviction only if that arrives before the PDB has counted the surged pod's new owner.
+  const maxOne = [expect.toBeOneOf([3, 4]), 5];
   await expectDrain(lab, a, {
     ...{ solo: [1, 2], four: [3, 5], "one-writer": [0, 1], "blue-green": [2, 4], "by-ref": [2, 3], full: [0, 1] },
-    ...{ "max-solo": [1, 2], "max-one": [3, 5], "min-all": [2, 3], "min-share": [2, 3] },
+    ...{ "max-solo": [1, 2], "max-one": maxOne, "min-all": [2, 3], "min-share": [2, 3] },
   });
 
   const stopped = lab.cluster.kubelet.stops.map(({ pod }) => pod.metadata);
