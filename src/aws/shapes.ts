@@ -99,7 +99,6 @@ export function slimHook(hook: Sdk.LifecycleHook): Hook {
 
 export function slimRefresh(refresh: Sdk.InstanceRefresh): Refresh {
   const { Preferences: preferences, DesiredConfiguration: desired } = refresh;
-  const { MinHealthyPercentage: min, MaxHealthyPercentage: max } = preferences ?? {};
   return {
     id: refresh.InstanceRefreshId ?? "",
     status: refresh.Status ?? "",
@@ -107,7 +106,6 @@ export function slimRefresh(refresh: Sdk.InstanceRefresh): Refresh {
     startedAtMs: refresh.StartTime?.getTime(),
     percentComplete: refresh.PercentageComplete,
     healthyRange: healthyRangeOf(preferences),
-    surgePercent: min === 100 && max !== undefined ? max - min : undefined,
     replacesRootVolumes: refresh.Strategy === "ReplaceRootVolume",
     skipsMatching: preferences?.SkipMatching ?? false,
     replacesProtected: preferences?.ScaleInProtectedInstances === "Refresh",

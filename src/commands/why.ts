@@ -1,4 +1,3 @@
-import { podsOn } from "../cache/pods-on.ts";
 import { withAnswers } from "../cache/sources.ts";
 import { diagnose, type Entry, entryOf } from "../core/diagnosis/diagnose.ts";
 import { type DiagnosisInput, isInFocus } from "../core/diagnosis/input.ts";
@@ -18,12 +17,10 @@ import { nearMatches } from "./cli/near-matches.ts";
 import type { WhyFlags } from "./cli/operator-flags.ts";
 import { diagnosisLines } from "./render/diagnoses.ts";
 import { Terminal } from "./render/terminal.ts";
+import { examine, MOST_NODES_EXAMINED } from "./session/examine.ts";
 import { recentActivities, surveyGroups } from "./session/groups.ts";
 import { throwUnlessDenied } from "./session/retry.ts";
 import { openSession, type Session } from "./session/session.ts";
-
-/** The pods of this many leaving nodes are read; for the rest, the controller's record has to do. */
-const MOST_NODES_EXAMINED = 50;
 
 type Scope = Pick<DiagnosisInput, "groups" | "looseNodes" | "focus">;
 
@@ -80,12 +77,9 @@ async function investigate(flags: WhyFlags, name: string | undefined, session: S
   const everything = { groups, looseNodes: looseLeavers(groups, nodes), focus: undefined };
   const scope = name?.trim() ? narrow(everything, name) : everything;
   const examined = mostPressing(scope);
-  const nothing = { items: [] };
-  const [pods, pending, budgets, attachments, activities] = await Promise.all([
-    podsOn(examined, cluster),
-    examined.length > 0 ? cluster.pods({ on: "no-node" }).list("cached") : nothing,
-    examined.length > 0 ? cluster.budgets.list("cached") : nothing,
-    examined.length > 0 ? cluster.attachments.list("cached") : nothing,
+  const [evidence, attachments, activities] = await Promise.all([
+    examine(examined, session),
+    examined.length > 0 ? cluster.attachments.list("cached") : { items: [] },
     Promise.all(
       scope.groups.map(async ({ group }) => [group.name, await recentActivities(group.name, session)] as const),
     ),
@@ -93,7 +87,7 @@ async function investigate(flags: WhyFlags, name: string | undefined, session: S
   const [policy, nowMs] = [installedPolicy(lease?.installation), session.clock.now()];
   const input: Omit<DiagnosisInput, "ask"> = {
     ...scope,
-    ...{ lease, nodes, pods, pendingPods: pending.items, budgets: budgets.items, attachments: attachments.items },
+    ...{ lease, nodes, ...evidence, attachments: attachments.items },
     nowMs,
     outlook: presentOutlook(nodes, groups, policy, nowMs),
     activities: new Map(activities),

@@ -2,7 +2,14 @@ import { isBraked } from "../../core/brake/record.ts";
 import { isFenced } from "../../core/drain/marks.ts";
 import type { Member } from "../../core/model/capacity.ts";
 import { type NodeView, realFirst } from "../../core/model/cluster.ts";
-import { type Activity, type GroupListing, type Instance, isStaying, type Refresh } from "../../core/model/fleet.ts";
+import {
+  type Activity,
+  type GroupListing,
+  type Hook,
+  type Instance,
+  isStaying,
+  type Refresh,
+} from "../../core/model/fleet.ts";
 import { hasTag, isOurHook } from "../../core/model/ownership.ts";
 import { DATA_SUSPENSIONS } from "../../core/rollout/data-suspension.ts";
 import type { GroupSnapshot, GroupSurvey } from "../../core/rollout/snapshot.ts";
@@ -55,6 +62,11 @@ export async function groupSnapshotOf(
   };
 }
 
+export function surveyOf(snapshot: GroupSnapshot, hooks: Hook[], { ownership }: AwsSession): GroupSurvey {
+  const ourHooks = hooks.filter((hook) => isOurHook(hook, ownership));
+  return { ...snapshot, hooks, ourHooks, isTagged: hasTag(snapshot.group.tags, ownership.tag) };
+}
+
 export function surveyGroups(
   listings: readonly GroupListing[],
   nodes: Iterable<NodeView>,
@@ -67,8 +79,7 @@ export function surveyGroups(
         groupSnapshotOf(listing, byInstance, session),
         session.fleet.hooks(listing.group.name),
       ]);
-      const isTagged = hasTag(listing.group.tags, session.ownership.tag);
-      return { ...snapshot, hooks, isTagged, ourHooks: hooks.filter((hook) => isOurHook(hook, session.ownership)) };
+      return surveyOf(snapshot, hooks, session);
     }),
   );
 }

@@ -9,7 +9,6 @@ import type { Member } from "../../core/model/capacity.ts";
 import type { NodeView } from "../../core/model/cluster.ts";
 import { type Activity, type GroupListing, isRefreshActive, isStaying, type Refresh } from "../../core/model/fleet.ts";
 import { installedPolicy } from "../../core/model/installation.ts";
-import { hasTag, isOurHook } from "../../core/model/ownership.ts";
 import { DAY_MS, HOUR_MS, SECOND_MS } from "../../core/model/time.ts";
 import { outdatedAmong } from "../../core/rollout/refresh-request.ts";
 import type { GroupSurvey } from "../../core/rollout/snapshot.ts";
@@ -17,7 +16,7 @@ import { departedSince, type Sighting } from "../../core/wait/departed.ts";
 import { isOnItsWayOut, type WaitFacts } from "../../core/wait/under-way.ts";
 import type { WaitFlags } from "../cli/operator-flags.ts";
 import { findGroups } from "../session/find-groups.ts";
-import { groupSnapshotOf, nodesByInstance, recentActivities } from "../session/groups.ts";
+import { groupSnapshotOf, nodesByInstance, recentActivities, surveyOf } from "../session/groups.ts";
 import { throwUnlessDenied } from "../session/retry.ts";
 import type { Session } from "../session/session.ts";
 import { itemsOf } from "../session/watch.ts";
@@ -124,8 +123,8 @@ export class WaitWatcher {
     session: Session,
     refreshes: ReadonlyMap<string, Promise<Refresh | undefined>>,
   ): Promise<GroupLook> {
-    const { name, launch, tags, desired } = listing.group;
-    const { fleet, ownership } = session;
+    const { name, launch, desired } = listing.group;
+    const { fleet } = session;
     const refresh = refreshes.get(name);
     const states = listing.instances.map((instance) => [instance.id, isStaying(instance)]);
     const occasion = JSON.stringify([desired, (await refresh)?.id, states]);
@@ -137,9 +136,8 @@ export class WaitWatcher {
         listing.instances.length === 0 ? launch : readLaunchTarget(name, launch, fleet).catch(throwUnlessDenied),
       ),
     ]);
-    const ourHooks = hooks.filter((hook) => isOurHook(hook, ownership));
     return {
-      survey: { ...snapshot, hooks, ourHooks, isTagged: hasTag(tags, ownership.tag) },
+      survey: surveyOf(snapshot, hooks, session),
       activities,
       outdated: target ? outdatedAmong(snapshot.members, target) : undefined,
     };

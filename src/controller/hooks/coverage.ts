@@ -1,7 +1,12 @@
 import { reportFailure } from "../../cache/loop.ts";
 import type { Nodes } from "../../cache/nodes.ts";
 import { Strays } from "../../cache/strays.ts";
-import { type Candidate, type Unprotected, unclaimedIn, unprotectedAmong } from "../../core/enrolment/protection.ts";
+import {
+  type Candidate,
+  orphanedHooksOf,
+  type Unprotected,
+  unprotectedAmong,
+} from "../../core/enrolment/protection.ts";
 import { ENROLL_TAG, enrolledBy } from "../../core/enrolment/wanted-hook.ts";
 import type { Report } from "../../core/model/reports.ts";
 import { MINUTE_MS, SECOND_MS } from "../../core/model/time.ts";
@@ -45,7 +50,7 @@ export class Coverage {
   }
 
   get unclaimedHooks(): number {
-    return this.#inventory.groups().flatMap(unclaimedIn).length;
+    return this.#inventory.groups().flatMap(orphanedHooksOf).length;
   }
 
   unprotected(): Unprotected[] {

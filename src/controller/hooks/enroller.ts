@@ -45,10 +45,9 @@ export class Enroller {
   #wanted(name: string, isBeingRemoved: boolean): HookSpec | undefined {
     const { inventory, hooks, lease } = this.#deps;
     const known = inventory.group(name);
-    const wanted = (isHolding: boolean): HookSpec | undefined =>
-      known && hookToPut(known, lease.get(LISTED_GROUPS).groups, { isBeingRemoved, isHolding });
-    // Nearly always nothing is wanted, and thousands of hooks may be open.
-    return wanted(false) && wanted(hooks.all().some(({ groupName }) => groupName === name));
+    // A function, since nearly always nothing is wanted, and thousands of hooks may be open.
+    const isHolding = (): boolean => hooks.all().some(({ groupName }) => groupName === name);
+    return known && hookToPut(known, lease.get(LISTED_GROUPS).groups, { isBeingRemoved, isHolding });
   }
 
   #keepList(): void {

@@ -1,5 +1,5 @@
 /** The settings of an ASG that limit what somebody else's rollout can do. A hook delays a termination, and cannot take it back. */
-import type { HealthyRange } from "../model/fleet.ts";
+import { type HealthyRange, launchesFirst } from "../model/fleet.ts";
 import { countOf, listOf, shellWord } from "../model/text.ts";
 import type { GroupSurvey } from "../rollout/snapshot.ts";
 import { type Finding, warning } from "./findings.ts";
@@ -18,11 +18,6 @@ function updateCommand(names: readonly string[], setting: string): string {
 
 function namesOf(groups: readonly GroupSurvey[]): string[] {
   return groups.map(({ group }) => group.name);
-}
-
-/** With no maximum, AWS terminates and launches together even at a minimum of 100. */
-function launchesFirst(range: HealthyRange | undefined): boolean {
-  return range?.min === 100 && range.max !== undefined;
 }
 
 function batchOf({ min, max = 100 }: HealthyRange, desired: number): number {

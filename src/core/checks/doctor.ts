@@ -1,5 +1,5 @@
 import { isToBeDrained } from "../drain/verdict.ts";
-import { type Candidate, howToEnroll, isLeftAlone } from "../enrolment/protection.ts";
+import { type Candidate, howToEnroll, isLeftAlone, neededHookNames, orphanedHooksOf } from "../enrolment/protection.ts";
 import { type NodeView, nameOf, type PodView } from "../model/cluster.ts";
 import type { Hook, Transition } from "../model/fleet.ts";
 import { clusterTag, DRAIN_HOOK_NAME, hasOwnTag, type Ownership, READY_HOOK_NAME } from "../model/ownership.ts";
@@ -65,20 +65,17 @@ export function hookFindings(groups: readonly GroupSurvey[], ownership: Ownershi
   ]);
 }
 
-export function unclaimedFindings(groups: readonly GroupSurvey[], { hookNames, tagIsExplicit }: Ownership): Finding[] {
-  const namesOf = (hooks: readonly Hook[]): string[] => hooks.map(({ name }) => name);
-  const orphaned = groups.filter((survey) => drainHooksOf(survey).length === 0);
-  // Each fix includes every name that must be claimed, so that following one does not undo another.
-  const needed = [...hookNames, ...namesOf(orphaned.flatMap((survey) => unclaimedIn(survey)))];
+export function unclaimedFindings(groups: readonly GroupSurvey[], ownership: Ownership): Finding[] {
+  const needed = neededHookNames(groups, ownership);
   const claim = (hook: Hook): string =>
     `run the controller with --hook-name ${shellWord([...new Set([...needed, hook.name])].join())}`;
 
   return groups.flatMap((survey) => {
     // Launch hooks usually have an owner. Under a chosen tag, that may have been the drainer that lastcall replaces.
-    const hooks = [...unclaimedIn(survey), ...(tagIsExplicit ? unclaimedIn(survey, "launch") : [])];
+    const hooks = [...unclaimedIn(survey), ...(ownership.tagIsExplicit ? unclaimedIn(survey, "launch") : [])];
     return hooks.map((hook) => {
       const text = `${hook.transition} hook ${hook.name} of ${survey.group.name} is not lastcall's`;
-      if (hook.transition === "terminate" && orphaned.includes(survey))
+      if (orphanedHooksOf(survey).includes(hook))
         return blocker("unclaimed-hook", `${text}, so nothing drains the ASG's nodes`, claim(hook));
       const fate = `${formatDuration(hook.timeoutMs)} and then gets ${hook.defaultResult}`;
       const harm = `${text}; if nothing else answers it, each instance waits ${fate}`;

@@ -2,14 +2,11 @@
 import type { Group, Hook } from "../model/fleet.ts";
 import { DRAIN_HOOK_NAME, hasOwnDrainer, type Ownership } from "../model/ownership.ts";
 import { shellWord } from "../model/text.ts";
-import { ENROLL_TAG, enrolledBy, enrollTagOf, MODULE_HOOK_NAME } from "./wanted-hook.ts";
+import { ENROLL_TAG, enrolledBy, enrollTagOf, type HookedGroup, MODULE_HOOK_NAME } from "./wanted-hook.ts";
 
-export interface Candidate {
-  group: Group;
+export interface Candidate extends HookedGroup {
   /** It has the cluster's tag. Without that, its hooks are not read. */
   isTagged: boolean;
-  hooks: readonly Hook[];
-  ourHooks: readonly Hook[];
   /** How many of its instances are Nodes of this cluster. */
   nodes: number;
 }
@@ -28,7 +25,7 @@ export function isLeftAlone(group: Group): boolean {
 }
 
 /** Terminate hooks on a group that has none of ours. After a move from another drainer, nobody answers them. */
-export function unclaimedIn({ group, hooks, ourHooks }: Omit<Candidate, "isTagged" | "nodes">): Hook[] {
+export function orphanedHooksOf({ group, hooks, ourHooks }: HookedGroup): Hook[] {
   if (isLeftAlone(group) || ourHooks.some(({ transition }) => transition === "terminate")) return [];
   return hooks.filter(({ transition }) => transition === "terminate");
 }
@@ -41,12 +38,16 @@ export function howToEnroll({ group, hooks, isTagged }: Pick<Candidate, "group" 
     : `tag the ASG ${ENROLL_TAG}=true, or run ${command}`;
 }
 
-export function unprotectedAmong(candidates: readonly Candidate[], { tag, hookNames }: Ownership): Unprotected[] {
-  // One setting has to name them all, or following one fix would undo another.
-  const setting = [...new Set([...hookNames, ...candidates.flatMap(unclaimedIn).map(({ name }) => name)])].join();
+/** Each fix gives every name that must be claimed, so that following one does not undo another. */
+export function neededHookNames(groups: readonly HookedGroup[], { hookNames }: Ownership): string[] {
+  return [...new Set([...hookNames, ...groups.flatMap(orphanedHooksOf).map(({ name }) => name)])];
+}
+
+export function unprotectedAmong(candidates: readonly Candidate[], ownership: Ownership): Unprotected[] {
+  const setting = neededHookNames(candidates, ownership).join();
   return candidates.flatMap((candidate): Unprotected[] => {
     const { group, isTagged, ourHooks, nodes } = candidate;
-    const [unclaimed] = unclaimedIn(candidate);
+    const [unclaimed] = orphanedHooksOf(candidate);
     // Terraform deletes the module's hook before it terminates anything.
     const isProtected =
       isTagged && ourHooks.some(({ name, transition }) => transition === "terminate" && name !== MODULE_HOOK_NAME);
@@ -54,7 +55,7 @@ export function unprotectedAmong(candidates: readonly Candidate[], { tag, hookNa
     const because = (reason: string, fix: string): Unprotected[] => [{ group: group.name, nodes, reason, fix }];
     if (!isTagged)
       return because(
-        `it lacks the tag ${tag.key}`,
+        `it lacks the tag ${ownership.tag.key}`,
         `add that tag and ${ENROLL_TAG}=true, or run ${howToEnroll(candidate)}`,
       );
     const said = enrollTagOf(group.tags);

@@ -95,15 +95,13 @@ export function enrolledBy(known: Pick<HookedGroup, "group" | "hooks">): string 
 export function hookToPut(
   known: HookedGroup,
   listed: readonly ListedGroup[],
-  { isBeingRemoved, isHolding }: { isBeingRemoved: boolean; isHolding: boolean },
+  { isBeingRemoved, isHolding }: { isBeingRemoved: boolean; isHolding: () => boolean },
 ): HookSpec | undefined {
   const listing = listingOf(known, listed);
   const current = known.hooks.find(({ name }) => name === DRAIN_HOOK_NAME);
   const isAsked = enrollTagOf(known.group.tags) ?? listing !== undefined;
   const isOurs = current?.transition === "terminate" && known.ourHooks.includes(current);
   if (known.group.isBeingDeleted || !(isAsked || isOurs)) return undefined;
-  // AWS does not say what a change does to the actions that are open, so their deadlines would be guesses.
-  if (current !== undefined && isHolding) return undefined;
 
   // A longer timeout was somebody's answer to a large fleet, and a shorter one on a group that asks for nothing is theirs.
   const floorMs = isAsked || current?.timeoutMs === UNATTENDED_TIMEOUT_MS ? DRAIN_HOOK_TIMEOUT_MS : 0;
@@ -117,5 +115,6 @@ export function hookToPut(
     defaultResult: listing?.defaultResult ?? current?.defaultResult ?? "CONTINUE",
   } as const;
   const isSame = (["transition", "timeoutMs", "defaultResult"] as const).every((key) => current?.[key] === hook[key]);
-  return isSame ? undefined : hook;
+  // AWS does not say what a change does to the actions that are open, so their deadlines would be guesses.
+  return isSame || (current !== undefined && isHolding()) ? undefined : hook;
 }

@@ -143,8 +143,6 @@ export interface Refresh {
   startedAtMs: number | undefined;
   percentComplete: number | undefined;
   healthyRange: HealthyRange | undefined;
-  /** How much of the desired capacity it adds at once. Undefined unless it launches before it terminates. */
-  surgePercent: number | undefined;
   replacesRootVolumes: boolean;
   skipsMatching: boolean;
   replacesProtected: boolean;
@@ -206,6 +204,11 @@ export interface BalancerRef {
 
 export interface Balancer extends BalancerRef {
   targets: readonly Target[];
+}
+
+/** With no maximum, AWS terminates and launches together even at a minimum of 100. */
+export function launchesFirst(range: HealthyRange | undefined): range is { min: 100; max: number } {
+  return range?.min === 100 && range.max !== undefined;
 }
 
 export function transitionsAwaited({ lifecycle }: Instance): readonly Transition[] {

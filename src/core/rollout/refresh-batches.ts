@@ -7,6 +7,7 @@ import {
   isInTerminateHook,
   isRefreshAdvancing,
   isStaying,
+  launchesFirst,
   type Refresh,
 } from "../model/fleet.ts";
 import { newState } from "./common-steps.ts";
@@ -21,13 +22,14 @@ function isHeldUp({ node }: Member): boolean {
 
 /** A suspension outlives the command, so a batch that drains as it should, with none behind it yet, gets none. */
 function mustHold({ group, members, state }: GroupSnapshot, refresh: Refresh, plan: RefreshPlan): boolean {
-  if (!isRefreshAdvancing(refresh) || refresh.surgePercent === undefined) return false;
+  if (!isRefreshAdvancing(refresh) || !launchesFirst(refresh.healthyRange)) return false;
   const draining = members.filter(({ instance }) => isBeforeTerminateHook(instance) || isInTerminateHook(instance));
   const staying = members.filter(({ instance }) => isStaying(instance));
   const waiting = staying.filter(({ instance }) => plan.old.has(instance.id));
   if (draining.length === 0 || waiting.length === 0) return false;
   if (state?.suspended !== undefined) return true;
-  const batchUnits = Math.max(1, Math.ceil((group.desired * refresh.surgePercent) / 100));
+  const { min, max } = refresh.healthyRange;
+  const batchUnits = Math.max(1, Math.ceil((group.desired * (max - min)) / 100));
   const launchedUnits = unitsOf(staying) - group.desired;
   const nextUnits = launchedUnits > 0 ? launchedUnits : draining.some(isHeldUp) ? batchUnits : 0;
   return nextUnits > 0 && unitsOf(draining) + Math.min(nextUnits, unitsOf(waiting)) > batchUnits;
