@@ -36,6 +36,19 @@ export class Ec2 {
     return reply.LaunchTemplateVersions?.[0]?.LaunchTemplateData?.ImageId;
   }
 
+  async addVersion({ id, name, version }: TemplateRef, ImageId: string): Promise<string> {
+    const client = await this.#client();
+    const reply = await this.#account.call("ec2:CreateLaunchTemplateVersion", () =>
+      client.createLaunchTemplateVersion({
+        ...(id ? { LaunchTemplateId: id } : { LaunchTemplateName: name }),
+        SourceVersion: version,
+        VersionDescription: `lastcall: version ${version} as it was, with ${ImageId}`,
+        LaunchTemplateData: { ImageId },
+      }),
+    );
+    return String(reply.LaunchTemplateVersion?.VersionNumber);
+  }
+
   async instanceImages(groupName: string): Promise<Record<string, string>> {
     const client = await this.#client();
     // A filter's value takes wildcards, which a group's name may contain.

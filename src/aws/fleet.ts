@@ -17,10 +17,11 @@ import type {
 import { clusterTag, hasTag, type TagFilter } from "../core/model/ownership.ts";
 import type { Fleet } from "../core/model/ports.ts";
 import { SECOND_MS } from "../core/model/time.ts";
+import { withVersion } from "../core/rollout/refresh-request.ts";
 import { chunksOf } from "../runtime/batcher.ts";
 import type { AutoScalingApi } from "./auto-scaling.ts";
 import type { Ec2 } from "./ec2.ts";
-import { configurationAt, preferencesOf } from "./refresh-input.ts";
+import { configurationOf, preferencesOf } from "./refresh-input.ts";
 import { slimActivity, slimGroup, slimHook, slimInstance, slimRefresh } from "./shapes.ts";
 
 export const IDS_PER_CALL = 50;
@@ -195,8 +196,7 @@ export class AwsFleet implements Fleet {
       version === undefined
         ? []
         : await describeGroups(this.#api, { AutoScalingGroupNames: [AutoScalingGroupName], IncludeInstances: false });
-    const DesiredConfiguration =
-      version === undefined || group === undefined ? undefined : configurationAt(version, group);
+    const DesiredConfiguration = group && configurationOf(withVersion(slimGroup(group).launch, version), group);
     await this.#api.call("autoscaling:StartInstanceRefresh", (client) =>
       client.startInstanceRefresh({ AutoScalingGroupName, DesiredConfiguration, Preferences: preferencesOf(request) }),
     );

@@ -1,14 +1,18 @@
-import type { GroupListing } from "../core/model/fleet.ts";
+import type { GroupListing, LaunchSpec, TemplateRef } from "../core/model/fleet.ts";
 import type { Operations, Sizes } from "../core/model/operator-ports.ts";
 import { chunksOf } from "../runtime/batcher.ts";
 import type { AutoScalingApi } from "./auto-scaling.ts";
+import type { Ec2 } from "./ec2.ts";
 import { describeGroups, IDS_PER_CALL, listingOf } from "./fleet.ts";
+import { configurationOf } from "./refresh-input.ts";
 
 /** The calls that only the commands make. The controller's role allows none of the writes. */
 export class AwsOperations implements Operations {
   readonly #api: AutoScalingApi;
+  readonly #ec2: Ec2;
 
-  constructor(api: AutoScalingApi) {
+  constructor(api: AutoScalingApi, ec2: Ec2) {
+    this.#ec2 = ec2;
     this.#api = api;
   }
 
@@ -58,6 +62,22 @@ export class AwsOperations implements Operations {
     await this.#api.call("autoscaling:RollbackInstanceRefresh", (client) =>
       client.rollbackInstanceRefresh({ AutoScalingGroupName }),
     );
+  }
+
+  async launchFrom(AutoScalingGroupName: string, spec: LaunchSpec): Promise<void> {
+    const [group] = await describeGroups(this.#api, {
+      AutoScalingGroupNames: [AutoScalingGroupName],
+      IncludeInstances: false,
+    });
+    const { configurationName: LaunchConfigurationName } = spec;
+    const source = LaunchConfigurationName ? { LaunchConfigurationName } : configurationOf(spec, group);
+    await this.#api.call("autoscaling:UpdateAutoScalingGroup", (client) =>
+      client.updateAutoScalingGroup({ AutoScalingGroupName, ...source }),
+    );
+  }
+
+  addVersion(template: TemplateRef, imageId: string): Promise<string> {
+    return this.#ec2.addVersion(template, imageId);
   }
 
   async deleteHook(AutoScalingGroupName: string, LifecycleHookName: string): Promise<void> {

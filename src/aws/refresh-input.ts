@@ -4,7 +4,7 @@ import type {
   LaunchTemplateSpecification,
   RefreshPreferences,
 } from "@aws-sdk/client-auto-scaling";
-import type { RefreshRequest } from "../core/model/fleet.ts";
+import type { LaunchSpec, RefreshRequest, TemplateRef } from "../core/model/fleet.ts";
 import { SECOND_MS } from "../core/model/time.ts";
 
 export function preferencesOf(request: RefreshRequest): RefreshPreferences {
@@ -27,25 +27,19 @@ export function preferencesOf(request: RefreshRequest): RefreshPreferences {
   };
 }
 
-/**
- * The group's own configuration with another version, also in any override that repeats the group's template and
- * version. A mixed policy goes back whole, or its overrides would be lost.
- */
-export function configurationAt(
-  version: number,
-  { LaunchTemplate, MixedInstancesPolicy: policy }: AutoScalingGroup,
-): DesiredConfiguration {
-  const current = policy?.LaunchTemplate?.LaunchTemplateSpecification ?? LaunchTemplate;
-  const template = { LaunchTemplateId: current?.LaunchTemplateId, Version: String(version) };
-  if (policy === undefined) return { LaunchTemplate: template };
-  const moved = ({ LaunchTemplateId, Version }: LaunchTemplateSpecification): LaunchTemplateSpecification =>
-    LaunchTemplateId === current?.LaunchTemplateId && Version === current?.Version
-      ? template
-      : // AWS describes a template by both id and name, but accepts only one.
-        { LaunchTemplateId, Version };
-  const Overrides = policy.LaunchTemplate?.Overrides?.map(({ LaunchTemplateSpecification: own, ...override }) => ({
-    ...override,
-    LaunchTemplateSpecification: own && moved(own),
-  }));
-  return { MixedInstancesPolicy: { ...policy, LaunchTemplate: { LaunchTemplateSpecification: template, Overrides } } };
+/** AWS describes a template by both id and name, but accepts only one. */
+function specificationOf(template: TemplateRef | undefined): LaunchTemplateSpecification | undefined {
+  return template && { LaunchTemplateId: template.id, Version: template.version };
+}
+
+/** The group's own configuration with the templates and AMIs of `spec`. A mixed policy goes back whole, or it would be lost. */
+export function configurationOf(spec: LaunchSpec, group: AutoScalingGroup | undefined): DesiredConfiguration {
+  const policy = group?.MixedInstancesPolicy;
+  const LaunchTemplateSpecification = specificationOf(spec.template);
+  if (policy === undefined) return { LaunchTemplate: LaunchTemplateSpecification };
+  const Overrides = policy.LaunchTemplate?.Overrides?.map((override, index) => {
+    const { template, imageId } = spec.overrides[index] ?? {};
+    return { ...override, LaunchTemplateSpecification: specificationOf(template), ImageId: imageId };
+  });
+  return { MixedInstancesPolicy: { ...policy, LaunchTemplate: { LaunchTemplateSpecification, Overrides } } };
 }

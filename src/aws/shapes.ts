@@ -108,6 +108,7 @@ export function slimRefresh(refresh: Sdk.InstanceRefresh): Refresh {
     healthyRange: healthyRangeOf(preferences),
     replacesRootVolumes: refresh.Strategy === "ReplaceRootVolume",
     skipsMatching: preferences?.SkipMatching ?? false,
+    hasCheckpoints: !!preferences?.CheckpointPercentages?.length,
     replacesProtected: preferences?.ScaleInProtectedInstances === "Refresh",
     waitsOnProtected: (preferences?.ScaleInProtectedInstances ?? "Wait") === "Wait",
     waitsOnStandby: (preferences?.StandbyInstances ?? "Wait") === "Wait",

@@ -3,7 +3,10 @@ import type { Cluster, Collection } from "../core/model/ports.ts";
 import type { Answers, Inquiry, Query, Sources } from "../core/model/queries.ts";
 import { inquire } from "../core/model/queries.ts";
 import type { Selector } from "../core/model/scheduling.ts";
-export type ClusterSources = Omit<Sources, "balancers" | "balancerTargets" | "templateVersions" | "launchTarget">;
+export type ClusterSources = Omit<
+  Sources,
+  "balancers" | "balancerTargets" | "templateVersions" | "instanceImages" | "launchTarget"
+>;
 
 export function clusterSources(cluster: Cluster): ClusterSources {
   return {

@@ -1,43 +1,31 @@
-import { UsageError, UserError } from "../core/model/errors.ts";
+import { podsOn } from "../cache/pods-on.ts";
+import { UsageError } from "../core/model/errors.ts";
 import { type Group, isInTerminateHook, isRefreshActive } from "../core/model/fleet.ts";
-import { listOf, shellWord } from "../core/model/text.ts";
+import { listOf } from "../core/model/text.ts";
 import { hasLeftovers } from "../core/rollout/clean-up.ts";
-import { refreshing, type Undoing } from "../core/rollout/refresh.ts";
-import { whyNoRollback } from "../core/rollout/refresh-request.ts";
-import type { GroupSurvey } from "../core/rollout/snapshot.ts";
+import { canRollBack, refreshing, type Undoing } from "../core/rollout/refresh.ts";
+import { type GroupSurvey, nodesOf } from "../core/rollout/snapshot.ts";
 import { rolloutOf } from "../core/rollout/state.ts";
 import type { ExitCode } from "./cli/exit-codes.ts";
 import type { RefreshFlags } from "./cli/operator-flags.ts";
 import { groupNames as parseGroupNames } from "./cli/values.ts";
 import { paragraph } from "./render/terminal.ts";
 import { type Proposal, timeoutsOf } from "./rollout/plan.ts";
-import { inspectPods, templateNodesOf } from "./rollout/preflight.ts";
+import { inspectPods, podCountsOf, templateNodesOf } from "./rollout/preflight.ts";
 import { whyNotRefreshed } from "./rollout/refresh-outcome.ts";
 import { type ProposedRefresh, proposeGroupRefresh } from "./rollout/refresh-plan.ts";
+import { proposeRollback } from "./rollout/rollback-plan.ts";
 import { type Proposer, runRolloutCommand } from "./rollout/run-rollout.ts";
 import { findGroups } from "./session/find-groups.ts";
 import { surveyGroups } from "./session/groups.ts";
 import { refuseOtherRollouts } from "./session/other-rollouts.ts";
 import { itemsOf } from "./session/watch.ts";
 
-function whyIrreversible({ group, refresh }: GroupSurvey): string | undefined {
-  if (!isRefreshActive(refresh)) return "no refresh is running";
-  if (refresh.status === "Cancelling") return "the refresh is being cancelled";
-  return refresh.desired?.template
-    ? whyNoRollback(group, Number(refresh.desired.template.version))
-    : "it was started with no desired configuration";
-}
-
-function undoingOf(survey: GroupSurvey, { rollback, cancel }: RefreshFlags): Undoing {
-  const { group, refresh } = survey;
-  const obstacle = refresh?.status === "RollbackSuccessful" ? undefined : whyIrreversible(survey);
-  if (rollback && obstacle) {
-    const forward = `lastcall refresh ${shellWord(group.name)} --version N`;
-    throw new UserError(
-      `AWS cannot roll back ${group.name}: ${obstacle}; stop any refresh with --cancel, then go forward to the old version with ${forward}`,
-    );
-  }
-  return cancel || obstacle ? "cancel" : "roll-back";
+/** `--abort` takes AWS's own rollback where there is one. */
+function undoingOf(survey: GroupSurvey, { cancel }: RefreshFlags): Undoing {
+  const { refresh } = survey;
+  const isReversible = isRefreshActive(refresh) && refresh.status !== "Cancelling" && canRollBack(survey);
+  return !cancel && (isReversible || refresh?.status === "RollbackSuccessful") ? "roll-back" : "cancel";
 }
 
 type Outline = Pick<Proposal, "mode" | "summary">;
@@ -56,7 +44,11 @@ function outlineOfUndo(groups: readonly GroupSurvey[], undoings: ReadonlyMap<str
   const sentences = [...Map.groupBy(names, (name) => undoings.get(name))].map(
     ([how, alike]) => `${how === "cancel" ? "Cancel" : "Roll back"} the refresh of ${listOf(alike)}.`,
   );
-  return { mode: "undo", summary: `${sentences.join(" ")} Instances that are already leaving still drain.` };
+  const isHeld = groups.some(({ group, brake }) => brake?.stage === "stopped" && undoings.get(group.name) === "cancel");
+  const fate = isHeld
+    ? "The failed nodes stay, and the brake holds those that are already leaving until their deadline; --rollback ends both."
+    : "Instances that are already leaving still drain.";
+  return { mode: "undo", summary: `${sentences.join(" ")} ${fate}` };
 }
 
 function orderOf({ parallel, noWait }: RefreshFlags): string {
@@ -88,7 +80,14 @@ export function refreshProposer(operands: readonly string[]): Proposer<RefreshFl
     const groups = await surveyGroups(await findGroups(operands.flatMap(parseGroupNames), session), nodes, session);
     refuseOtherRollouts(groups, "refresh", flags.abort);
 
-    const isUndo = flags.cancel || flags.rollback || flags.abort;
+    const common = { command: "refresh", id: "refresh", groupNames: groups.map(({ group }) => group.name) } as const;
+    if (flags.rollback) {
+      const proposal = await proposeRollback(groups, flags, session);
+      const pods = await podsOn(nodesOf(proposal.leaving), session.cluster);
+      return { ...common, ...proposal, podCounts: podCountsOf(pods), findings: [] };
+    }
+
+    const isUndo = flags.cancel || flags.abort;
     const plans = new Map<string, ProposedRefresh>();
     const undoings = new Map<string, Undoing>();
     for (const survey of groups) {
@@ -99,9 +98,7 @@ export function refreshProposer(operands: readonly string[]): Proposer<RefreshFl
     const leaving = all.flatMap((plan) => plan.leaving);
     const pods = await inspectPods({ groups, leaving, nodes, templateNodes: templateNodesOf(groups) }, session);
     return {
-      command: "refresh",
-      id: "refresh",
-      groupNames: groups.map(({ group }) => group.name),
+      ...common,
       ...(isUndo ? outlineOfUndo(groups, undoings) : outlineOf(groups, all, flags)),
       leaving,
       podCounts: pods.podCounts,
@@ -122,5 +119,7 @@ export function refreshProposer(operands: readonly string[]): Proposer<RefreshFl
 export function refresh(flags: RefreshFlags, operands: readonly string[]): Promise<ExitCode> {
   if ([flags.cancel, flags.rollback, flags.abort].filter(Boolean).length > 1)
     throw new UsageError("give only one of --cancel, --rollback and --abort");
+  if (flags.rollback && flags.version !== undefined)
+    throw new UsageError("--rollback finds the old version by itself; to choose one, give --version alone");
   return runRolloutCommand(refreshProposer(operands), flags);
 }

@@ -1,17 +1,16 @@
-import type { Brake } from "../core/brake/record.ts";
-import { BRAKES, faultOf, isApplied, needsPerson, overruleCommand } from "../core/brake/record.ts";
 import type { Pause } from "../core/controls/controls.ts";
 import { activePauses, CONTROLS, withoutPauses } from "../core/controls/controls.ts";
-import { brakeStatus, pauseStatus } from "../core/diagnosis/controls.ts";
+import { pauseStatus } from "../core/diagnosis/controls.ts";
 import { UsageError, UserError } from "../core/model/errors.ts";
-import type { LeaseView } from "../core/model/ports.ts";
-import { listOf, plainText } from "../core/model/text.ts";
+import { overruleCommand } from "../core/verdict/advice.ts";
+import { BRAKES, needsPerson } from "../core/verdict/brake.ts";
 import type { ResumeFlags } from "./cli/control-flags.ts";
 import type { ExitCode } from "./cli/exit-codes.ts";
 import type { Desk } from "./controls/desk.ts";
-import { awaitController, endingOf, openDesk, tellController, writeControls } from "./controls/desk.ts";
+import { endingOf, openDesk, tellController } from "./controls/desk.ts";
 import { findNodes } from "./controls/find-nodes.ts";
-import type { CommandEnding, PlannedChange } from "./render/confirm-and-apply.ts";
+import { overrule } from "./controls/overrule.ts";
+import type { PlannedChange } from "./render/confirm-and-apply.ts";
 import { confirmAndApply } from "./render/confirm-and-apply.ts";
 import { advice, paragraph, Terminal } from "./render/terminal.ts";
 import { nodeNamesIn } from "./rollout/named-nodes.ts";
@@ -52,40 +51,9 @@ async function liftPauses(names: readonly string[] | undefined, desk: Desk): Pro
   };
 }
 
-function overrule(groupNames: readonly string[], desk: Desk): PlannedChange {
-  const brakesOn = (lease: LeaseView): Brake[] =>
-    BRAKES.of(lease).brakes.filter((brake) => isApplied(brake) || needsPerson(brake));
-  const all = brakesOn(desk.lease);
-  const brakes = groupNames.map((typed) => {
-    const brake =
-      all.find(({ group }) => group === typed) ?? all.find(({ group }) => group.toLowerCase() === typed.toLowerCase());
-    if (brake) return brake;
-    const others = all.length > 0 ? `it is on ${listOf(all.map(({ group }) => group))}` : "it is on no ASG";
-    throw new UserError(`the brake is not on ${plainText(typed, 100)}; ${others}`);
-  });
-  const groups = [...new Set(brakes.map(({ group }) => group))];
-  return {
-    command: "resume",
-    planLines: [
-      ...brakes.map((brake) => paragraph(`Overrule the brake on ${brake.group}, although ${faultOf(brake)}.`)),
-      paragraph("Pods will be moved onto those nodes, and the brake will not stop this rollout again."),
-    ],
-    planFields: { pauses: [], brakes: brakes.map(brakeStatus) },
-    async apply(): Promise<CommandEnding> {
-      await writeControls(desk, (controls, at) => ({
-        ...controls,
-        overrules: [...controls.overrules, ...groups.map((group) => ({ group, at }))],
-      }));
-      const isLifted = (lease: LeaseView): boolean => !brakesOn(lease).some(({ group }) => groups.includes(group));
-      return endingOf(await awaitController(desk, isLifted), "The brake is overruled.");
-    },
-  };
-}
-
 export async function resume(flags: ResumeFlags, operands: readonly string[]): Promise<ExitCode> {
   const names = nodeNamesIn(operands);
   if (names && flags.brake) throw new UsageError("--brake is for whole ASGs; give either that or nodes");
-  const desk = await openDesk(flags);
-  const change = flags.brake ? overrule(flags.brake, desk) : await liftPauses(names, desk);
+  const change = flags.brake ? await overrule(flags.brake, flags) : await liftPauses(names, await openDesk(flags));
   return confirmAndApply(change, flags, new Terminal(flags.output));
 }

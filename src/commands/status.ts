@@ -1,7 +1,6 @@
 import logUpdate from "log-update";
 import { readLaunchTarget } from "../cache/launch-target.ts";
 import { Strays } from "../cache/strays.ts";
-import { BRAKES, needsPerson } from "../core/brake/record.ts";
 import { activePauses, CONTROLS } from "../core/controls/controls.ts";
 import type { BrakeStatus, PauseStatus, Upkeep } from "../core/diagnosis/controls.ts";
 import { brakeStatus, pauseStatus, upkeepOf } from "../core/diagnosis/controls.ts";
@@ -21,6 +20,8 @@ import { listOf, terminalSafeJson } from "../core/model/text.ts";
 import { MINUTE_MS } from "../core/model/time.ts";
 import { defaultsOf } from "../core/replacement/rules.ts";
 import { nodesOf } from "../core/rollout/snapshot.ts";
+import { type FailureSummary, summaryOf } from "../core/verdict/advice.ts";
+import { BRAKES, needsPerson } from "../core/verdict/brake.ts";
 import { sleep } from "../runtime/clock.ts";
 import { explain } from "./cli/advice.ts";
 import { EXIT, type ExitCode } from "./cli/exit-codes.ts";
@@ -38,6 +39,8 @@ interface Status {
   pauses: PauseStatus[];
   brakes: BrakeStatus[];
   groups: (GroupStatus & Upkeep)[];
+  /** The ASGs whose new instances keep failing to join. */
+  failedJoins: FailureSummary[];
   unprotected: Unprotected[];
   leaving: NodeStatus[];
 }
@@ -46,7 +49,7 @@ const MOST_NODES_SHOWN = 30;
 
 function rolloutText({ rollout, enrolled }: GroupStatus): string {
   if (rollout === null) return enrolled ? "-" : "(not enrolled)";
-  return `${rollout.kind}: ${rollout.stage}${rollout.percent === null ? "" : `, ${rollout.percent}%`}`;
+  return `${rollout.kind}: ${rollout.stage}${rollout.percent === null ? "" : `, ${rollout.percent}%`}${rollout.verdict ? `, ${rollout.verdict}` : ""}`;
 }
 
 /** Every hold that needs a person, or else the first wait. */
@@ -89,18 +92,27 @@ function upkeepCells({ oldestNodeSeconds, maxNodeAgeSeconds, outdated, window }:
   ];
 }
 
-function stopLines({ pauses, brakes, unprotected }: Status): string[] {
+function failureLines(label: string, text: string, { from, to, next }: FailureSummary): string[] {
+  return [
+    hanging(label, text, "red"),
+    ...(to ? [hanging("  new nodes: ", to)] : []),
+    ...(from ? [hanging("  old nodes: ", from)] : []),
+    advice("  to go back: ", next),
+  ];
+}
+
+function stopLines({ pauses, brakes, failedJoins, unprotected }: Status): string[] {
   return [
     ...unprotected.flatMap(({ group, reason, fix }) => [
       hanging("Unprotected: ", `nodes of ${group} are not drained, because ${reason}`, "red"),
       hanging("  fix: ", fix),
     ]),
-    ...brakes.map(({ group, since, workloads }) =>
-      hanging(
-        "Brake: ",
-        `since ${since}, ${listOf(workloads.map(({ name }) => name))} failed on the new nodes of ${group}`,
-        "red",
-      ),
+    ...brakes.flatMap((brake) => {
+      const names = listOf(brake.workloads.map(({ name }) => name));
+      return failureLines("Brake: ", `since ${brake.since}, ${names} failed on the new nodes of ${brake.group}`, brake);
+    }),
+    ...failedJoins.flatMap((each) =>
+      failureLines("Failed: ", `new instances of ${each.group} do not join the cluster`, each),
     ),
     ...pauses.map(({ node, since, until, reason }) =>
       hanging(
@@ -122,7 +134,9 @@ function statusLines(status: Status): string[] {
     ...upkeepCells(group),
   ]);
   const isStuck =
-    !controller.running || brakes.length > 0 || leaving.some(({ blockers }) => !blockers.every(isRoutine));
+    !controller.running ||
+    brakes.length + status.failedJoins.length > 0 ||
+    leaving.some(({ blockers }) => !blockers.every(isRoutine));
   return [
     controller.running
       ? paragraph(`Cluster ${cluster}: controller ${controller.leader} is running.`)
@@ -171,7 +185,10 @@ async function statusOf(
     cluster: session.clusterName,
     controller: { running, leader: (running && lease?.holder) || null },
     pauses: activePauses(CONTROLS.of(lease), nowMs).map(pauseStatus),
-    brakes: BRAKES.of(lease).brakes.filter(needsPerson).map(brakeStatus),
+    brakes: BRAKES.of(lease)
+      .brakes.filter(needsPerson)
+      .map((brake) => brakeStatus(brake, lease)),
+    failedJoins: groups.flatMap(({ rollout }) => (rollout?.failsToJoin ? summaryOf(rollout, rollout.cause) : [])),
     groups: groups
       .map((survey) => ({
         ...groupStatus(survey),

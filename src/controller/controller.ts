@@ -1,14 +1,15 @@
 import { reportFailure, scoped } from "../cache/loop.ts";
 import { Nodes } from "../cache/nodes.ts";
-import { needsPerson } from "../core/brake/record.ts";
 import { activePauses, CONTROLS } from "../core/controls/controls.ts";
 import type { Phase } from "../core/drain/record.ts";
 import type { Role } from "../core/leader/election.ts";
 import type { Blocker } from "../core/model/blockers.ts";
+import type { BudgetView, PodView } from "../core/model/cluster.ts";
 import type { Reporter } from "../core/model/reports.ts";
 import { skewWarning } from "../core/model/skew.ts";
 import { earliest } from "../core/model/time.ts";
-import { Brakes } from "./brake/brakes.ts";
+import { causeOf, type FailureSummary, summaryOf } from "../core/verdict/advice.ts";
+import { needsPerson } from "../core/verdict/brake.ts";
 import type { Context } from "./context.ts";
 import { Departures } from "./drain/departures.ts";
 import { shieldPausedNodes } from "./drain/pause-shields.ts";
@@ -22,7 +23,6 @@ import { Inventory } from "./hooks/inventory.ts";
 import { takeMessages } from "./hooks/messages.ts";
 import { OpenHooks } from "./hooks/open-hooks.ts";
 import { keepSweeping } from "./hooks/sweep.ts";
-import { JoinWatch } from "./launch/join-watch.ts";
 import { Launches } from "./launch/launches.ts";
 import { identifyNewNodes } from "./launch/new-nodes.ts";
 import { leaderCache } from "./leader/cache.ts";
@@ -34,10 +34,11 @@ import { Removal } from "./leader/removal.ts";
 import { guardWrites } from "./ownership-guard.ts";
 import { Replacements } from "./replacement/replacements.ts";
 import { ActiveRollouts } from "./rollout/active-rollouts.ts";
-import { DataSuspensions } from "./rollout/data-suspensions.ts";
 import { OutdatedMarks } from "./rollout/outdated-marks.ts";
 import { followRequests } from "./rollout/requests.ts";
 import { announcePauses } from "./telemetry/pauses.ts";
+import { Steering } from "./verdict/steering.ts";
+import { Verdicts } from "./verdict/verdicts.ts";
 
 export interface Snapshot {
   role: Role | undefined;
@@ -48,7 +49,8 @@ export interface Snapshot {
   launches: number;
   /** Since when the oldest pause in force has lasted. */
   pausedSinceMs?: number;
-  brakes?: number;
+  /** Those that wait for a person. */
+  brakes?: FailureSummary[];
   dueNodes?: number;
   departures: { phase: Phase; blockers: readonly Blocker[]; deadlineAtMs: number | undefined }[];
 }
@@ -63,7 +65,7 @@ interface HeartbeatLoops extends Pick<LeaderDeps, "inventory" | "hooks" | "fleet
 interface LeaderLoops {
   departures: Departures;
   launches: Launches;
-  brakes: Brakes;
+  verdicts: Verdicts;
   enroller: Enroller;
   history: HistoryRecorder;
   replacements: Replacements;
@@ -103,6 +105,7 @@ export class Controller {
 
   snapshot(): Snapshot {
     const pauses = this.#leaderLoops ? activePauses(this.#lease.get(CONTROLS), this.#context.clock.now()) : [];
+    const verdicts = this.#leaderLoops?.verdicts;
     return {
       role: this.#role,
       knowsNodes: this.#nodes.known,
@@ -112,7 +115,10 @@ export class Controller {
       launches: this.#leaderLoops?.launches.count ?? 0,
       pausedSinceMs: earliest(pauses.map(({ at }) => at)),
       dueNodes: this.#leaderLoops?.replacements.dueCount ?? 0,
-      brakes: this.#leaderLoops?.brakes.all().filter(needsPerson).length ?? 0,
+      brakes:
+        verdicts?.brakes.all
+          .filter(needsPerson)
+          .map((brake) => summaryOf(brake, causeOf(brake, verdicts.rollouts.current()))) ?? [],
       departures: (this.#leaderLoops?.departures.all() ?? []).map(({ status: { phase, blockers, trigger } }) => ({
         phase,
         blockers,
@@ -192,7 +198,7 @@ export class Controller {
     const history = new HistoryRecorder({ ...context, nodes: this.#nodes, inventory });
     const report: Reporter = (told) => {
       history.noteReport(told);
-      if (told.blocker === "local-data") suspensions.soon();
+      if (told.blocker === "local-data") steering.soon();
       context.report(told);
     };
     const deps: LeaderDeps = {
@@ -205,23 +211,21 @@ export class Controller {
       },
       ...{ inventory, hooks, traffic, cache, history, report },
     };
-    const brakes: Brakes = new Brakes((pod) => departures.budgets.of(pod), deps);
-    const rollouts = new ActiveRollouts(brakes, deps);
-    const departures: Departures = new Departures(deps, {
-      brakes,
-      joins: new JoinWatch(deps),
-      outdated: new OutdatedMarks(rollouts, deps),
-    });
-    const suspensions = new DataSuspensions(departures, brakes, deps);
+    const budgetsOf = (pod: PodView): BudgetView[] | undefined =>
+      departures.budgets.known ? departures.budgets.of(pod) : undefined;
+    const verdicts: Verdicts = new Verdicts(budgetsOf, deps);
+    const outdated = new OutdatedMarks(new ActiveRollouts(verdicts, deps), deps);
+    const departures: Departures = new Departures(deps, { verdicts, outdated });
+    const steering = new Steering(verdicts, departures, deps);
     identifyNewNodes(deps);
     followRequests(deps);
     announcePauses(deps);
     shieldPausedNodes(deps);
-    const replacements = new Replacements(brakes, departures.budgets, deps);
+    const replacements = new Replacements(verdicts, departures.budgets, deps);
     takeMessages(departures, deps);
     return {
       departures,
-      brakes,
+      verdicts,
       history,
       enroller: new Enroller(deps),
       replacements,

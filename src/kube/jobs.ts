@@ -18,12 +18,16 @@ export function runOf({ metadata, spec, status }: Wire<V1Pod>): PodRun {
   const runsToCompletion = (spec?.restartPolicy ?? "Always") !== "Always";
   const sidecars = namesOf(spec?.initContainers?.filter(({ restartPolicy }) => restartPolicy === "Always"));
   const containers = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
+  const [restarted] = containers.toSorted((a, b) => (b.restartCount ?? 0) - (a.restartCount ?? 0));
+  const exit = restarted?.restartCount ? (restarted.state?.terminated ?? restarted.lastState?.terminated) : undefined;
+  const endedAtMs = timeMsOf(exit?.finishedAt);
   return {
     runsToCompletion,
     startedAtMs: timeMsOf(status?.startTime) || undefined,
     hasRunningContainer: containers.some(({ name, state }) => state?.running && !sidecars?.includes(name)),
     hasFailed: status?.phase === "Failed",
-    restarts: Math.max(0, ...containers.map(({ restartCount = 0 }) => restartCount)) || undefined,
+    restarts: restarted?.restartCount || undefined,
+    lastRun: exit && { endedAtMs, lastedMs: endedAtMs - (timeMsOf(exit.startedAt) || endedAtMs) },
     exitedContainers: runsToCompletion ? namesOf(containers.filter(({ state }) => state?.terminated)) : undefined,
     indexFailures: Number(metadata?.annotations?.[INDEX_FAILURES_ANNOTATION]) || undefined,
     emptyDirNames: namesOf(spec?.volumes?.filter(({ emptyDir }) => emptyDir)),

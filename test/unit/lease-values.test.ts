@@ -1,10 +1,12 @@
 import { expect, test } from "vitest";
-import { BRAKES } from "../../src/core/brake/record.ts";
 import { CONTROLS } from "../../src/core/controls/controls.ts";
 import { QUEUE_DELETION } from "../../src/core/enrolment/removal.ts";
 import { LISTED_GROUPS } from "../../src/core/enrolment/wanted-hook.ts";
 import { HISTORY, withEntries } from "../../src/core/history/history.ts";
 import { REPLACEMENTS } from "../../src/core/replacement/record.ts";
+import { BRAKES } from "../../src/core/verdict/brake.ts";
+import { ROLLOUTS } from "../../src/core/verdict/rollout-record.ts";
+import { SUSPENSIONS } from "../../src/core/verdict/suspension.ts";
 
 const AT = '"2026-03-04T08:15:31.000Z"';
 
@@ -30,6 +32,11 @@ const VERSION_1 = [
     LISTED_GROUPS,
     `{"v":1,"groups":[{"name":"blue","createdAt":${AT},"timeoutSeconds":1800,"defaultResult":"ABANDON","deletedAt":${AT}}]}`,
   ],
+  [
+    ROLLOUTS,
+    `{"v":1,"rollouts":[{"id":"r-1","cause":"rolling-update","group":"blue","holds":["blue"],"at":${AT},"builds":["0a1b2c3d"],"since":${AT},"inPlace":true,"from":[{"configuration":"old"}],"to":[{"template":{"id":"lt-1","name":"blue","version":"2"},"image":"ami-2","instanceType":"m5.large"}],"back":[{"configuration":"older"}],"verdict":"failed","failsToJoin":true,"passedAt":${AT},"endedAt":${AT}}]}`,
+  ],
+  [SUSPENSIONS, '{"v":1,"suspensions":[{"group":"blue","reason":"local-data","instances":["i-1"]}]}'],
   [QUEUE_DELETION, `{"v":1,"at":${AT}}`],
 ] as const;
 

@@ -1,4 +1,4 @@
-import { CHANGE_FLAGS, KUBE_FLAGS, SESSION_FLAGS } from "./common-flags.ts";
+import { AWS_FLAGS, CHANGE_FLAGS, KUBE_FLAGS, SESSION_FLAGS } from "./common-flags.ts";
 import { optional, repeatable, type ValuesOf } from "./flags.ts";
 import * as values from "./values.ts";
 
@@ -31,6 +31,8 @@ export const RESUME_FLAGS = {
   ),
   ...CHANGE_FLAGS,
   ...CLUSTER_FLAGS,
+  // For a refresh that is suspended, and that no controller will resume.
+  ...AWS_FLAGS,
 };
 
 export const RELEASE_FLAGS = { ...CHANGE_FLAGS, ...CLUSTER_FLAGS };

@@ -71,7 +71,7 @@ export const REFRESH_FLAGS = {
   version: optional(
     "N",
     values.templateVersion,
-    "launch template version to move to; AWS can only roll back if this is given",
+    "launch template version to move to (default: the one that the ASG names)",
   ),
   batch: defaulted("N|N%", values.limit, "10%", "instances to replace at once, after the canary"),
   canaryWait: wait(MINUTE_MS, "minimum pause after the first instance, the canary"),
@@ -84,9 +84,9 @@ export const REFRESH_FLAGS = {
   ),
   standby: optional("terminate|ignore", values.oneOf(["terminate", "ignore"]), "what to do with instances in Standby"),
   parallel,
-  noWait: toggle("start the refresh and exit, without checking the canary"),
+  noWait: toggle("start the refresh or the rollback, and exit"),
   cancel: toggle("cancel the running refresh, keeping the instances already replaced"),
-  rollback: toggle("roll back the running refresh"),
+  rollback: toggle("go back to the build that the old nodes run, and replace the failed nodes"),
   abort: toggle("roll back the running refresh if AWS can, and otherwise cancel it"),
   ...ROLLOUT_FLAGS,
 };

@@ -67,7 +67,7 @@ export const RUN_FLAGS = {
   ),
   trialPeriod: wait(
     DEFAULTS.trialPeriodMs,
-    "how long the first pods on a rollout's new nodes must stay Ready before a second old node drains",
+    "how long each app's first pods on a rollout's new nodes must stay Ready before more of it moves",
   ),
   maxNodeAge: optional(
     "DURATION",

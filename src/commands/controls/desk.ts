@@ -31,13 +31,18 @@ export interface Desk {
 }
 
 export async function openDesk(flags: ClusterFlags): Promise<Desk> {
+  const desk = await findDesk(flags);
+  if (desk) return desk;
+  const { contextName } = loadKubeTarget(flags);
+  throw new UserError(`no lastcall controller has ever run in context ${contextName}; check --context and --namespace`);
+}
+
+/** Undefined if there is no Lease. */
+export async function findDesk(flags: ClusterFlags): Promise<Desk | undefined> {
   const target = loadKubeTarget(flags);
   const connection = new Connection(target, () => {});
   const lease = await findLease(connection, flags.namespace);
-  if (lease === undefined)
-    throw new UserError(
-      `no lastcall controller has ever run in context ${target.contextName}; check --context and --namespace`,
-    );
+  if (lease === undefined) return undefined;
   refuseOtherCluster(lease, flags, target.contextName);
   const cluster = { ...kubeCluster(connection), ...leasePorts(connection, undefined, lease.namespace) };
   return {

@@ -1,12 +1,12 @@
 import { withAnswers } from "../../cache/sources.ts";
-import { faultOf } from "../../core/brake/record.ts";
-import { stopsRolloutOf } from "../../core/brake/trials.ts";
 import { UserError } from "../../core/model/errors.ts";
 import { countOf } from "../../core/model/text.ts";
 import { formatDuration } from "../../core/model/time.ts";
-import { dropStaleTag, removeLeftovers } from "../../core/rollout/clean-up.ts";
+import { removeLeftovers } from "../../core/rollout/clean-up.ts";
 import { forgetHalt, recordHalt } from "../../core/rollout/halts.ts";
 import { act, type Operation, type Rollout, type RolloutSnapshot, type Step } from "../../core/rollout/snapshot.ts";
+import { faultOf } from "../../core/verdict/brake.ts";
+import { stopsRolloutOf } from "../../core/verdict/brake-stages.ts";
 import { sleep } from "../../runtime/clock.ts";
 import { explain } from "../cli/advice.ts";
 import type { Progress } from "../render/progress.ts";
@@ -53,7 +53,6 @@ export async function drive(job: Drive, session: Session, observer: RolloutObser
   let waiting: { subject: string; sinceMs: number } | undefined;
   let lastOperations = "";
   let remaining = "";
-  let hasAskedForRefresh = false;
   /** Groups on which this process has seen the rollout's tag, and those that it has taken the tag off. */
   const tagged = new Set<string>();
   const released = new Set<string>();
@@ -61,7 +60,6 @@ export async function drive(job: Drive, session: Session, observer: RolloutObser
   async function take(operations: readonly Operation[], snapshot: RolloutSnapshot): Promise<undefined> {
     for (const operation of operations) {
       if (operation.kind === "record" && operation.state === undefined) released.add(operation.groupName);
-      hasAskedForRefresh ||= operation.kind === "start-refresh";
       if (!signal.aborted) await operate(operation, snapshot, session, observer);
     }
     return undefined;
@@ -135,18 +133,12 @@ export async function drive(job: Drive, session: Session, observer: RolloutObser
     if (job.id !== undefined) refuseOtherRollouts(underWay, job.id, job.isUndo);
     if (!job.isUndo) refuseToStartOver(snapshot);
     remaining = job.isUndo ? "" : `${countOf(rollout.remaining(snapshot), "node")} remaining`;
-    const brake = snapshot.brakes?.find((each) => snapshot.groups.some((group) => stopsRolloutOf(each, group)));
+    const brake = snapshot.groups.find((group) => group.brake && stopsRolloutOf(group.brake, group))?.brake;
     if (brake && !job.isUndo) return halt(`the brake is on, since ${faultOf(brake)}`, snapshot);
     const resumptions = forgetHalt(snapshot);
     if (resumptions.length > 0) return follow(act("resuming", ...resumptions), snapshot);
     const step = await withAnswers(session.cluster, ({ ask }) => rollout.step(snapshot, ask), throwUnlessDenied);
     return follow(step.kind === "done" && job.isUndo ? (removeLeftovers(snapshot) ?? step) : step, snapshot);
-  }
-
-  /** A refresh is tagged before AWS is asked to start it. */
-  async function dropStaleTags(): Promise<void> {
-    const snapshot = await observer.look(job.groupNames, rollout);
-    await take(snapshot.groups.flatMap(dropStaleTag), snapshot);
   }
 
   function onRetry(error: unknown): void {
@@ -156,10 +148,6 @@ export async function drive(job: Drive, session: Session, observer: RolloutObser
 
   try {
     return (await retryUntilDone(turn, onRetry, session)) ?? { result: "interrupted" };
-  } catch (error) {
-    // The first error is the one to report, and doctor finds a tag that is left.
-    if (hasAskedForRefresh) await dropStaleTags().catch(() => {});
-    throw error;
   } finally {
     progress.pause();
   }

@@ -1,7 +1,6 @@
 import { BalancerIndex } from "../../cache/balancer-index.ts";
 import type { Informer } from "../../cache/informer.ts";
 import { podsOn } from "../../cache/pods-on.ts";
-import { BRAKES, concerns, isApplied } from "../../core/brake/record.ts";
 import { displacedAmong } from "../../core/drain/displacement.ts";
 import { recordOf } from "../../core/drain/record.ts";
 import { isLeaseLive } from "../../core/leader/election.ts";
@@ -82,27 +81,18 @@ export class RolloutObserver {
     this.#remember(groups);
 
     const inspected = rollout.nodesToInspect({ groups });
-    const [balancers, pods, daemonSets] = await Promise.all([
-      this.#balancers(groups),
-      podsOn(inspected, session.cluster),
-      inspected.length > 0 ? session.cluster.daemonSets() : [],
-    ]);
+    const [balancers, pods] = await Promise.all([this.#balancers(groups), podsOn(inspected, session.cluster)]);
     const nowMs = session.clock.now();
     const displaced = displacedAmong(itemsOf(this.#pending), this.#drainedAtMs(groups));
     const names = new Set(displaced.map(({ pod }) => pod));
     const displacedPods = itemsOf(this.#pending).filter((pod) => names.has(nameOf(pod)));
     const hasController = isLeaseLive(lease, nowMs);
-    const brakes = BRAKES.of(lease).brakes.filter(
-      (brake) => isApplied(brake) && groupNames.some((name) => concerns(brake, name)),
-    );
     return {
       nowMs,
-      brakes,
       groups,
       nodes: allNodes,
       balancers,
       pods,
-      daemonSets,
       displaced,
       displacedPods,
       hasController,

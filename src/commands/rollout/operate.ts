@@ -1,9 +1,11 @@
 import { undoDrain } from "../../controller/drain/undo.ts";
 import { unmarkPatch } from "../../core/drain/marks.ts";
 import type { NodeView } from "../../core/model/cluster.ts";
+import type { TemplateRef } from "../../core/model/fleet.ts";
 import type { NodePatch } from "../../core/model/ports.ts";
 import type { Operation, RolloutSnapshot } from "../../core/rollout/snapshot.ts";
 import { ROLLOUT_TAG, stateFormat } from "../../core/rollout/state.ts";
+import { templateOf } from "../../core/verdict/build.ts";
 import { nodesByInstance } from "../session/groups.ts";
 import type { Session } from "../session/session.ts";
 import { itemsOf } from "../session/watch.ts";
@@ -32,6 +34,21 @@ async function uncordon(
   const group = snapshot.groups.find(({ members }) => members.some((member) => member.node === node))?.group;
   await undoDrain(node, group, (instanceId) => all.has(instanceId), session);
   await patchNode(node, unmarkPatch(node), session, observer);
+}
+
+async function launchFrom(
+  { groupName, spec, pins }: Extract<Operation, { kind: "launch-from" }>,
+  { operations }: Session,
+): Promise<void> {
+  const versions = new Map<string | undefined, string>();
+  for (const build of pins) {
+    const template = templateOf(build);
+    if (template && build.image) versions.set(template.id, await operations.addVersion(template, build.image));
+  }
+  const pinnedOf = (template: TemplateRef | undefined): TemplateRef | undefined =>
+    template && { ...template, version: versions.get(template.id) ?? template.version };
+  const overrides = spec.overrides.map((override) => ({ ...override, template: pinnedOf(override.template) }));
+  await operations.launchFrom(groupName, { ...spec, template: pinnedOf(spec.template), overrides });
 }
 
 export function operate(
@@ -68,6 +85,8 @@ export function operate(
       return fleet.cancelRefresh(operation.groupName, operation.atOnce ? "at-once" : undefined);
     case "roll-back-refresh":
       return operations.rollBackRefresh(operation.groupName);
+    case "launch-from":
+      return launchFrom(operation, session);
     default:
       return operation satisfies never;
   }

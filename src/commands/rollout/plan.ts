@@ -14,6 +14,8 @@ export interface Proposal {
   groupNames: readonly string[];
   /** `resume` is not stopped by blockers, since stopping half way is worse; `undo` needs no controller either. */
   mode: "start" | "resume" | "undo" | "nothing";
+  /** An undo that has a goal of its own, so that `objection` and `epilogue` count. */
+  isRollback?: boolean;
   summary: string;
   /** In order. */
   leaving: readonly Member[];

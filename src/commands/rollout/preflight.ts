@@ -56,6 +56,10 @@ export function templateNodesOf(groups: readonly GroupSurvey[], otherwise: reado
   });
 }
 
+export function podCountsOf(byNode: ReadonlyMap<string, readonly PodView[]>): Map<string, number> {
+  return new Map([...byNode].map(([name, all]) => [name, all.filter(isWorkload).length]));
+}
+
 export interface Move {
   groups: readonly GroupSurvey[];
   leaving: readonly Member[];
@@ -102,6 +106,8 @@ export async function inspectPods(
   };
   const findings = await withAnswers(session.cluster, ({ ask }) => podFindings({ ...facts, ask }), throwUnlessDenied);
   const pods = [...byNode.values()].flat().filter(({ stopping }) => !stopping);
-  const podCounts = new Map([...byNode].map(([name, all]) => [name, all.filter(isWorkload).length]));
-  return { findings: [...findings, ...annotationFindings(pods), ...preStopFindings(pods, services)], podCounts };
+  return {
+    findings: [...findings, ...annotationFindings(pods), ...preStopFindings(pods, services)],
+    podCounts: podCountsOf(byNode),
+  };
 }

@@ -15,7 +15,7 @@ import { countOf } from "../../core/model/text.ts";
 import { MINUTE_MS } from "../../core/model/time.ts";
 import { isOutdated } from "../../core/rollout/drift.ts";
 import { idsOf } from "../../core/rollout/members.ts";
-import type { RefreshPlan } from "../../core/rollout/refresh-canary.ts";
+import type { RefreshPlan } from "../../core/rollout/refresh.ts";
 import {
   canariesOf,
   outdatedAmong,
@@ -96,7 +96,6 @@ async function attach(
   return {
     request: undefined,
     earlierRefreshId: undefined,
-    target,
     version,
     leaving,
     summary: `Follow the refresh of ${group.name} to ${describe(target)}, which is already running.`,
@@ -128,7 +127,6 @@ export async function proposeGroupRefresh(
   const ownTemplates = await ownTemplatesOf(launch, target, members, version, session);
   const common = {
     hasOverrideBehind: ownTemplates.some((own) => isBehind(own, flags)),
-    target,
     version,
     leaving,
     earlierRefreshId: refresh?.id,
@@ -170,7 +168,7 @@ export async function proposeGroupRefresh(
       ...enrolment(survey),
       ...suspensions(survey, ["Launch", "Terminate", "InstanceRefresh"]),
       ...refreshChoices(leaving, flags),
-      ...noRollback(survey, named, target),
+      ...noRollback(survey, named),
       ...(isRepointing ? managedGroup(group, "and EKS reports another launch template version as a health error") : []),
       ...doubts,
     ],

@@ -57,11 +57,12 @@ async function applyRollout(
     timeoutMs: flags.timeout || Infinity,
     roomTimeoutMs: flags.roomTimeout,
   };
+  const hasGoal = proposal.mode !== "undo" || proposal.isRollback;
   const driven = await drive(job, session, observer);
-  const reason = driven.result === "done" && !job.isUndo ? await proposal.objection?.() : undefined;
+  const reason = driven.result === "done" && hasGoal ? await proposal.objection?.() : undefined;
   const outcome: Outcome = reason === undefined ? driven : { result: "halted", reason, advice: [] };
   const groups = outcome.result === "interrupted" ? [] : await session.fleet.groupsNamed(proposal.groupNames);
-  const epilogue = outcome.result === "done" && !job.isUndo ? (proposal.epilogue?.(groups) ?? []) : [];
+  const epilogue = outcome.result === "done" && hasGoal ? (proposal.epilogue?.(groups) ?? []) : [];
   const warnings = outcome.result === "done" ? await unusedTargetFindings(proposal.groupNames, session) : [];
   return {
     result: outcome.result,

@@ -1,4 +1,3 @@
-import { isBraked } from "../../core/brake/record.ts";
 import { isFenced } from "../../core/drain/marks.ts";
 import type { Member } from "../../core/model/capacity.ts";
 import { type NodeView, realFirst } from "../../core/model/cluster.ts";
@@ -11,9 +10,11 @@ import {
   type Refresh,
 } from "../../core/model/fleet.ts";
 import { hasTag, isOurHook } from "../../core/model/ownership.ts";
-import { DATA_SUSPENSIONS } from "../../core/rollout/data-suspension.ts";
 import type { GroupSnapshot, GroupSurvey } from "../../core/rollout/snapshot.ts";
 import { liveRolloutOf } from "../../core/rollout/state.ts";
+import { BRAKES, isBraked } from "../../core/verdict/brake.ts";
+import { ROLLOUTS } from "../../core/verdict/rollout-record.ts";
+import { suspensionsOn } from "../../core/verdict/suspension.ts";
 import type { AwsSession, Session } from "./session.ts";
 
 export function nodesByInstance(nodes: Iterable<NodeView>): Map<string | undefined, NodeView> {
@@ -50,6 +51,7 @@ export async function groupSnapshotOf(
     latestRefresh,
     isShort ? recentActivities(group.name, session) : [],
   ]);
+  const isOwn = (each: { group: string }): boolean => each.group === group.name;
   const newestLaunch = activities.find(({ transition }) => transition === "launch");
   return {
     group,
@@ -57,7 +59,9 @@ export async function groupSnapshotOf(
     refresh,
     state: liveRolloutOf(group, refresh),
     isBraked: isBraked(group.name, session.lease, session.clock.now()),
-    dataSuspension: DATA_SUSPENSIONS.of(session.lease).suspensions.find((each) => each.group === group.name),
+    rollout: ROLLOUTS.of(session.lease).rollouts.find(isOwn),
+    brake: BRAKES.of(session.lease).brakes.find(isOwn),
+    suspension: suspensionsOn(session.lease).find(isOwn),
     launchFailure: newestLaunch?.status === "failed" ? newestLaunch.message : undefined,
   };
 }

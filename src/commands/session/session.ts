@@ -74,13 +74,14 @@ export async function openAwsSession(
   const groupTag = flags.groupTag ?? installed?.groupTag;
   const hookName = flags.hookName ?? installed?.hookNames ?? OUR_HOOK_NAMES;
   const queueArn = flags.queueUrl ? await arnOf(flags.queueUrl, account) : installed?.queueArn;
+  const ec2 = new Ec2(account);
   return {
     account,
     clusterName,
     queue,
     ownership: ownershipOf({ clusterName, groupTag, hookName }, queueArn),
-    fleet: new AwsFleet(api, new Ec2(account)),
-    operations: new AwsOperations(api),
+    fleet: new AwsFleet(api, ec2),
+    operations: new AwsOperations(api, ec2),
     balancers: new AwsBalancers(account),
     clock: systemClock,
     signal: stopSignal(),

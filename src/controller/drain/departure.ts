@@ -218,7 +218,7 @@ export class Departure {
   }
 
   #view(): DepartureView {
-    const { nodes, budgets, traffic, disruptions, surges, identity, outlook, hasBegunToLeave } = this.#deps;
+    const { nodes, budgets, traffic, disruptions, surges, verdicts, identity, outlook, hasBegunToLeave } = this.#deps;
     const node = this.#node;
     const record = node && recordOf(node);
     return {
@@ -239,8 +239,9 @@ export class Departure {
       isEvicted: (pod) => disruptions.of(pod) !== undefined || surges.of(pod) === "retiring",
       isSurging: (pod) => surges.of(pod) === "surging",
       moved: this.#deps.moves.all,
-      brake: this.#deps.brakes.holdOf(this.instanceId),
-      trialPeriodEndsAtMs: this.#deps.brakes.trialPeriodOf(this.#deps.inventory.instance(this.instanceId)?.groupName),
+      brake: verdicts.holdOf(this.instanceId),
+      trial: verdicts.trialOf(this.instanceId),
+      isBoundToFail: verdicts.brakes.isBoundToFail,
       outlook: outlook(),
       lastBalancerScan: traffic.lastScan,
       targetFacts: () => traffic.targetFacts(hasBegunToLeave, outlook().capacityComing),

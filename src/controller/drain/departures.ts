@@ -3,6 +3,7 @@ import { CONTROLS } from "../../core/controls/controls.ts";
 import { expiresAtMs, mostUrgent } from "../../core/drain/interruptions.ts";
 import { hasDepartureMarks } from "../../core/drain/marks.ts";
 import { recordOf } from "../../core/drain/record.ts";
+import type { Blocker } from "../../core/model/blockers.ts";
 import type { BudgetView, NodeView } from "../../core/model/cluster.ts";
 import { isBeforeTerminateHook, isStaying } from "../../core/model/fleet.ts";
 import type { Interruption } from "../../core/model/notices.ts";
@@ -55,7 +56,7 @@ export class Departures {
       reconciler: this.#reconciler,
       budgets,
       moves: new Moves(deps),
-      brakes: advisers.brakes,
+      verdicts: advisers.verdicts,
       conditions: new NodeConditions(
         {
           isLeaving: (instanceId) => this.#isLeaving(instanceId),
@@ -79,7 +80,7 @@ export class Departures {
       this.#drainQueue.soon();
     };
     hooks.changed.add(onInstance, signal);
-    advisers.brakes.changed.add(() => this.#wakeDraining(undefined), signal);
+    advisers.verdicts.changed.add(() => this.#wakeDraining(undefined), signal);
     deps.lease.changed.add((key) => key === CONTROLS.key && this.#wakeDraining(undefined), signal);
     inventory.instanceChanged.add(onInstance, signal);
     inventory.groupChanged.add(() => {
@@ -103,6 +104,12 @@ export class Departures {
 
   all(): Departure[] {
     return [...this.#departures.values()];
+  }
+
+  /** Undefined if it is not leaving, or has yet to be fenced. */
+  blockersOf(instanceId: string): readonly Blocker[] | undefined {
+    const status = this.#departures.get(instanceId)?.status;
+    return status?.phase === "fence" ? undefined : status?.blockers;
   }
 
   /** Resolves once the notice would outlive a crash, or has nothing left to ask. */

@@ -6,8 +6,8 @@ import type { DepartureView } from "../../core/drain/view.ts";
 import type { NodeView } from "../../core/model/cluster.ts";
 import type { Report } from "../../core/model/reports.ts";
 import type { Reconciler } from "../../runtime/reconciler.ts";
-import type { Brakes } from "../brake/brakes.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
+import type { Verdicts } from "../verdict/verdicts.ts";
 import type { Budgets } from "./budgets.ts";
 import type { Disruptions } from "./disruptions.ts";
 import type { Moves } from "./moves.ts";
@@ -22,7 +22,7 @@ export interface DrainDeps extends LeaderDeps {
   /** Apart from the evictions, since a pod can be evicted before any watch has shown its surge. */
   surges: Disruptions;
   moves: Moves;
-  brakes: Brakes;
+  verdicts: Verdicts;
   conditions: NodeConditions;
   outlook(): Outlook;
   /** How long a node's plan stands before news of other nodes' pods has it made again. */

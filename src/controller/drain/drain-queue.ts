@@ -6,10 +6,9 @@ import { recordOf } from "../../core/drain/record.ts";
 import { HOUR_MS } from "../../core/model/time.ts";
 import { timingMs } from "../../core/model/timings.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
-import type { Brakes } from "../brake/brakes.ts";
-import type { JoinWatch } from "../launch/join-watch.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
 import type { OutdatedMarks } from "../rollout/outdated-marks.ts";
+import type { Verdicts } from "../verdict/verdicts.ts";
 import type { Budgets } from "./budgets.ts";
 import type { Departure } from "./departure.ts";
 import { OutlookTracker } from "./outlook-tracker.ts";
@@ -20,9 +19,8 @@ const REMEMBER_OWNERS_FOR_MS = HOUR_MS;
 
 /** The other loops whose findings bear on the queue. */
 export interface Advisers {
-  joins: JoinWatch;
   outdated: OutdatedMarks;
-  brakes: Brakes;
+  verdicts: Verdicts;
 }
 
 function standingOf({ status, isQueueable }: Departure): "scheduled" | "fenced" | "unready" {
@@ -49,7 +47,7 @@ export class DrainQueue {
     this.#deps = deps;
     this.#advisers = advisers;
     this.#departures = departures;
-    this.#tracker = new OutlookTracker(departures, advisers.joins, deps, wake);
+    this.#tracker = new OutlookTracker(departures, advisers.verdicts, deps, wake);
     this.#reconciler = new Reconciler(deps, {
       reconcile: () => this.#reconcile(),
       onError: (_, error, failures) => reportFailure(deps, error, failures),
@@ -57,9 +55,8 @@ export class DrainQueue {
     for (const source of [
       deps.inventory.becameKnown,
       deps.inventory.groupChanged,
-      advisers.joins.changed,
       advisers.outdated.changed,
-      advisers.brakes.changed,
+      advisers.verdicts.changed,
       this.#tracker.outdated,
     ]) {
       source.add(this.soon, deps.signal);
@@ -91,15 +88,15 @@ export class DrainQueue {
       return undefined;
     }
     const { nodes, hooks, policy, clock } = this.#deps;
-    const { joins, budgets } = this.#advisers;
-    const periods = this.#advisers.brakes.trialPeriods();
+    const { verdicts, budgets } = this.#advisers;
+    // A node that is admitted below asks at once which rollout it is part of.
+    verdicts.rollouts.current();
     const groups = new Map<string, GroupOutlook>();
     for (const { name, capacity } of this.#tracker.update()) {
       groups.set(name, {
         ...capacity,
-        failingToJoin: joins.isFailing(name),
-        undecidedUntilMs: joins.undecidedUntilMs(name),
-        trialPeriodEndsAtMs: periods.get(name),
+        failingToJoin: verdicts.failsToJoin(name),
+        undecidedUntilMs: verdicts.undecidedUntilMs(name),
       });
     }
 

@@ -4,8 +4,8 @@ import { lacksLaunches, OPEN_OUTLOOK, outlookOf } from "../../core/drain/outlook
 import { destroyedSinceMs } from "../../core/enrolment/removal.ts";
 import type { NodeView } from "../../core/model/cluster.ts";
 import { Listeners } from "../../runtime/listeners.ts";
-import type { JoinWatch } from "../launch/join-watch.ts";
 import { groupFacts, type LeaderDeps } from "../leader/deps.ts";
+import type { Verdicts } from "../verdict/verdicts.ts";
 import type { Departure } from "./departure.ts";
 
 const UNSEEN: Outlook = { ...OPEN_OUTLOOK, isIncomplete: true };
@@ -21,6 +21,7 @@ function gistOf({ forecast, addable, turningOffSinceMs, isIncomplete }: Outlook)
     turningOffSinceMs,
     isIncomplete,
     coming,
+    forecast?.outdated.length,
     forecast?.leaving,
     forecast?.vanishing,
     forecast?.held,
@@ -33,7 +34,7 @@ export class OutlookTracker {
   /** Something has changed that `update` should see. */
   readonly outdated = new Listeners<[]>();
   readonly #departures: ReadonlyMap<string, Departure>;
-  readonly #joins: JoinWatch;
+  readonly #verdicts: Verdicts;
   readonly #deps: LeaderDeps;
   readonly #wake: (instanceId: string) => void;
   #outlook = UNSEEN;
@@ -42,12 +43,12 @@ export class OutlookTracker {
 
   constructor(
     departures: ReadonlyMap<string, Departure>,
-    joins: JoinWatch,
+    verdicts: Verdicts,
     deps: LeaderDeps,
     wake: (instanceId: string) => void,
   ) {
     this.#departures = departures;
-    this.#joins = joins;
+    this.#verdicts = verdicts;
     this.#deps = deps;
     this.#wake = wake;
     deps.nodes.changed.add((before, after) => {
@@ -77,12 +78,13 @@ export class OutlookTracker {
     this.#shortSinceMs = new Map(short.map(({ name }) => [name, this.#shortSinceMs.get(name) ?? nowMs]));
     const groups = known.map((group) => ({
       ...group,
-      failingToJoin: this.#joins.isFailing(group.name),
+      failingToJoin: this.#verdicts.failsToJoin(group.name),
       shortSinceMs: this.#shortSinceMs.get(group.name),
     }));
     const facts: OutlookFacts = {
       groups,
       nodes: nodes.all(),
+      closed: this.#verdicts.brakes.closed,
       departureOf: (instanceId) => this.#departureOf(instanceId),
       firstSeenAtMs: (instanceId) => inventory.firstSeenAtMs(instanceId),
     };

@@ -38,9 +38,10 @@ export class Logbook {
     const { inventory, clock } = this.#deps;
     if (this.#tally === undefined && phase === "scheduled" && trigger.cause !== "hook") return;
     this.#groupName ??= inventory.instance(this.#instanceId)?.groupName;
-    const { group, refresh } = inventory.group(this.#groupName) ?? {};
+    const refresh = inventory.group(this.#groupName)?.refresh;
+    const [rollout] = this.#deps.verdicts.rollouts.taking(this.#instanceId);
     const isReplaced = (): boolean => this.#deps.isShort(this.#groupName);
-    const cause = causeOfDeparture(this.#tally?.cause, { trigger, group, refresh, isReplaced });
+    const cause = causeOfDeparture(this.#tally?.cause, { trigger, rollout, refresh, isReplaced });
     const tally = this.#tally ?? {
       since: trigger.startedAtMs,
       podsMoved: 0,

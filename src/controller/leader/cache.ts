@@ -1,6 +1,7 @@
 import { readLaunchTarget } from "../../cache/launch-target.ts";
 import type { SourcePolicy } from "../../cache/lazy-cache.ts";
 import { LazyCache } from "../../cache/lazy-cache.ts";
+import { reportFailure } from "../../cache/loop.ts";
 import type { Nodes } from "../../cache/nodes.ts";
 import { SiblingLists } from "../../cache/sibling-lists.ts";
 import { clusterSources } from "../../cache/sources.ts";
@@ -30,6 +31,7 @@ export function leaderCache(nodes: Nodes, traffic: Traffic, context: Context): L
     ...clusterSources(cluster),
     pods: (query) => (query.on === "labels" ? siblings.of(query.namespace, query.selector) : cluster.pods(query)),
     templateVersions: (template) => fleet.templateVersions(template),
+    instanceImages: (groupName) => fleet.instanceImages(groupName),
     launchTarget: (groupName, spec) => readLaunchTarget(groupName, spec, fleet),
     // One query for all of them: read one by one, the first of many would go stale before the last had arrived.
     balancerTargets: () => traffic.reread(),
@@ -51,6 +53,7 @@ export function leaderCache(nodes: Nodes, traffic: Traffic, context: Context): L
     claimPlacement: { ...kubernetes, freshForMs: 10 * MINUTE_MS, patienceMs: 5 * SECOND_MS },
     currentDeployment: { ...kubernetes, freshForMs: 3 * SECOND_MS },
     templateVersions: aws,
+    instanceImages: { ...aws, onGiveUp: (error) => reportFailure(context, error, 1) },
     launchTarget: aws,
     balancers: { ...aws, onGiveUp },
     balancerTargets: { ...aws, freshForMs: TARGETS_FRESH_FOR_MS, onGiveUp },

@@ -1,10 +1,9 @@
 import type { LazyCache } from "../../cache/lazy-cache.ts";
 import type { Nodes } from "../../cache/nodes.ts";
-import type { GroupState } from "../../core/brake/trials.ts";
 import { isFenced } from "../../core/drain/marks.ts";
 import { type GroupFacts, groupFactsOf } from "../../core/drain/outlook.ts";
 import { withAwaitedTaints } from "../../core/join/startup.ts";
-import type { AwaitedTaint, Capacity, Member } from "../../core/model/capacity.ts";
+import type { AwaitedTaint, Capacity, GroupState, Member } from "../../core/model/capacity.ts";
 import type { Context } from "../context.ts";
 import type { Traffic } from "../drain/traffic.ts";
 import type { HistoryRecorder } from "../history/recorder.ts";

@@ -12,6 +12,11 @@ export class LeaseState {
   #annotations: Labels = {};
   readonly #unsaved = new Map<string, { text: string; onSaved: (() => void)[] }>();
 
+  /** As last read. */
+  get annotations(): Labels {
+    return this.#annotations;
+  }
+
   get<Value>(stored: LeaseValue<Value>): Value {
     return stored.of({ annotations: this.#annotations });
   }

@@ -1,8 +1,7 @@
 import { podsOn } from "../../cache/pods-on.ts";
 import { withAnswers } from "../../cache/sources.ts";
-import { isSuspect } from "../../core/brake/record.ts";
-import type { GroupState } from "../../core/brake/trials.ts";
 import { presentOutlook } from "../../core/drain/preview.ts";
+import type { GroupState } from "../../core/model/capacity.ts";
 import type { BudgetView, NodeView, PodView } from "../../core/model/cluster.ts";
 import { MINUTE_MS } from "../../core/model/time.ts";
 import { objectionToRefreshing } from "../../core/replacement/obstacles.ts";
@@ -11,10 +10,11 @@ import type { PassedOver } from "../../core/replacement/record.ts";
 import { AUTO_REFRESH_RECORD_TAG, autoRefreshOf, wantsAutoRefresh } from "../../core/rollout/auto-refresh.ts";
 import { isOutdated } from "../../core/rollout/drift.ts";
 import { nodesOf } from "../../core/rollout/snapshot.ts";
-import type { Brakes } from "../brake/brakes.ts";
+import { isSuspect } from "../../core/verdict/brake.ts";
 import type { Budgets } from "../drain/budgets.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
 import { groupStates } from "../leader/deps.ts";
+import type { Verdicts } from "../verdict/verdicts.ts";
 
 /** Each look reads the pods of every drifted node. */
 const EXAMINE_AGAIN_MS = 10 * MINUTE_MS;
@@ -23,14 +23,14 @@ const EXAMINE_AGAIN_MS = 10 * MINUTE_MS;
 export class AutoRefresh {
   readonly #deps: LeaderDeps;
   readonly #wake: () => void;
-  readonly #brakes: Brakes;
+  readonly #verdicts: Verdicts;
   readonly #budgets: Budgets;
   /** By group name, the node that keeps its refresh from starting. */
   readonly passedOver = new Map<string, PassedOver & { untilMs: number }>();
 
-  constructor(brakes: Brakes, budgets: Budgets, deps: LeaderDeps, wake: () => void) {
+  constructor(verdicts: Verdicts, budgets: Budgets, deps: LeaderDeps, wake: () => void) {
     this.#budgets = budgets;
-    this.#brakes = brakes;
+    this.#verdicts = verdicts;
     this.#deps = deps;
     this.#wake = wake;
   }
@@ -65,7 +65,7 @@ export class AutoRefresh {
     const { name: group } = state.group;
     const [pods, nowMs] = [await podsOn(leaving, cluster), clock.now()];
     const facts = {
-      ...{ pods, policy, nowMs, isRemedy: this.#brakes.on(group) !== undefined },
+      ...{ pods, policy, nowMs, isRemedy: this.#verdicts.stopOf(group) !== undefined },
       outlook: presentOutlook(nodes.all(), [...groupStates(this.#deps).values()], policy, nowMs),
       budgetsOf: (pod: PodView): BudgetView[] => this.#budgets.of(pod),
     };
@@ -87,7 +87,7 @@ export class AutoRefresh {
     if (!wantsAutoRefresh(group, refresh)) return undefined;
     const target = cache.askOnce(this.#wake)("launchTarget", group.name, group.launch, refresh?.id);
     if (typeof target === "string") return target === "pending" ? target : undefined;
-    const brake = this.#brakes.on(group.name);
+    const brake = this.#verdicts.stopOf(group.name);
     // Under a brake, only another image than the one that failed is worth a refresh.
     if (brake && members.some((member) => isSuspect(member, brake) && !isOutdated(member.instance, target)))
       return undefined;

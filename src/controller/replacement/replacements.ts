@@ -1,9 +1,8 @@
 import { reportFailure } from "../../cache/loop.ts";
-import type { GroupState } from "../../core/brake/trials.ts";
 import { CONTROLS, pausedUntilMs } from "../../core/controls/controls.ts";
 import type { Outlook } from "../../core/drain/outlook.ts";
 import { presentOutlook } from "../../core/drain/preview.ts";
-import type { Member } from "../../core/model/capacity.ts";
+import type { GroupState, Member } from "../../core/model/capacity.ts";
 import type { BudgetView, NodeView, PodView } from "../../core/model/cluster.ts";
 import { isInService } from "../../core/model/fleet.ts";
 import type { Ask } from "../../core/model/queries.ts";
@@ -17,10 +16,10 @@ import { REPLACEMENTS, REQUEST_SHOWS_WITHIN_MS, stillUnderWay } from "../../core
 import { MAX_AGE_TAG, ORDER_TAG, rulesOf, WINDOW_TAG } from "../../core/replacement/rules.ts";
 import { AUTO_REFRESH_TAG } from "../../core/rollout/auto-refresh.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
-import type { Brakes } from "../brake/brakes.ts";
 import type { Budgets } from "../drain/budgets.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
 import { groupStates } from "../leader/deps.ts";
+import type { Verdicts } from "../verdict/verdicts.ts";
 import { AutoRefresh } from "./auto-refresh.ts";
 
 /** A reconcile looks at every instance, so it runs less often as they grow many. */
@@ -34,7 +33,7 @@ export class Replacements {
   /** How many nodes the policy wants replaced, and has not started on. */
   dueCount = 0;
   readonly #deps: LeaderDeps;
-  readonly #brakes: Brakes;
+  readonly #verdicts: Verdicts;
   readonly #budgets: Budgets;
   readonly #autoRefresh: AutoRefresh;
   readonly #reconciler: Reconciler<"policy">;
@@ -45,12 +44,12 @@ export class Replacements {
   readonly #busyAtMs = new Map<string, number>();
   #said = new Set<string>();
 
-  constructor(brakes: Brakes, budgets: Budgets, deps: LeaderDeps) {
+  constructor(verdicts: Verdicts, budgets: Budgets, deps: LeaderDeps) {
     const { signal, inventory, nodes, lease } = deps;
     this.#deps = deps;
-    this.#brakes = brakes;
+    this.#verdicts = verdicts;
     this.#budgets = budgets;
-    this.#autoRefresh = new AutoRefresh(brakes, budgets, deps, this.#soon);
+    this.#autoRefresh = new AutoRefresh(verdicts, budgets, deps, this.#soon);
     this.#started = lease.get(REPLACEMENTS).started;
     this.#reconciler = new Reconciler(deps, {
       reconcile: () => this.#reconcile(),
@@ -128,8 +127,8 @@ export class Replacements {
       rules: rulesOf(state.group, this.#deps.policy),
       hasDrainHook: !!this.#deps.inventory.group(name)?.ourHooks.some(({ transition }) => transition === "terminate"),
       drift: this.#autoRefresh.driftOf(state),
-      isBraked: this.#brakes.isStopping(name),
-      hasFailedNodes: this.#brakes.on(name) !== undefined,
+      isBraked: this.#verdicts.isStopping(name),
+      hasFailedNodes: this.#verdicts.stopOf(name) !== undefined,
       busyAtMs: this.#busyAtMs.get(name) ?? 0,
     };
   }

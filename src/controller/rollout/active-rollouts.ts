@@ -1,86 +1,78 @@
-import { withBrakes } from "../../core/brake/holds.ts";
-import { isApplied } from "../../core/brake/record.ts";
-import {
-  isRefreshAdvancing,
-  type LaunchSpec,
-  type TemplateRef,
-  type TemplateVersions,
-} from "../../core/model/fleet.ts";
-import type { Looked } from "../../core/model/queries.ts";
+import type { GroupState } from "../../core/model/capacity.ts";
+import { isRefreshAdvancing } from "../../core/model/fleet.ts";
 import {
   type ActiveRollout,
   activeRolloutOfCommand,
   activeRolloutOfRefresh,
+  gradualRollout,
+  withBrakes,
 } from "../../core/rollout/active-rollout.ts";
-import { isAlias, pinned, templatesOf } from "../../core/rollout/drift.ts";
+import { pinnedBy } from "../../core/rollout/drift.ts";
 import { rolloutOf } from "../../core/rollout/state.ts";
+import { closesSuspects } from "../../core/verdict/brake.ts";
+import type { RolloutRecord } from "../../core/verdict/rollout-record.ts";
+import { concerns } from "../../core/verdict/rollout-record.ts";
+import { suspensionsOn } from "../../core/verdict/suspension.ts";
 import type { Listeners } from "../../runtime/listeners.ts";
-import type { Brakes } from "../brake/brakes.ts";
-import type { KnownGroup } from "../hooks/inventory.ts";
-import { type LeaderDeps, membersByGroup } from "../leader/deps.ts";
+import { groupStates, type LeaderDeps } from "../leader/deps.ts";
+import type { Verdicts } from "../verdict/verdicts.ts";
 
-/** Finds the groups whose nodes are being replaced, and which nodes those are. */
+/** Finds which nodes each rollout will replace. */
 export class ActiveRollouts {
   readonly #deps: LeaderDeps;
+  readonly #verdicts: Verdicts;
 
-  readonly #brakes: Brakes;
-
-  constructor(brakes: Brakes, deps: LeaderDeps) {
+  constructor(verdicts: Verdicts, deps: LeaderDeps) {
     this.#deps = deps;
-    this.#brakes = brakes;
+    this.#verdicts = verdicts;
   }
 
   /** For a change that neither the inventory nor the Nodes show. */
   get changed(): Listeners<[]> {
-    return this.#brakes.changed;
+    return this.#verdicts.changed;
   }
 
   get isAnyUnderWay(): boolean {
-    if (this.#brakes.all().some(isApplied)) return true;
-    return this.#deps.inventory
-      .groups()
-      .some((known) => this.#isRefreshing(known) || rolloutOf(known.group) !== undefined);
+    const { rollouts, brakes } = this.#verdicts;
+    return rollouts.current().some(({ cause }) => cause !== "scale-to-zero") || brakes.all.some(closesSuspects);
   }
 
   current(wake: () => void): ActiveRollout[] | "pending" {
-    const { inventory, clock } = this.#deps;
-    const members = membersByGroup(this.#deps);
-    const tagged = inventory.groups().flatMap(({ group }) => {
-      const state = rolloutOf(group);
-      return state ? [{ groupName: group.name, state, members: members.get(group.name) ?? [] }] : [];
+    const { policy, clock } = this.#deps;
+    const groups = groupStates(this.#deps);
+    const records = this.#verdicts.rollouts.current();
+    const tagged = [...groups.values()].flatMap(({ group, members }) => {
+      const state = records.some((record) => concerns(record, group.name)) ? rolloutOf(group) : undefined;
+      return state ? [{ groupName: group.name, state, members }] : [];
     });
     const rollouts = tagged.flatMap((group) => activeRolloutOfCommand(group, tagged) ?? []);
-    for (const { group, refresh } of inventory.groups().filter((known) => this.#isRefreshing(known))) {
-      if (refresh === undefined) continue;
-      const spec = refresh.skipsMatching
-        ? this.#pinnedSpec(refresh.desired ?? group.launch, refresh.id, wake)
-        : undefined;
-      if (spec === "pending") return spec;
-      // Tainting a node that the refresh will skip does more harm than tainting none.
-      if (spec === "unavailable") continue;
-      const firstSeenAtMs = (id: string): number | undefined => inventory.firstSeenAtMs(id);
-      rollouts.push(
-        activeRolloutOfRefresh(
-          { group, refresh, spec, firstSeenAtMs, members: members.get(group.name) ?? [] },
-          clock.now(),
-        ),
-      );
+    for (const record of records) {
+      const state = groups.get(record.group);
+      const isGradual = record.cause === "policy" || record.cause === "rolling-update";
+      const rollout =
+        state &&
+        (isGradual ? gradualRollout(record, state, policy, clock.now()) : this.#ofRefresh(record, state, wake));
+      if (rollout === "pending") return rollout;
+      if (rollout) rollouts.push(rollout);
     }
-    return withBrakes(rollouts, this.#brakes.all(), members);
+    return withBrakes(rollouts, this.#verdicts.brakes.all, groups);
   }
 
-  #pinnedSpec(spec: LaunchSpec, occasion: string, wake: () => void): Looked<LaunchSpec> {
-    const ask = this.#deps.cache.askOnce(wake);
-    const look = (template: TemplateRef): Looked<TemplateVersions> => ask("templateVersions", template, occasion);
-    const unanswered = templatesOf(spec)
-      .filter(isAlias)
-      .map(look)
-      .find((answer) => typeof answer === "string");
-    return unanswered ?? pinned(spec, (template) => look(template) as TemplateVersions);
-  }
-
-  /** A new root volume brings the same node back, so there is no fresh capacity to steer pods to. */
-  #isRefreshing({ group, refresh }: KnownGroup): boolean {
-    return isRefreshAdvancing(refresh) && !refresh.replacesRootVolumes && this.#deps.inventory.isOurs(group.name);
+  #ofRefresh(
+    record: RolloutRecord,
+    { group, refresh, members }: GroupState,
+    wake: () => void,
+  ): ActiveRollout | "pending" | undefined {
+    const { inventory, cache, lease } = this.#deps;
+    // A new root volume brings the same node back, so there is no fresh capacity to steer pods to.
+    if (refresh?.id !== record.id || !isRefreshAdvancing(refresh) || record.inPlace) return undefined;
+    const spec = refresh.skipsMatching
+      ? pinnedBy(refresh.desired ?? group.launch, refresh.id, cache.askOnce(wake))
+      : undefined;
+    // Tainting a node that the refresh will skip does more harm than tainting none.
+    if (typeof spec === "string") return spec === "pending" ? spec : undefined;
+    const firstSeenAtMs = (id: string): number | undefined => inventory.firstSeenAtMs(id);
+    const isSteered = suspensionsOn(lease).some((each) => each.group === group.name);
+    return activeRolloutOfRefresh(record, { group, refresh, members, spec, firstSeenAtMs, isSteered });
   }
 }

@@ -9,7 +9,7 @@ import type { Snapshot } from "../controller.ts";
 const DRAIN_BUCKETS_SECONDS = [5, 15, 30, 60, 120, 300, 600, 1800, 3600, 14_400, 86_400];
 const MOST_HELD_APPS = 20;
 
-/** No label names a node, a pod or a group, so the number of series stays small however the fleet churns. */
+/** No label names a node or a pod, and a group only under the brake, so the number of series stays small however the fleet churns. */
 export class Metrics {
   readonly registry = new Registry();
 
@@ -43,6 +43,12 @@ export class Metrics {
   readonly #joining = this.#gauge("joining_instances", "Instances held by a launch hook");
   readonly #paused = this.#gauge("paused_seconds", "How long the oldest pause in force has lasted, or 0");
   readonly #brakes = this.#gauge("brakes", "ASGs whose new nodes break applications, and that wait for a person");
+  readonly #brakeInfo = this.#gauge("brake_info", "1 for each of those, with its old and new builds and the way back", [
+    "group",
+    "from",
+    "to",
+    "next",
+  ]);
   readonly #due = this.#gauge("due_nodes", "Nodes that the replacement policy wants replaced, and has not started on");
   readonly #nodes = this.#gauge("nodes", "Leaving nodes, by phase", ["phase"]);
   readonly #blocked = this.#gauge("blocked_nodes", "Leaving nodes that wait, by blocker", ["blocker"]);
@@ -79,8 +85,11 @@ export class Metrics {
   }
 
   render(snapshot: Snapshot, nowMs: number): Promise<string> {
-    const { role, openHooks, unclaimedHooks, launches, departures, pausedSinceMs = Infinity, brakes = 0 } = snapshot;
-    this.#brakes.set(brakes);
+    const { role, openHooks, unclaimedHooks, launches, departures, pausedSinceMs = Infinity, brakes = [] } = snapshot;
+    this.#brakes.set(brakes.length);
+    this.#brakeInfo.reset();
+    for (const { group, from, to, next } of brakes)
+      this.#brakeInfo.set({ group, from: from ?? "", to: to ?? "", next }, 1);
     this.#due.set(snapshot.dueNodes ?? 0);
     this.#leader.set(Number(role === "leader"));
     this.#hooks.set(openHooks);

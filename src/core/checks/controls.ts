@@ -1,4 +1,3 @@
-import { BRAKES, faultOf, needsPerson } from "../brake/record.ts";
 import type { Controls } from "../controls/controls.ts";
 import { activePauses, CONTROLS, pauseText } from "../controls/controls.ts";
 import { resumeCommandFor } from "../diagnosis/controls.ts";
@@ -10,6 +9,7 @@ import { formatTime } from "../model/time.ts";
 import { opensAtMs } from "../replacement/calendar.ts";
 import type { Defaults } from "../replacement/rules.ts";
 import { rulesOf } from "../replacement/rules.ts";
+import { BRAKES, faultOf, needsPerson } from "../verdict/brake.ts";
 import type { Finding } from "./findings.ts";
 import { blocker, warning } from "./findings.ts";
 

@@ -1,12 +1,13 @@
 import { howToEnroll } from "../enrolment/protection.ts";
 import type { Member } from "../model/capacity.ts";
-import { type Group, isStaying, type LaunchSpec } from "../model/fleet.ts";
+import { type Group, isStaying } from "../model/fleet.ts";
 import { hasOwnDrainer } from "../model/ownership.ts";
 import { shellWord } from "../model/text.ts";
 import { idsOf, protectedIn, standbyIn, theyAre } from "../rollout/members.ts";
-import { type RefreshChoices, wayBack, whyNoRollback } from "../rollout/refresh-request.ts";
+import { type RefreshChoices, whyNoRollback } from "../rollout/refresh-request.ts";
 import type { GroupSurvey } from "../rollout/snapshot.ts";
 import { PAUSE_PROCESS, suspendedBy } from "../rollout/state.ts";
+import { rollbackCommand } from "../verdict/advice.ts";
 import { blocker, type Finding, warning } from "./findings.ts";
 
 export function isEnrolled({ ourHooks, isTagged }: GroupSurvey): boolean {
@@ -44,8 +45,8 @@ export function resumeCommand(groupName: string, processes: readonly string[]): 
   return `aws autoscaling resume-processes --auto-scaling-group-name ${shellWord(groupName)} --scaling-processes ${processes.join(" ")}`;
 }
 
-export function suspensions({ group, state, dataSuspension }: GroupSurvey, needed: readonly string[]): Finding[] {
-  const ours = [...suspendedBy(state), ...(dataSuspension ? [PAUSE_PROCESS] : [])];
+export function suspensions({ group, state, suspension }: GroupSurvey, needed: readonly string[]): Finding[] {
+  const ours = [...suspendedBy(state), ...(suspension ? [PAUSE_PROCESS] : [])];
   const suspended = needed.filter((process) => group.suspended.includes(process) && !ours.includes(process));
   if (suspended.length === 0) return [];
   return [
@@ -102,15 +103,11 @@ export function refreshChoices(
   });
 }
 
-export function noRollback(
-  { group, members }: GroupSurvey,
-  version: number | undefined,
-  target: LaunchSpec,
-): Finding[] {
+export function noRollback({ group }: GroupSurvey, version: number | undefined): Finding[] {
   const why = whyNoRollback(group, version);
   if (why === undefined) return [];
   const text = `AWS cannot roll back this refresh of ${group.name}: ${why}`;
-  return [warning("no-rollback", text, wayBack(group, members, target))];
+  return [warning("no-rollback", text, `${rollbackCommand(group.name)} goes back all the same`)];
 }
 
 export function headroom({ group }: GroupSurvey, size: number, alternative: string): Finding[] {

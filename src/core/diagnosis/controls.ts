@@ -1,10 +1,7 @@
-import type { Brake } from "../brake/record.ts";
-import { BRAKES, concerns, faultOf, needsPerson, wayBackFrom } from "../brake/record.ts";
 import type { Pause } from "../controls/controls.ts";
 import { activePauses, CONTROLS, pauseText } from "../controls/controls.ts";
 import type { LaunchTarget } from "../model/fleet.ts";
-import { isRefreshAdvancing } from "../model/fleet.ts";
-import { shellWord } from "../model/text.ts";
+import type { LeaseView } from "../model/ports.ts";
 import { earliest, formatTime, SECOND_MS } from "../model/time.ts";
 import { opensAtMs } from "../replacement/calendar.ts";
 import { REPLACEMENTS } from "../replacement/record.ts";
@@ -13,6 +10,10 @@ import { rulesOf } from "../replacement/rules.ts";
 import { outdatedAmong, presentAmong } from "../rollout/refresh-request.ts";
 import type { GroupSurvey } from "../rollout/snapshot.ts";
 import { nodesOf } from "../rollout/snapshot.ts";
+import { causeOf, type FailureSummary, overruleCommand, summaryOf, wayBackFrom } from "../verdict/advice.ts";
+import type { Brake } from "../verdict/brake.ts";
+import { BRAKES, faultOf, needsPerson } from "../verdict/brake.ts";
+import { concerns, ROLLOUTS } from "../verdict/rollout-record.ts";
 import type { Diagnosis, DiagnosisInput } from "./input.ts";
 import { isInFocus } from "./input.ts";
 import { secondsBetween } from "./status.ts";
@@ -28,8 +29,7 @@ export interface PauseStatus {
   reason: string | null;
 }
 
-export interface BrakeStatus {
-  group: string;
+export interface BrakeStatus extends FailureSummary {
   stage: string;
   since: string;
   workloads: { name: string; symptom: string }[];
@@ -53,8 +53,13 @@ export function pauseStatus({ node, at, until, reason }: Pause): PauseStatus {
   };
 }
 
-export function brakeStatus({ group, stage, at, workloads }: Brake): BrakeStatus {
-  return { group, stage, since: formatTime(at), workloads: workloads.map(({ name, symptom }) => ({ name, symptom })) };
+export function brakeStatus(brake: Brake, lease: LeaseView | undefined): BrakeStatus {
+  const { stage, at, workloads } = brake;
+  return {
+    ...summaryOf(brake, causeOf(brake, ROLLOUTS.of(lease).rollouts)),
+    ...{ stage, since: formatTime(at) },
+    workloads: workloads.map(({ name, symptom }) => ({ name, symptom })),
+  };
 }
 
 export function upkeepOf(
@@ -80,20 +85,21 @@ export function resumeCommandFor({ node }: Pause): string {
   return node ? `lastcall resume ${node}` : "lastcall resume";
 }
 
-function brakeDiagnosis(brake: Brake, { groups }: DiagnosisInput): Diagnosis {
-  const { group, stage, at, trial } = brake;
-  const refresh = groups.find((survey) => survey.group.name === group)?.refresh;
-  const isRefreshing = refresh?.id === trial && isRefreshAdvancing(refresh);
+function brakeDiagnosis(brake: Brake, { lease }: DiagnosisInput): Diagnosis {
+  const { group, stage, at, workloads } = brake;
+  const { text, next } = wayBackFrom(brake, causeOf(brake, ROLLOUTS.of(lease).rollouts));
+  const isOutage = workloads.every(({ failsElsewhere }) => failsElsewhere);
   return {
-    ...{ cause: "brake", group, sinceMs: at },
+    ...{ cause: "brake", group, sinceMs: at, next },
     chain: [
       stage === "stopped" ? "the brake has stopped the rollout" : "the rollout goes on, since --on-bad-image is alert",
       faultOf(brake),
+      ...(isOutage
+        ? ["new pods fail on the old nodes too, so the cause may lie elsewhere; the brake lifts when they recover"]
+        : []),
     ],
-    evidence: wayBackFrom(brake),
-    next: isRefreshing
-      ? `lastcall refresh ${shellWord(group)} --cancel`
-      : `lastcall refresh ${shellWord(group)} --version VERSION`,
+    evidence: text,
+    otherwise: overruleCommand(brake),
   };
 }
 

@@ -36,7 +36,7 @@ export interface Entry {
 
 /** These explain most of the others. */
 const FIRST_CAUSES = ["no-controller", "brake", "paused"];
-const ROUTINE_CAUSES = ["leaving", "checkpoint", "rollout", "skipped"];
+const ROUTINE_CAUSES = ["leaving", "canary", "checkpoint", "rollout", "skipped"];
 
 /** One for each owner, and none that another diagnosis has already followed to its root. */
 function displacedDiagnoses(input: DiagnosisInput, known: readonly Diagnosis[]): Diagnosis[] {
@@ -113,7 +113,9 @@ export function entryOf(diagnosis: Diagnosis, nowMs: number): Entry {
   const { group = null, instanceId = null, node = null, pod = null, owner = null, budget = null } = diagnosis;
   return {
     cause,
-    routine: isRoutine({ kind: cause, advice: diagnosis.advice }) || ROUTINE_CAUSES.includes(cause),
+    // A probation raises no alarm, since most end by themselves. Whoever asks should know that pods are failing.
+    routine:
+      (isRoutine({ kind: cause, advice: diagnosis.advice }) && cause !== "probation") || ROUTINE_CAUSES.includes(cause),
     ...{ group, instanceId, node, pod, owner, budget, chain, evidence },
     waitingSeconds: secondsBetween(sinceMs, nowMs),
     secondsLeft: secondsBetween(nowMs, givesUpAtMs),

@@ -41,7 +41,10 @@ function causeOf(told: Told, node: NodeView, input: DiagnosisInput): Cause {
   const pod = [...(input.pods.get(node.name) ?? []), ...input.pendingPods].find((each) => nameOf(each) === name);
   const explanation: Omit<Cause, "cause"> = explain(told, pod, node, input) ?? {
     chain: [text],
-    next: NEXT_STEPS.get(kind) ?? WATCH_COMMAND,
+    next:
+      kind === "probation" && name
+        ? `kubectl -n ${name.replace("/", " describe pod ")}`
+        : (NEXT_STEPS.get(kind) ?? WATCH_COMMAND),
   };
   const reopened = isTakingPodsBack(node) && app ? ["the node is open again, so that the pod can come back to it"] : [];
   const chain = explanation.chain.toSpliced(1, 0, ...reopened);

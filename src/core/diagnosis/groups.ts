@@ -1,14 +1,15 @@
-import { BRAKES } from "../brake/record.ts";
 import { exitStandbyCommand, resumeCommand } from "../checks/preflight-groups.ts";
 import { capacityOf, type Member, unitsOf } from "../model/capacity.ts";
 import { type Activity, isRefreshActive, isRefreshAdvancing, isStaying } from "../model/fleet.ts";
 import { countOf, listOf, shellWord } from "../model/text.ts";
 import { DAY_MS } from "../model/time.ts";
-import { heldForData } from "../rollout/data-suspension.ts";
 import { whyNeedsPerson } from "../rollout/halts.ts";
 import { idsOf, protectedIn, standbyIn } from "../rollout/members.ts";
 import { type GroupSurvey, nodesOf } from "../rollout/snapshot.ts";
 import { PAUSE_PROCESS } from "../rollout/state.ts";
+import { joinFaultOf, wayBackFrom } from "../verdict/advice.ts";
+import { purposeOf } from "../verdict/suspension.ts";
+import { WATCH_COMMAND } from "./drains.ts";
 import type { Cause, DiagnosisInput } from "./input.ts";
 
 type Check = (survey: GroupSurvey, input: DiagnosisInput) => Cause | undefined;
@@ -64,50 +65,44 @@ const abandonedLaunches: Check = (survey, input) => {
   return { cause: "failed-join", chain, next: activitiesCommand(survey) };
 };
 
-const suspended: Check = (survey, { lease }) => {
-  const { group, refresh, state } = survey;
+const suspended: Check = (survey) => {
+  const { group, refresh, state, suspension } = survey;
   const isRefreshing = isRefreshAdvancing(refresh);
   const needed = {
     Launch: isRefreshing || surplus(survey) < 0,
     Terminate: isRefreshing || surplus(survey) > 0,
-    InstanceRefresh:
-      isRefreshing &&
-      !survey.dataSuspension &&
-      !BRAKES.of(lease).brakes.some((brake) => brake.group === group.name && brake.suspended),
+    InstanceRefresh: isRefreshing && !suspension,
   };
   const names = Object.entries(needed).flatMap(([name, isNeeded]) =>
     isNeeded && group.suspended.includes(name) ? name : [],
   );
   if (names.length === 0) return undefined;
-  if (names.every((name) => state?.suspended?.includes(name))) {
-    return {
-      cause: "canary",
-      chain: [
-        "the refresh is paused",
-        `lastcall refresh holds it until ${state?.stage === "replace" ? "a batch has drained" : "the canary node is healthy"}`,
-      ],
-      next: `lastcall refresh ${shellWord(group.name)}`,
-    };
-  }
+  const isCommands = names.every((name) => state?.suspended?.includes(name));
   const symptom = isRefreshing ? "the refresh cannot go on" : "the ASG cannot reach its desired capacity";
   return {
     cause: "suspended",
     chain: [symptom, `the ASG has ${names.join(" and ")} suspended`],
-    next: resumeCommand(group.name, names),
+    next: isCommands ? `lastcall refresh ${shellWord(group.name)}` : resumeCommand(group.name, names),
   };
 };
 
-const suspendedForData: Check = (survey) => {
-  const names = nodesOf(heldForData(survey)).map(({ name }) => name);
-  if (names.length === 0 || !survey.group.suspended.includes(PAUSE_PROCESS)) return undefined;
-  return {
-    cause: "refresh-held",
-    chain: [
-      "lastcall has suspended the refresh, so that it opens no hook on another copy of the data",
-      `local data holds ${listOf(names)}; the refresh goes on by itself once ${names.length === 1 ? "that node has" : "those have"} left`,
-    ],
-    next: `lastcall why ${names[0]}`,
-  };
+/** The brake and a probation have entries of their own. */
+const steered: Check = ({ group, members, suspension }) => {
+  if (!suspension || suspension.reason === "brake" || !group.suspended.includes(PAUSE_PROCESS)) return undefined;
+  const { reason, instances = [] } = suspension;
+  const names = nodesOf(members.filter(({ instance }) => instances.includes(instance.id))).map(({ name }) => name);
+  const chain = [`lastcall has suspended the refresh, since ${purposeOf(suspension)}`];
+  if (names.length > 0) {
+    const end = `${listOf(names)} ${names.length === 1 ? "is" : "are"} held, and the refresh goes on by itself once that is over`;
+    return { cause: "refresh-held", chain: [...chain, end], next: `lastcall why ${names[0]}` };
+  }
+  return { cause: reason === "probation" ? reason : "canary", chain, next: WATCH_COMMAND };
+};
+
+const failedBuild: Check = ({ rollout }) => {
+  if (!rollout?.failsToJoin) return undefined;
+  const { text, next } = wayBackFrom(rollout, rollout.cause);
+  return { cause: "failed-join", chain: [joinFaultOf(rollout)], evidence: text, next };
 };
 
 const protection: Check = (survey) => {
@@ -183,10 +178,11 @@ const openRollout: Check = (survey, { groups, nowMs }) => {
 };
 
 const CHECKS: readonly Check[] = [
+  failedBuild,
   failedLaunch,
   abandonedLaunches,
   suspended,
-  suspendedForData,
+  steered,
   protection,
   standby,
   checkpoint,

@@ -4,8 +4,10 @@ import type { NodeView } from "../model/cluster.ts";
 import { type Hook, isRefreshActive, isRetained, transitionsAwaited } from "../model/fleet.ts";
 import { takenAwayAtMs } from "../model/notices.ts";
 import { earliest, formatDuration, formatTime, latest, SECOND_MS } from "../model/time.ts";
-import { heldForData } from "../rollout/data-suspension.ts";
 import type { GroupSurvey } from "../rollout/snapshot.ts";
+import { PAUSE_PROCESS } from "../rollout/state.ts";
+import { buildsText } from "../verdict/build.ts";
+import type { Verdict } from "../verdict/rollout-record.ts";
 
 export interface ControllerPresence {
   running: boolean;
@@ -21,7 +23,17 @@ export interface GroupStatus {
   desired: number;
   ready: number;
   enrolled: boolean;
-  rollout: { kind: string; stage: string; percent: number | null } | null;
+  rollout: RolloutStatus | null;
+}
+
+export interface RolloutStatus {
+  kind: string;
+  stage: string;
+  percent: number | null;
+  /** These three are null until the controller has come to them. */
+  verdict: Verdict | null;
+  from: string | null;
+  to: string | null;
 }
 
 export interface NodeStatus {
@@ -45,19 +57,46 @@ export function formatSeconds(seconds: number): string {
   return seconds === 0 ? "0s" : formatDuration(seconds * SECOND_MS);
 }
 
-export function groupStatus(survey: GroupSurvey): GroupStatus {
-  const { group, members, state, refresh, ourHooks } = survey;
-  const { name, min, max, desired } = group;
-  const native = isRefreshActive(refresh) && {
-    kind: "refresh",
-    stage: heldForData(survey).length > 0 ? "held" : (state?.stage ?? refresh.status),
-    percent: refresh.percentComplete ?? 0,
+/** AWS calls a refresh `InProgress` however long it is suspended. */
+function stageOf({ group, suspension }: GroupSurvey, status: string): string {
+  if (!group.suspended.includes(PAUSE_PROCESS) || status === "Cancelling") return status;
+  const stages: Record<string, string> = { "local-data": "held", held: "held", canary: "canary", batch: "replace" };
+  return stages[suspension?.reason ?? ""] ?? "suspended";
+}
+
+function rolloutStatus(survey: GroupSurvey): RolloutStatus | null {
+  const { state, refresh, rollout } = survey;
+  const record = rollout?.endedAt === undefined ? rollout : undefined;
+  const judged = {
+    verdict: record?.verdict ?? null,
+    from: buildsText(record?.from) ?? null,
+    to: buildsText(record?.to) ?? null,
   };
+  if (isRefreshActive(refresh))
+    return {
+      kind: "refresh",
+      stage: stageOf(survey, refresh.status),
+      percent: refresh.percentComplete ?? 0,
+      ...judged,
+    };
+  if (state) return { kind: state.kind, stage: state.stage, percent: null, ...judged };
+  if (record === undefined || record.cause === "scale-to-zero") return null;
+  return {
+    kind: record.cause,
+    stage: record.cause === "refresh" ? (refresh?.status ?? "") : "replace",
+    percent: null,
+    ...judged,
+  };
+}
+
+export function groupStatus(survey: GroupSurvey): GroupStatus {
+  const { group, members, ourHooks } = survey;
+  const { name, min, max, desired } = group;
   return {
     ...{ name, min, max, desired },
     ready: capacityOf(group, members).readyStaying,
     enrolled: ourHooks.some(({ transition }) => transition === "terminate"),
-    rollout: native || (state ? { kind: state.kind, stage: state.stage, percent: null } : null),
+    rollout: rolloutStatus(survey),
   };
 }
 
@@ -116,7 +155,9 @@ function nodeStatus(
   nowMs: number,
 ): NodeStatus {
   const record = node && recordOf(node);
-  const { phase = "waiting", blockers = [], since } = record?.progress ?? {};
+  const { phase: recorded = "waiting", blockers = [], since } = record?.progress ?? {};
+  // Its hook is open, and it takes pods again.
+  const phase = recorded === "scheduled" && record?.cause === "hook" ? "held" : recorded;
   const deadlineMs = givesUpAtMs(node, { hooks, openedAtMs: record?.hookOpenedAt }, controller);
   return {
     ...{ node: node?.name ?? null, instanceId: node?.instanceId ?? "", group: null },

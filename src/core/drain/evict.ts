@@ -16,6 +16,7 @@ import { localData } from "./rules/data.ts";
 import { criticalLast, heldJob, optional, ownerless } from "./rules/pods.ts";
 import { withCopy } from "./rules/surge.ts";
 import { localTraffic } from "./rules/traffic.ts";
+import { appTrial } from "./rules/trial.ts";
 import { surgeOf } from "./surge-record.ts";
 import { DEAD_KUBELET_WAIT_MS } from "./verdict.ts";
 import type { DrainView, PlanContext, PodContext, PodRule } from "./view.ts";
@@ -24,7 +25,13 @@ import type { DrainView, PlanContext, PodContext, PodRule } from "./view.ts";
 const PROTECTIONS: readonly PodRule[] = [localData, ownerless, heldJob, appLimit];
 
 /** When its turn comes. The budget is last, so that a held pod takes no place in its line. */
-const TURN_RULES: readonly PodRule[] = [criticalLast, optional(localTraffic), refusedLately, withinBudget];
+const TURN_RULES: readonly PodRule[] = [
+  criticalLast,
+  optional(appTrial),
+  optional(localTraffic),
+  refusedLately,
+  withinBudget,
+];
 
 /** A healthy kubelet removes a pod within moments of the end of its grace period. */
 const OVERDUE_AFTER_MS = 10 * SECOND_MS;

@@ -50,6 +50,8 @@ export interface OutlookFacts {
   /** `finished` is empty. AWS terminates it, or a command does as soon as it keeps a pod Pending. */
   departureOf(instanceId: string): "scheduled" | "occupied" | "held" | "finished" | undefined;
   firstSeenAtMs(instanceId: string): number | undefined;
+  /** The names of the nodes that the brake has closed, which are no room. */
+  closed?: ReadonlySet<string>;
 }
 
 export function lacksLaunches({ shortfall, joining }: Capacity): boolean {
@@ -135,6 +137,8 @@ export function outlookOf(facts: OutlookFacts, { joinTimeoutMs }: Policy, nowMs:
   const namesOf = (is: (node: NodeView) => boolean): Set<string> => new Set(nodes.filter(is).map(({ name }) => name));
   const provisioned = others.find(({ labels }) => KARPENTER_LABEL in labels);
   const isTurningOff = !capacityComing && !nodes.some((node) => isThereToStay(node, members.get(node.name)?.instance));
+  const forecast = forecastOf(nodes, isLeaving);
+  const isSound = ({ name }: NodeView): boolean => !facts.closed?.has(name);
   return {
     capacityComing,
     turningOffSinceMs: isTurningOff ? nowMs : undefined,
@@ -144,7 +148,9 @@ export function outlookOf(facts: OutlookFacts, { joinTimeoutMs }: Policy, nowMs:
     ],
     somewhereToGo: capacityComing || nodes.some((node) => takesPods(node) && !departureOf(node) && !isStarting(node)),
     forecast: {
-      ...forecastOf(nodes, isLeaving),
+      ...forecast,
+      staying: forecast.staying.filter(isSound),
+      outdated: forecast.outdated.filter(isSound),
       vanishing: namesOf((node) => departureOf(node) === "finished" || isReleased(node)),
       released: namesOf(isReleased),
       held: namesOf((node) => departureOf(node) === "held" || isRetained(members.get(node.name)?.instance)),

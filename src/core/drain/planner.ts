@@ -24,10 +24,11 @@ import { stopDaemons, urgentDaemonStops } from "./rules/daemon-pods.ts";
 import { dataHolds } from "./rules/data.ts";
 import { endpointHolds } from "./rules/endpoints.ts";
 import { ownNodeLast, ownSuccessor, releaseDelay, settle } from "./rules/release.ts";
-import { keptOpen, stopOf, stopped, trialPeriod } from "./rules/stop.ts";
+import { keptOpen, stopOf, stopped } from "./rules/stop.ts";
 import { successorHolds, takeBack, takeBackTimesMs } from "./rules/successors.ts";
 import { handBacks } from "./rules/surge.ts";
 import { connections, deregistration, lastTarget, urgentDeregistration } from "./rules/traffic.ts";
+import { movedAppsTrial } from "./rules/trial.ts";
 import { volumes } from "./rules/volumes.ts";
 import { schedule } from "./schedule.ts";
 import { planSoftTaint } from "./soft-taint.ts";
@@ -99,7 +100,7 @@ const STEPS: readonly Step[] = [
   protectionStep("detach", dataHolds),
   protectionStep("detach", successorHolds),
   protectionStep("detach", endpointHolds),
-  optionalStep("detach", trialPeriod),
+  optionalStep("detach", movedAppsTrial),
   hardenFence,
   optionalStep("verify", releaseDelay),
   optionalStep("verify", ownSuccessor),

@@ -1,7 +1,7 @@
 /** The one answer to "could this node drain?": the drain's own rules, asked before it begins. */
 
-import type { GroupState } from "../brake/trials.ts";
 import type { Blocker } from "../model/blockers.ts";
+import type { GroupState } from "../model/capacity.ts";
 import type { BudgetView, NodeView, PodView } from "../model/cluster.ts";
 import { nameOf } from "../model/cluster.ts";
 import type { Policy } from "../model/policy.ts";

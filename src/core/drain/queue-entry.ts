@@ -4,7 +4,6 @@ import type { Instance } from "../model/fleet.ts";
 import { losesPowerNow } from "../model/notices.ts";
 import { neverAllows } from "./budget-queue.ts";
 import { mustStartAtMs } from "./deadline.ts";
-import { ownerKeyOf } from "./displacement.ts";
 import type { DrainPlan } from "./plan.ts";
 import type { QueueEntry } from "./queue.ts";
 import { recordOf } from "./record.ts";
@@ -31,7 +30,6 @@ export function queueEntryOf(view: DepartureView, instance: Instance | undefined
       view.admission === "admitted" || record?.drainStartedAt !== undefined || nowMs >= drainUnmarkedAtMs(view, nowMs),
     isLeavingByChoice: view.replacedFor === "age" || view.replacedFor === "requested",
     isBestEffort: view.isBestEffort,
-    movesPods: record?.displaces ? record.displaces.length > 0 : !!workload?.some((pod) => ownerKeyOf(pod)),
     guardedBy: guardsOf(workload ?? [], view),
     heldForRoom: record?.heldForRoom ?? false,
     isStopped: stopOf(view, nowMs) !== undefined,
@@ -51,7 +49,7 @@ function guardOf(pod: PodView, view: DepartureView): string | undefined {
   return isFirm || !neverAllows(budget) ? budget.uid : undefined;
 }
 
-const REPLICA_WAITS: readonly BlockerKind[] = ["max-unavailable", "last-replica"];
+const REPLICA_WAITS: readonly BlockerKind[] = ["max-unavailable", "last-replica", "trial-period"];
 
 /** Whether the node's pods wait for other replicas, or else for their PDBs, and nothing more. */
 export function isAwaitingReplicas({ holds, actions }: DrainPlan): boolean {

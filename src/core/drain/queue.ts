@@ -1,4 +1,3 @@
-import { trialPeriodHold } from "../brake/trial-period.ts";
 import type { Blocker } from "../model/blockers.ts";
 import type { Capacity } from "../model/capacity.ts";
 import type { Limit } from "../model/cluster.ts";
@@ -40,8 +39,6 @@ export interface QueueEntry {
   isAwaitingReplicas?: boolean;
   /** It waits for a person, or for work to finish, and not for room. Only its plan shows this. */
   isHeld?: boolean;
-  /** It has, or had, pods that start again elsewhere. */
-  movesPods?: boolean;
   /** lastcall chose to replace it, and nothing is wrong with it. So it never drains without room. */
   isLeavingByChoice?: boolean;
   isBestEffort?: boolean;
@@ -51,7 +48,6 @@ export interface GroupOutlook extends Capacity {
   failingToJoin: boolean;
   /** Set while it is too early to tell whether they fail. */
   undecidedUntilMs: number | undefined;
-  trialPeriodEndsAtMs?: number | undefined;
 }
 
 export interface QueueFacts {
@@ -99,8 +95,6 @@ interface Tally {
   slotsByZone: Map<string | undefined, number>;
   /** Per group: how many nodes are still in the line, this one included. */
   inLine: Map<string | undefined, number>;
-  /** The groups of which some node has begun to move its pods. */
-  begun: Set<string | undefined>;
 }
 
 interface Context extends QueueFacts {
@@ -159,11 +153,6 @@ const displacedFirst: Rule = ({ startedAtMs }, { displaced, tally, policy, nowMs
   return tally.slots > 0 ? { blocker, untilMs: "deadline" } : undefined;
 };
 
-const oneFirst: Rule = ({ groupName }, { groups, tally, policy, nowMs }) => {
-  const endsAtMs = groups.get(groupName ?? "")?.trialPeriodEndsAtMs ?? 0;
-  return nowMs < endsAtMs && tally.begun.has(groupName) ? trialPeriodHold(endsAtMs, policy) : undefined;
-};
-
 function isKeptByBudgets({ guardedBy }: QueueEntry, { allowsEviction }: QueueFacts): boolean {
   return guardedBy !== undefined && !guardedBy.some((uid) => allowsEviction(uid));
 }
@@ -190,7 +179,7 @@ const freeSlot: Rule = (entry, context) => {
   };
 };
 
-const RULES: readonly Rule[] = [roomFirst, taintsFirst, fencesFirst, displacedFirst, oneFirst, freeSlot];
+const RULES: readonly Rule[] = [roomFirst, taintsFirst, fencesFirst, displacedFirst, freeSlot];
 const BEST_EFFORT_RULES: readonly Rule[] = [taintsFirst, fencesFirst, freeSlot];
 
 function add<Key>(counts: Map<Key, number>, key: Key, amount: number): void {
@@ -211,7 +200,6 @@ export function planQueue(facts: QueueFacts, policy: Policy, nowMs: number): Que
     blocked: 0,
     slotsByZone: new Map(),
     inLine: new Map(),
-    begun: new Set(),
   };
   const context = { ...facts, policy, nowMs, tally };
   const decisions: QueuePlan["decisions"] = new Map();
@@ -222,7 +210,6 @@ export function planQueue(facts: QueueFacts, policy: Policy, nowMs: number): Que
   // Without a PDB, nothing shows that a queued node would only wait too. So these give way only while they are few.
   const areFewAwaiting = underWay.filter(({ isAwaitingReplicas }) => isAwaitingReplicas).length < MOST_BLOCKED_DRAINS;
   for (const entry of underWay) {
-    if (entry.movesPods) tally.begun.add(entry.groupName);
     const parksAtMs = (entry.idleSinceMs ?? Infinity) + PARK_AFTER_MS;
     const isBlocked = isKeptByBudgets(entry, facts);
     const yields = isBlocked || (areFewAwaiting && entry.isAwaitingReplicas);
@@ -236,7 +223,8 @@ export function planQueue(facts: QueueFacts, policy: Policy, nowMs: number): Que
   }
 
   const line = entries.filter(({ draining }) => !draining).sort(byUrgency);
-  for (const { groupName } of line) add(tally.inLine, groupName, 1);
+  // An empty node needs no room, and so cannot be the one that waits for a missing replacement.
+  for (const { groupName, empty } of line) add(tally.inLine, groupName, Number(!empty));
   for (const entry of line) {
     const skipsLine = entry.losesPower || entry.empty || nowMs >= entry.mustStartAtMs;
     const wait = skipsLine
@@ -246,8 +234,7 @@ export function planQueue(facts: QueueFacts, policy: Policy, nowMs: number): Que
           .map((rule) => rule(entry, context))
           .find(Boolean);
     decisions.set(entry.instanceId, wait ?? "admitted");
-    add(tally.inLine, entry.groupName, -1);
-    if (wait === undefined && entry.movesPods) tally.begun.add(entry.groupName);
+    add(tally.inLine, entry.groupName, -Number(!entry.empty));
     if (wait === undefined && isKeptByBudgets(entry, facts)) tally.blocked += 1;
     if (wait === undefined) takeSlot(tally, entry);
     else wakesMs.push(...wakeTimesOf(wait), entry.mustStartAtMs);

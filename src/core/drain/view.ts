@@ -1,4 +1,3 @@
-import type { BrakeHold } from "../brake/holds.ts";
 import type { BlockerKind } from "../model/blockers.ts";
 import type { BudgetView, NodeView, PodView } from "../model/cluster.ts";
 import type { Balancer } from "../model/fleet.ts";
@@ -6,6 +5,8 @@ import type { Identity, Policy } from "../model/policy.ts";
 import type { EvictionAnswer } from "../model/ports.ts";
 import type { Answers, Inquiry } from "../model/queries.ts";
 import type { Report } from "../model/reports.ts";
+import type { Trial } from "../verdict/app-trial.ts";
+import type { BrakeHold } from "../verdict/holds.ts";
 import type { Hold } from "./hold.ts";
 import type { TargetFacts } from "./memberships.ts";
 import type { Observations } from "./observations.ts";
@@ -49,7 +50,10 @@ export interface DepartureView extends DrainTrigger, Observations {
   admittedAtMs: number | undefined;
   hasReplacementTurn: boolean;
   brake: BrakeHold | undefined;
-  trialPeriodEndsAtMs?: number | undefined;
+  /** Set if it is an old node of a rollout. */
+  trial?: Trial | undefined;
+  /** It is on a node where its app has failed, so that being Ready just now means little. */
+  isBoundToFail(pod: PodView): boolean;
   /** Since when every patch of the Node has failed, while the API server has gone on answering. */
   unwritableSinceMs: number | undefined;
   /** A fresh look found no Node, but left this doubt that there is none. */
@@ -148,6 +152,7 @@ export const UNSTARTED_DRAIN: DepartureView = {
   budgetsOf: () => [],
   isEvicted: () => false,
   isSurging: () => false,
+  isBoundToFail: () => false,
   moved: { podsOf: () => 0, under: () => [] },
   targetFacts: () => ({ isLeaving: () => false, newNodes: { coming: false, instanceIds: [] } }),
 };

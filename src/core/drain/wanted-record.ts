@@ -1,7 +1,7 @@
-import { revisionsOn } from "../brake/evidence.ts";
 import type { NodeView } from "../model/cluster.ts";
 import type { Policy } from "../model/policy.ts";
 import type { Ask } from "../model/queries.ts";
+import { revisionsOn } from "../verdict/evidence.ts";
 import { isSettled, unrecordedMoves } from "./apps/moves.ts";
 import { ownerKeyOf } from "./displacement.ts";
 import { claimsOf, givesUpItsData } from "./local-data.ts";

@@ -1,11 +1,11 @@
 import type { DrainTrigger } from "../drain/trigger.ts";
-import type { Group, Refresh } from "../model/fleet.ts";
-import { isRefreshActive } from "../model/fleet.ts";
-import { rolloutOf } from "../rollout/state.ts";
+import type { Refresh } from "../model/fleet.ts";
+import type { RolloutRecord } from "../verdict/rollout-record.ts";
 
 export interface CauseFacts {
   trigger: DrainTrigger;
-  group: Group | undefined;
+  /** The one in which it is an old node. */
+  rollout: RolloutRecord | undefined;
   refresh: Refresh | undefined;
   /** Its ASG wants another in its place. */
   isReplaced(): boolean;
@@ -16,11 +16,14 @@ const GUESSES = ["scale-in", "terminated"];
 /** AWS does not say why a hook opened. A guess gives way to any cause that turns up later. */
 export function causeOfDeparture(
   earlier: string | undefined,
-  { trigger, group, refresh, isReplaced }: CauseFacts,
+  { trigger, rollout, refresh, isReplaced }: CauseFacts,
 ): string {
   if (earlier !== undefined && !GUESSES.includes(earlier)) return earlier;
-  const isRefresh = isRefreshActive(refresh) && (refresh.startedAtMs ?? 0) <= trigger.startedAtMs;
-  const known =
-    trigger.replacedFor ?? trigger.interruption?.kind ?? rolloutOf(group)?.kind ?? (isRefresh ? "refresh" : undefined);
+  const isTakenBy = rollout && !rollout.endedAt && (rollout.cause !== "refresh" || rollout.at <= trigger.startedAtMs);
+  // The policy names its own nodes, and a scale to zero is a scale-in.
+  const named =
+    isTakenBy && rollout.cause !== "policy" && rollout.cause !== "scale-to-zero" ? rollout.cause : undefined;
+  const cause = refresh?.status === "RollbackInProgress" ? "refresh" : named;
+  const known = trigger.replacedFor ?? trigger.interruption?.kind ?? cause;
   return known ?? earlier ?? (isReplaced() ? "terminated" : "scale-in");
 }

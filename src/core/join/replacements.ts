@@ -3,7 +3,7 @@ import { earliest, latest } from "../model/time.ts";
 import { joinVerdictNotBeforeMs } from "./joining.ts";
 import { type JoinVerdict, joinVerdictOf } from "./verdict.ts";
 
-/** An instance that was launched during a refresh. */
+/** An instance that was launched during a rollout. */
 export interface Replacement extends Pick<Activity, "startedAtMs" | "status"> {
   instanceId: string;
   isReady: boolean;
@@ -36,6 +36,10 @@ export interface ReplacementHealth {
   keepsFailing: boolean;
   /** They keep failing, and no outage of the API server explains it. */
   isBadImage: boolean;
+  /** The instances that are still in their group, and have run out of time. */
+  overdue: string[];
+  /** The first failure is the only one so far, and no outage of the API server explains it. */
+  mayRetry: boolean;
   changesAtMs: number;
   history: JoinHistory;
 }
@@ -74,10 +78,13 @@ export function replacementHealthOf(facts: ReplacementFacts, nowMs: number): Rep
     abandoned + verdictsAfter(...timeouts).filter(({ state }) => state === "failed").length;
 
   const keepsFailing = failuresAfter(1, 2) >= FAILURES_OF_A_BAD_IMAGE;
+  const isFair = nowMs >= joinVerdictNotBeforeMs(reachableSinceMs, joinTimeoutMs);
   return {
+    overdue: idsOf(overdue),
+    mayRetry: isFair && failuresAfter(1, 2) === 1,
     isFailing: failuresAfter(EARLY_WARNING_SHARE) > 0,
     keepsFailing,
-    isBadImage: keepsFailing && nowMs >= joinVerdictNotBeforeMs(reachableSinceMs, joinTimeoutMs),
+    isBadImage: keepsFailing && isFair,
     changesAtMs: earliest(
       verdictsAfter(EARLY_WARNING_SHARE, 1, 2).map((each) => (each.state === "joining" ? each.untilMs : undefined)),
     ),

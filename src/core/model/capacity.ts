@@ -6,6 +6,7 @@ import {
   isInTerminateHook,
   isReplacedInPlace,
   isStaying,
+  type Refresh,
 } from "./fleet.ts";
 
 /** A startup taint that a node still has to lose. */
@@ -21,6 +22,12 @@ export interface Member {
   /** Fenced or about to be, which a node can be while its instance is still in service. */
   leaving: boolean;
   awaitedTaint?: AwaitedTaint;
+}
+
+export interface GroupState {
+  group: Group;
+  refresh: Refresh | undefined;
+  members: readonly Member[];
 }
 
 export interface Capacity {

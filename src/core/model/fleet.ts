@@ -145,6 +145,7 @@ export interface Refresh {
   healthyRange: HealthyRange | undefined;
   replacesRootVolumes: boolean;
   skipsMatching: boolean;
+  hasCheckpoints: boolean;
   replacesProtected: boolean;
   replacesStandby: boolean;
   waitsOnProtected: boolean;

@@ -11,6 +11,8 @@ export interface PodRun {
   hasFailed?: boolean;
   /** Of the container that has restarted most. */
   restarts?: number | undefined;
+  /** That container's latest run to have ended. */
+  lastRun?: { endedAtMs: number; lastedMs: number } | undefined;
   /** Only of a pod that runs to completion. */
   exitedContainers?: readonly string[] | undefined;
   /** In an Indexed Job, the counted failures of this index's earlier pods. */

@@ -1,5 +1,5 @@
 /** What the commands need beyond the controller's ports. */
-import type { GroupListing } from "./fleet.ts";
+import type { GroupListing, LaunchSpec, TemplateRef } from "./fleet.ts";
 
 export interface Sizes {
   min?: number;
@@ -16,6 +16,10 @@ export interface Operations {
 
   unprotect(groupName: string, instanceIds: readonly string[]): Promise<void>;
   rollBackRefresh(groupName: string): Promise<void>;
+  /** Has the group launch from these templates, or this launch configuration. All else about it stays. */
+  launchFrom(groupName: string, spec: LaunchSpec): Promise<void>;
+  /** Copies a version of a launch template with another AMI, and returns the copy's number. */
+  addVersion(template: TemplateRef, imageId: string): Promise<string>;
   deleteHook(groupName: string, hookName: string): Promise<void>;
   setRetention(groupName: string, retains: boolean): Promise<void>;
 }

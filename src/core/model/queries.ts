@@ -21,6 +21,8 @@ export interface Sources extends ClusterReads {
   balancerTargets(): Promise<Balancer[]>;
   /** `occasion` keeps an answer from before a refresh from being used for it. */
   templateVersions(template: TemplateRef, occasion: string): Promise<TemplateVersions>;
+  /** By instance id. */
+  instanceImages(groupName: string, occasion: string): Promise<Record<string, string>>;
   launchTarget(groupName: string, spec: LaunchSpec, occasion: string | undefined): Promise<LaunchTarget>;
 }
 

@@ -1,10 +1,9 @@
 /** A hook cannot be taken back, so whether a node could drain is settled before its hook opens. */
 
-import type { GroupState } from "../brake/trials.ts";
 import { isBestEffortGroup } from "../drain/annotations.ts";
 import type { PreviewFacts, Wait } from "../drain/preview.ts";
 import { outlookAfter, previewDrain, withoutLookalikes } from "../drain/preview.ts";
-import type { Member } from "../model/capacity.ts";
+import type { GroupState, Member } from "../model/capacity.ts";
 import type { NodeView, PodView } from "../model/cluster.ts";
 import { isStaying } from "../model/fleet.ts";
 import type { Policy } from "../model/policy.ts";

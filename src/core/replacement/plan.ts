@@ -1,8 +1,7 @@
-import type { GroupState } from "../brake/trials.ts";
 import type { Controls } from "../controls/controls.ts";
 import { pausedUntilMs } from "../controls/controls.ts";
 import { slotsUnder } from "../drain/queue.ts";
-import type { Member } from "../model/capacity.ts";
+import type { GroupState, Member } from "../model/capacity.ts";
 import { capacityOf } from "../model/capacity.ts";
 import type { NodeView } from "../model/cluster.ts";
 import { isInService, isRefreshActive } from "../model/fleet.ts";

@@ -1,12 +1,18 @@
-import type { Member } from "../model/capacity.ts";
+import { type GroupState, isJoining, type Member } from "../model/capacity.ts";
 import type { NodeView } from "../model/cluster.ts";
 import { type Group, isInStandby, isStaying, type LaunchSpec, type Refresh } from "../model/fleet.ts";
+import type { Policy } from "../model/policy.ts";
 import { SECOND_MS } from "../model/time.ts";
+import { dueTimesOf } from "../replacement/due.ts";
+import { rulesOf } from "../replacement/rules.ts";
+import { type Brake, closesSuspects, isSuspect } from "../verdict/brake.ts";
+import { LINGER_MS, membersOf } from "../verdict/find-rollouts.ts";
+import { concerns, isNewIn, isOldIn, type RolloutRecord } from "../verdict/rollout-record.ts";
 import { driftOf } from "./drift.ts";
 import { nodesOf } from "./snapshot.ts";
-import { isWindingDown, type RolloutState, wantOf } from "./state.ts";
+import { isWindingDown, PAUSE_PROCESS, type RolloutState, wantOf } from "./state.ts";
 
-/** A group's nodes giving way to others, whoever started it. */
+/** What a rollout asks of one group's nodes. */
 export interface ActiveRollout {
   groupName: string;
   startedAtMs: number;
@@ -15,6 +21,7 @@ export interface ActiveRollout {
   replacements: readonly NodeView[];
   /** Kept from cluster-autoscaler's scale-down. New nodes are empty at first, and it would take them. */
   scaleDownDisabled: readonly NodeView[];
+  /** Nothing says when the next outdated node leaves, or whether it does, so their taint stays soft. */
   paused: boolean;
 }
 
@@ -25,24 +32,20 @@ export interface RefreshFacts {
   /** Pinned. Only a refresh that skips matching instances needs it. */
   spec: LaunchSpec | undefined;
   firstSeenAtMs(instanceId: string): number | undefined;
+  /** The controller has suspended the refresh, and will resume it. */
+  isSteered: boolean;
 }
 
-export function isRefreshPaused({ suspended }: Group, { statusReason = "" }: Refresh): boolean {
-  return (
-    /checkpoint/i.test(statusReason) ||
-    ["InstanceRefresh", "Launch", "Terminate"].some((name) => suspended.includes(name))
-  );
+function isRefreshPaused({ group, refresh: { statusReason = "" }, isSteered }: RefreshFacts): boolean {
+  const needed = ["Launch", "Terminate", ...(isSteered ? [] : [PAUSE_PROCESS])];
+  return /checkpoint/i.test(statusReason) || needed.some((name) => group.suspended.includes(name));
 }
 
-export function activeRolloutOfRefresh(
-  { group, refresh, members, spec, firstSeenAtMs }: RefreshFacts,
-  nowMs: number,
-): ActiveRollout {
-  const startedAtMs = refresh.startedAtMs ?? nowMs;
-  const isOld = ({ instance, node }: Member): boolean =>
-    // A Node's creation time is cut to whole seconds.
-    (node?.createdAtMs ?? Infinity) + SECOND_MS <= startedAtMs ||
-    (firstSeenAtMs(instance.id) ?? Infinity) < startedAtMs;
+export function activeRolloutOfRefresh(rollout: RolloutRecord, facts: RefreshFacts): ActiveRollout {
+  const { group, refresh, members, spec, firstSeenAtMs } = facts;
+  const startedAtMs = rollout.at;
+  const isOld = (member: Member): boolean =>
+    isOldIn(rollout, member) || (firstSeenAtMs(member.instance.id) ?? Infinity) < startedAtMs;
   const isReplaced = (member: Member): boolean => {
     const { instance } = member;
     if (isInStandby(instance) ? !refresh.replacesStandby : instance.protectedFromScaleIn && !refresh.replacesProtected)
@@ -59,7 +62,7 @@ export function activeRolloutOfRefresh(
     outdated: nodesOf(members.filter(isReplaced)),
     replacements,
     scaleDownDisabled: replacements,
-    paused: isRefreshPaused(group, refresh) && !members.some(({ leaving }) => leaving),
+    paused: isRefreshPaused(facts) && !members.some(({ leaving }) => leaving),
   };
 }
 
@@ -90,4 +93,46 @@ export function activeRolloutOfCommand(
   }
   const { outdated = [], drain = [], keep = [] } = Object.groupBy(nodes, (node) => wantOf(node, state) ?? "nothing");
   return { ...common, outdated: [...outdated, ...drain], replacements: keep, scaleDownDisabled: [...keep, ...drain] };
+}
+
+/** Nodes that go one by one: those that are due by policy, or the old ones while their ASG is launching others. */
+export function gradualRollout(
+  rollout: RolloutRecord,
+  { group, members }: GroupState,
+  policy: Policy,
+  nowMs: number,
+): ActiveRollout {
+  const wishes = { ...policy, maxNodeAgeMs: rulesOf(group, policy).maxNodeAgeMs };
+  const fresh = nodesOf(members.filter((member) => isNewIn(rollout, member)));
+  const isLaunching = members.some(isJoining) || fresh.some(({ createdAtMs }) => createdAtMs > rollout.at - LINGER_MS);
+  const isNext = (member: Member): boolean =>
+    rollout.cause === "policy"
+      ? dueTimesOf(member, wishes).some(({ atMs }) => nowMs >= atMs)
+      : isLaunching && isOldIn(rollout, member) && !member.instance.protectedFromScaleIn;
+  return {
+    ...{ groupName: group.name, startedAtMs: rollout.at, paused: true },
+    ...{ outdated: nodesOf(members.filter(isNext)), replacements: fresh, scaleDownDisabled: [] },
+  };
+}
+
+/** A brake turns its rollout around: the suspects are what is outdated, and the old nodes are where pods should go. */
+export function withBrakes(
+  rollouts: readonly ActiveRollout[],
+  brakes: readonly Brake[],
+  groups: ReadonlyMap<string, GroupState>,
+): ActiveRollout[] {
+  const stopped = brakes.filter(({ stage }) => stage === "stopped");
+  const going = rollouts.filter(({ groupName }) => !stopped.some((brake) => concerns(brake, groupName)));
+  const reversed = brakes.filter(closesSuspects).map((brake): ActiveRollout => {
+    const all = membersOf([...new Set([brake.group, ...brake.holds])], groups);
+    const sound = nodesOf(all.filter((member) => !isSuspect(member, brake) && !member.leaving));
+    return {
+      ...{ groupName: `${brake.group} (failed new nodes)`, startedAtMs: brake.at, paused: false },
+      outdated: nodesOf(all.filter((member) => isSuspect(member, brake))),
+      replacements: sound,
+      // cluster-autoscaler would take the old nodes that the drains had emptied.
+      scaleDownDisabled: brake.stage === "stopped" ? sound : [],
+    };
+  });
+  return [...going, ...reversed];
 }

@@ -6,15 +6,15 @@ import { isRoutine } from "../model/blockers.ts";
 import type { Member } from "../model/capacity.ts";
 import { unitsOf } from "../model/capacity.ts";
 import type { NodeView } from "../model/cluster.ts";
-import { isInService, isRefreshAdvancing, isStaying } from "../model/fleet.ts";
+import { isInService, isInTerminateHook, isRefreshActive, isStaying } from "../model/fleet.ts";
 import type { Ask } from "../model/queries.ts";
 import { countOf, listOf, plainText } from "../model/text.ts";
 import { SECOND_MS } from "../model/time.ts";
 import { isStartupTaint } from "../scheduling/usable.ts";
-import { heldForData } from "./data-suspension.ts";
 import { theyAre } from "./members.ts";
 import { isInTheWay, settlesAll, vanishingIn } from "./removal.ts";
 import {
+  act,
   type GroupSnapshot,
   nodesOf,
   type Operation,
@@ -29,6 +29,7 @@ import {
   REQUEST_ANNOTATION,
   type RolloutState,
   requestFormat,
+  rolloutOf,
   suspendedBy,
   type Want,
   wantOf,
@@ -154,11 +155,8 @@ export function drainWait(stage: string, leaving: readonly Member[], { hasContro
   return { kind: "wait", stage, wait: { text, lacksRoom } };
 }
 
-/** A refresh that waits for a node with local data is left to the controller to resume. */
 export function resumeProcesses(snapshot: GroupSnapshot): Operation[] {
-  return suspendedBy(snapshot.state)
-    .filter((process) => process !== PAUSE_PROCESS || heldForData(snapshot).length === 0)
-    .map((process) => ({ kind: "resume", groupName: snapshot.group.name, process }));
+  return suspendedBy(snapshot.state).map((process) => ({ kind: "resume", groupName: snapshot.group.name, process }));
 }
 
 /** Puts back the maximum and the suspended processes, unless someone else has changed them since, and drops the tag. */
@@ -172,11 +170,29 @@ export function restoreAndForget(snapshot: GroupSnapshot): Operation[] {
   return [...operations, ...resumeProcesses(snapshot), record(snapshot, undefined)];
 }
 
-/** For a refresh that is being stopped. The controller would do this by itself, but only after its next sweep. */
-export function resumeForController(snapshot: GroupSnapshot, { brakes = [] }: RolloutSnapshot): Operation[] {
-  const { group, refresh, dataSuspension } = snapshot;
-  const isSuspended =
-    (dataSuspension !== undefined && group.suspended.includes(PAUSE_PROCESS)) ||
-    brakes.some((brake) => brake.trial === refresh?.id && isRefreshAdvancing(refresh) && brake.suspended);
+/** For a refresh that is being stopped, where no controller is left to resume it. */
+export function resumeForController({ group, suspension }: GroupSnapshot): Operation[] {
+  const isSuspended = suspension !== undefined && group.suspended.includes(PAUSE_PROCESS);
   return isSuspended ? [{ kind: "resume", groupName: group.name, process: PAUSE_PROCESS }] : [];
+}
+
+/** Takes off the tag of a refresh, which says that a command has suspended it. */
+export function forgetRefresh(stage: string, group: GroupSnapshot): Step | undefined {
+  return rolloutOf(group.group) && act(stage, ...restoreAndForget(group));
+}
+
+/** A cancellation would wait for the nodes that the controller holds, and bar the refresh that gives them room. */
+export function cancelRefresh({ group, members }: GroupSnapshot): Operation {
+  const atOnce = members.some(({ instance, node }) => isInTerminateHook(instance) && node?.ready);
+  return { kind: "cancel-refresh", groupName: group.name, atOnce };
+}
+
+/** Waits until AWS has ended the refresh, and the controller has resumed its process. */
+export function awaitStop(stage: string, group: GroupSnapshot, { hasController }: RolloutSnapshot): Step | undefined {
+  const resumption = resumeForController(group);
+  if (resumption.length > 0 && !hasController) return act(stage, ...resumption);
+  if (isRefreshActive(group.refresh)) return wait(stage, group.refresh.statusReason ?? `AWS is ${stage}`);
+  return resumption.length > 0
+    ? wait(stage, `the controller has yet to resume the ${PAUSE_PROCESS} process`)
+    : undefined;
 }

@@ -1,4 +1,5 @@
 import type { Instance, LaunchSpec, LaunchTarget, TemplateRef, TemplateVersions } from "../model/fleet.ts";
+import type { Ask, Looked } from "../model/queries.ts";
 
 export function templatesOf({ template, overrides }: LaunchSpec): TemplateRef[] {
   return [template, ...overrides.map((override) => override.template)].filter((each) => each !== undefined);
@@ -24,6 +25,16 @@ export function pinned(
   };
   const overrides = spec.overrides.map((override) => ({ ...override, template: pin(override.template) }));
   return { ...spec, template: pin(spec.template), overrides };
+}
+
+/** `occasion` keeps an answer from before it from being used. */
+export function pinnedBy(spec: LaunchSpec, occasion: string, ask: Ask): Looked<LaunchSpec> {
+  const look = (template: TemplateRef): Looked<TemplateVersions> => ask("templateVersions", template, occasion);
+  const unanswered = templatesOf(spec)
+    .filter(isAlias)
+    .map(look)
+    .find((answer) => typeof answer === "string");
+  return unanswered ?? pinned(spec, (template) => look(template) as TemplateVersions);
 }
 
 export function isSameVersion(a: TemplateRef | undefined, b: TemplateRef | undefined): boolean {

@@ -9,7 +9,6 @@ import {
   type RefreshRequest,
 } from "../model/fleet.ts";
 import type { Policy } from "../model/policy.ts";
-import { shellWord } from "../model/text.ts";
 import { MINUTE_MS } from "../model/time.ts";
 import { driftOf, isAlias, isOutdated, isSameVersion, parameterOf, templatesOf } from "./drift.ts";
 
@@ -66,18 +65,6 @@ export function whyNoRollback({ launch }: Group, version: number | undefined): s
   return launch.template?.version === String(version) ? `the ASG already uses version ${version}` : undefined;
 }
 
-/** Where AWS cannot roll back, the way back is another refresh. */
-export function wayBack({ name }: Group, members: readonly Member[], target: LaunchTarget): string {
-  const parameter = parameterOf(target);
-  if (parameter !== undefined) return `to go back, make ${parameter} or the ASG name the old AMI, and refresh again`;
-  const old = members.find(({ instance }) => instance.template && driftOf(instance, target) === "template")?.instance
-    .template;
-  const isSameTemplate = old !== undefined && old.id === target.template?.id;
-  return isSameTemplate
-    ? `to go back, run lastcall refresh ${shellWord(name)} --version ${old.version}`
-    : "to go back, point the ASG at what it ran before, and refresh again";
-}
-
 /** The fewest instances that a checkpoint can stop after, since it is a whole percentage of the whole group. */
 export function canariesOf({ replaced, present }: RefreshSize): number {
   const onePercent = Math.ceil(present / 100);
@@ -104,7 +91,7 @@ export function refreshRequestFor(group: Group, size: RefreshSize, choices: Refr
   // Rounded down, so that AWS's own rounding cannot exceed the count. With 0, it replaces one instance at a time.
   const percent = "percent" in batch ? batch.percent : Math.floor((100 * batch.count) / Math.max(group.desired, 1));
   const count = "count" in batch ? batch.count : Math.max(1, Math.ceil((size.present * percent) / 100));
-  // So few never reach a checkpoint. One at a time leaves the command time to suspend the refresh after the first.
+  // So few never reach a checkpoint. One at a time leaves the controller time to suspend the refresh after the first.
   const isBelowOnePercent = size.replaced <= Math.ceil(size.present / 100);
   return {
     version,

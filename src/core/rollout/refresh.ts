@@ -1,19 +1,29 @@
-import { isInTerminateHook, isRefreshActive, isRefreshAdvancing, isTerminating, type Refresh } from "../model/fleet.ts";
+import type { Member } from "../model/capacity.ts";
+import {
+  isInTerminateHook,
+  isRefreshActive,
+  isRefreshAdvancing,
+  isStaying,
+  isTerminating,
+  type Refresh,
+  type RefreshRequest,
+} from "../model/fleet.ts";
 import type { Ask } from "../model/queries.ts";
 import { listOf } from "../model/text.ts";
+import { rollbackCommand, wayBackFrom } from "../verdict/advice.ts";
+import { purposeOf } from "../verdict/suspension.ts";
 import {
   awaitDesiredCapacity,
   awaitDisplaced,
   awaitRemoval,
+  awaitStop,
+  cancelRefresh,
   drainWait,
-  newState,
-  record,
+  forgetRefresh,
   restoreAndForget,
   resumeForController,
 } from "./common-steps.ts";
-import { gateOnBatch } from "./refresh-batches.ts";
-import { forget, gateOnCanary, type RefreshPlan, replacementsOf } from "./refresh-canary.ts";
-import { wayBack, whyNoRollback } from "./refresh-request.ts";
+import { whyNoRollback } from "./refresh-request.ts";
 import {
   act,
   type GroupSnapshot,
@@ -34,6 +44,17 @@ const STAGES: Readonly<Record<string, string>> = {
   RollbackInProgress: "rolling back",
 };
 
+export interface RefreshPlan {
+  /** Undefined where there is nothing to start: one is running, or nothing is outdated. */
+  request: RefreshRequest | undefined;
+  /** The group's last refresh, if it was over before this process began. Any other is the one to follow. */
+  earlierRefreshId: string | undefined;
+  /** The instances that the group had when this process began, and that are to go. */
+  old: ReadonlySet<string>;
+  /** Those that were up to date before the refresh, and prove nothing about it. */
+  kept: ReadonlySet<string>;
+}
+
 export type Undoing = "cancel" | "roll-back";
 
 export interface RefreshOptions extends Timeouts {
@@ -45,6 +66,10 @@ export interface RefreshOptions extends Timeouts {
   isParallel: boolean;
 }
 
+function replacementsOf({ members }: GroupSnapshot, { old, kept }: RefreshPlan): Member[] {
+  return members.filter(({ instance }) => isStaying(instance) && !old.has(instance.id) && !kept.has(instance.id));
+}
+
 function follow(
   group: GroupSnapshot,
   refresh: Refresh,
@@ -54,15 +79,19 @@ function follow(
 ): Step {
   const terminating = group.members.filter(({ instance }) => isTerminating(instance));
   const fresh = replacementsOf(group, plan);
-  const stage = STAGES[refresh.status] ?? "refreshing";
+  const { rollout, suspension } = group;
+  const isCanary = rollout?.id !== refresh.id || rollout.passedAt === undefined;
+  const stage = STAGES[refresh.status] ?? (isCanary ? "canary" : "refreshing");
+  const doing = suspension
+    ? `the controller has suspended the refresh, since ${purposeOf(suspension)}`
+    : refresh.statusReason;
   return (
-    gateOnCanary(group, refresh, plan, snapshot, options) ??
-    gateOnBatch(group, refresh, plan, snapshot.nowMs) ??
+    forgetRefresh(stage, group) ??
     awaitDisplaced(stage, snapshot, options) ??
     awaitDesiredCapacity(stage, group, snapshot, options, (member) => fresh.includes(member)) ??
     (terminating.length > 0
       ? drainWait(stage, terminating, snapshot)
-      : wait(stage, refresh.statusReason ?? "AWS is replacing instances"))
+      : wait(stage, doing ?? "AWS is replacing instances"))
   );
 }
 
@@ -74,7 +103,7 @@ function conclude(
   options: RefreshOptions,
 ): Step {
   const { name } = group.group;
-  const cleanUp = forget("finishing", group);
+  const cleanUp = forgetRefresh("finishing", group);
   if (cleanUp) return cleanUp;
   if (refresh !== undefined && refresh.status !== "Successful") {
     return {
@@ -91,28 +120,31 @@ function conclude(
   );
 }
 
-/** A cancellation would wait for the nodes that the controller holds, and bar the refresh that gives them room. */
-function stop({ group, members }: GroupSnapshot, how: Undoing): Operation {
-  if (how === "roll-back") return { kind: "roll-back-refresh", groupName: group.name };
-  const atOnce = members.some(({ instance, node }) => isInTerminateHook(instance) && node?.ready);
-  return { kind: "cancel-refresh", groupName: group.name, atOnce };
+function stop(group: GroupSnapshot, how: Undoing): Operation {
+  return how === "roll-back" ? { kind: "roll-back-refresh", groupName: group.group.name } : cancelRefresh(group);
 }
 
-function canRollBack({ group, refresh }: GroupSnapshot): boolean {
+/** Whether AWS could undo the group's refresh by itself. */
+export function canRollBack({ group, refresh }: GroupSnapshot): boolean {
   const template = refresh?.desired?.template;
   return whyNoRollback(group, template && Number(template.version)) === undefined;
 }
 
-function undo(group: GroupSnapshot, snapshot: RolloutSnapshot, intent: Undoing, waits: boolean): Step {
+function undo(group: GroupSnapshot, snapshot: RolloutSnapshot, intent: Undoing, options: RefreshOptions): Step {
   const { refresh } = group;
+  const { waits } = options;
   const groupName = group.group.name;
   const stage = intent === "cancel" ? "cancelling" : "rolling back";
   const isStoppable = intent === "cancel" ? refresh?.status !== "Cancelling" : refresh?.status !== "RollbackInProgress";
   if (isRefreshActive(refresh) && isStoppable)
-    return act(stage, stop(group, intent), ...resumeForController(group, snapshot));
-  const cleanUp = forget(stage, group);
-  if (cleanUp) return cleanUp;
-  if (isRefreshActive(refresh) && waits) return wait(stage, refresh.statusReason ?? `AWS is ${stage}`);
+    return act(stage, stop(group, intent), ...(snapshot.hasController ? [] : resumeForController(group)));
+  const step = forgetRefresh(stage, group) ?? (waits ? awaitStop(stage, group, snapshot) : undefined);
+  // AWS may let a cancellation wait for the hooks whatever it is told.
+  if (step?.kind === "wait" && group.brake?.stage === "stopped" && refresh?.status === "Cancelling") {
+    const text = `AWS ends the refresh only once its old nodes have drained, for which ${rollbackCommand(groupName)} makes room`;
+    return wait(stage, text, options.roomTimeoutMs);
+  }
+  if (step) return step;
   const hasFailed = intent === "roll-back" && !isRefreshActive(refresh) && refresh?.status !== "RollbackSuccessful";
   return hasFailed
     ? { kind: "halt", reason: `the rollback of ${groupName} ended as ${refresh?.status}` }
@@ -127,18 +159,14 @@ function stepOf(group: GroupSnapshot, snapshot: RolloutSnapshot, options: Refres
   const groupName = group.group.name;
   const plan = options.plans.get(groupName);
   const undoing = options.undoings.get(groupName);
-  if (undoing !== undefined) return undo(group, snapshot, undoing, options.waits);
+  if (undoing !== undefined) return undo(group, snapshot, undoing, options);
   if (plan === undefined) return { kind: "done" };
   const refresh = group.refresh?.id === plan.earlierRefreshId ? undefined : group.refresh;
-  if (refresh === undefined && plan.request !== undefined) {
-    if (group.state?.suspended) return act("starting", ...restoreAndForget(group));
-    const isGated = options.waits && plan.request.checkpoints !== undefined;
-    const tag = isGated ? [record(group, newState("refresh", "refresh", "canary", snapshot.nowMs))] : [];
-    // The tag comes first: without it, a rerun would take the refresh for someone else's and skip the gate.
-    return act("starting", ...tag, { kind: "start-refresh", groupName, request: plan.request });
-  }
-  // With nobody to watch the canary, nobody would resume the process.
-  if (!options.waits) return group.state?.suspended ? act("starting", ...restoreAndForget(group)) : { kind: "done" };
+  if (refresh === undefined && plan.request !== undefined)
+    return (
+      forgetRefresh("starting", group) ?? act("starting", { kind: "start-refresh", groupName, request: plan.request })
+    );
+  if (!options.waits) return forgetRefresh("starting", group) ?? { kind: "done" };
   return isRefreshActive(refresh)
     ? follow(group, refresh, plan, snapshot, options)
     : conclude(group, refresh, plan, snapshot, options);
@@ -156,11 +184,13 @@ function stepsOf(snapshot: RolloutSnapshot, options: RefreshOptions): Step[] {
 }
 
 function whatBecomesOf(snapshot: GroupSnapshot, plan: RefreshPlan | undefined): string[] {
-  const { group, members, refresh } = snapshot;
-  if (plan === undefined || !isRefreshAdvancing(refresh)) return [];
-  return canRollBack(snapshot)
+  const { group, refresh, rollout } = snapshot;
+  if (plan === undefined || !(isRefreshAdvancing(refresh) || rollout?.verdict === "failed")) return [];
+  return isRefreshAdvancing(refresh) && canRollBack(snapshot)
     ? [`AWS is rolling ${group.name} back to version ${group.launch.template?.version}.`]
-    : [`The refresh of ${group.name} is cancelled; ${wayBack(group, members, plan.target)}`];
+    : [
+        `The refresh of ${group.name} is cancelled; ${wayBackFrom(rollout ?? { group: group.name, holds: [group.name] }, "refresh").text}`,
+      ];
 }
 
 /** Starts or follows a native instance refresh on each group. */
@@ -195,9 +225,6 @@ export function refreshing(options: RefreshOptions): Rollout {
         ...(untouched.length > 0 ? [`The refresh of ${listOf(untouched)} has not started.`] : []),
       ];
     },
-    nodesToInspect: ({ groups }) =>
-      groups.flatMap((group) =>
-        group.state?.stage === "canary" ? nodesOf(replacementsOf(group, refreshPlanOf(group))) : [],
-      ),
+    nodesToInspect: () => [],
   };
 }

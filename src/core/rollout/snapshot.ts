@@ -1,12 +1,15 @@
-import type { Brake } from "../brake/record.ts";
 import type { Displaced } from "../drain/displacement.ts";
 import type { Pace } from "../growth/goal.ts";
 import type { Member } from "../model/capacity.ts";
-import type { DaemonSetView, NodeView, PodView } from "../model/cluster.ts";
-import type { Balancer, Group, Hook, Refresh, RefreshRequest } from "../model/fleet.ts";
+import type { NodeView, PodView } from "../model/cluster.ts";
+import type { Balancer, Group, Hook, LaunchSpec, Refresh, RefreshRequest } from "../model/fleet.ts";
 import type { Sizes } from "../model/operator-ports.ts";
 import type { NodePatch } from "../model/ports.ts";
 import type { Ask } from "../model/queries.ts";
+import type { Brake } from "../verdict/brake.ts";
+import type { Build } from "../verdict/build.ts";
+import type { RolloutRecord } from "../verdict/rollout-record.ts";
+import type { Suspension } from "../verdict/suspension.ts";
 import type { RolloutState } from "./state.ts";
 
 export interface GroupSnapshot {
@@ -18,8 +21,10 @@ export interface GroupSnapshot {
   launchFailure: string | undefined;
   /** A running controller has its brake applied to the group. */
   isBraked?: boolean;
-  /** Set while the controller answers for the suspension of its refresh, which it is to resume itself. */
-  dataSuspension?: { instances: readonly string[] } | undefined;
+  /** These three are the controller's records. It resumes the refresh itself after a `suspension`. */
+  rollout?: RolloutRecord | undefined;
+  brake?: Brake | undefined;
+  suspension?: Suspension | undefined;
 }
 
 /** One look at the groups of a rollout. A rollout's next step follows from this alone, so any process can take it. */
@@ -27,8 +32,6 @@ export interface RolloutSnapshot {
   nowMs: number;
   groups: readonly GroupSnapshot[];
   hasController: boolean;
-  /** Those that are applied to any of the groups. */
-  brakes?: readonly Brake[];
   /** All of the cluster's. */
   nodes: readonly NodeView[];
   displaced: readonly Displaced[];
@@ -37,7 +40,6 @@ export interface RolloutSnapshot {
   balancers: readonly Balancer[];
   /** On the nodes that the rollout asked to see. */
   pods: ReadonlyMap<string, readonly PodView[]>;
-  daemonSets: readonly DaemonSetView[];
 }
 
 /** What a group was like when the command began. */
@@ -57,7 +59,9 @@ export type Operation =
   | { kind: "uncordon"; nodes: readonly NodeView[] }
   | { kind: "start-refresh"; groupName: string; request: RefreshRequest }
   | { kind: "cancel-refresh"; groupName: string; atOnce: boolean }
-  | { kind: "roll-back-refresh"; groupName: string };
+  | { kind: "roll-back-refresh"; groupName: string }
+  /** Each of `pins` first gets a version of its launch template that names its AMI. */
+  | { kind: "launch-from"; groupName: string; spec: LaunchSpec; pins: readonly Build[] };
 
 export interface Wait {
   text: string;

@@ -32,10 +32,10 @@ export interface WithdrawalOptions extends Timeouts {
 }
 
 /** Once it is resumed, such a refresh would go on with nothing to drain its nodes. */
-export function isHeldRefresh({ group, state, refresh, isBraked, dataSuspension }: GroupSnapshot): boolean {
+export function isHeldRefresh({ group, state, refresh, suspension }: GroupSnapshot): boolean {
   const isHeld =
     (state?.kind === "refresh" && state.suspended !== undefined) ||
-    (!!(isBraked || dataSuspension) && group.suspended.includes(PAUSE_PROCESS));
+    (suspension !== undefined && group.suspended.includes(PAUSE_PROCESS));
   return isHeld && isRefreshAdvancing(refresh);
 }
 
@@ -56,7 +56,7 @@ function stepOf(group: GroupSnapshot, seen: RolloutSnapshot, options: Withdrawal
   const { enrolled, hooksDeletedAtMs } = options;
   const snapshot = { ...seen, hasController: seen.hasController && enrolled.has(group.group.name) };
   // Once the ASG is not lastcall's, nothing would resume its process or drain for its refresh.
-  const resumption = resumeForController(group, seen);
+  const resumption = resumeForController(group);
   if (resumption.length > 0)
     return act(STAGE, { kind: "cancel-refresh", groupName: group.group.name, atOnce: true }, ...resumption);
   if (group.state) return windUp(group, group.state, snapshot, options);

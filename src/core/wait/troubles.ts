@@ -63,9 +63,8 @@ function patienceFor(entry: Entry, facts: WaitFacts, recent: ReadonlySet<string 
     case "protected":
     case "standby":
       return confirmationMs;
-    case "canary":
-      return survey?.members.some(isOnItsWayOut) ? undefined : joinTimeoutMs + policy.roomTimeoutMs;
     case "failed-join": {
+      if (instanceId === null && survey?.rollout?.failsToJoin) return confirmationMs;
       // One launch that fails is replaced by the next, so only an instance that stays in its ASG is judged soon.
       const member = survey?.members.find(({ instance }) => instance.id === instanceId);
       if (member === undefined || !isStaying(member.instance)) return joinTimeoutMs;

@@ -54,7 +54,7 @@ export function recentInstanceIds({ activities, departed, groups, sinceMs }: Wai
 }
 
 /** AWS does not say why a hook opened, and these are the history's guesses. */
-const UNEXPLAINED = [undefined, "terminated", "scale-in"];
+const UNEXPLAINED = [undefined, "terminated", "scale-in", "rolling-update"];
 
 /** Nothing in Auto Scaling shows a CloudFormation rolling update between two of its batches. */
 function awaitNextBatch({ group, members, refresh }: GroupSurvey, facts: WaitFacts): Step | undefined {
@@ -80,7 +80,7 @@ function stepOf(survey: GroupSurvey, facts: WaitFacts, recent: ReadonlySet<strin
   const { group, members, refresh, state } = survey;
   const snapshot: RolloutSnapshot = {
     ...{ nowMs: facts.nowMs, groups: facts.groups, nodes: facts.nodes, hasController: facts.controller.running },
-    ...{ displaced: [], displacedPods: [], balancers: [], pods: new Map(), daemonSets: [] },
+    ...{ displaced: [], displacedPods: [], balancers: [], pods: new Map() },
   };
   const leaving = members.filter(isOnItsWayOut);
   const ownStage = state && state.kind !== "refresh" ? `${state.kind} ${state.stage}` : undefined;

@@ -9,7 +9,7 @@ import { type BalancerOptions, createBalancer, healthyTargets } from "./model/ba
 import { failStatusCheck } from "./model/health.ts";
 import { terminate } from "./model/lifecycle.ts";
 import { announceMachine, createMachine, powerOff, publishEc2Event } from "./model/machines.ts";
-import { buildsOf } from "./model/templates.ts";
+import { buildKey, buildsOf } from "./model/templates.ts";
 import { ACCOUNT, type Call, type CloudEvents, REGION, type Service } from "./model/types.ts";
 import { World } from "./model/world.ts";
 import { defaultSwitches, type Switches } from "./switches.ts";
@@ -108,6 +108,13 @@ export class Cloud extends EventEmitter<CloudEvents> {
 
   group(name: string) {
     return this.#world.group(name);
+  }
+
+  /** Whether the instance's group would launch its build at this moment. */
+  launchesLike(id: string) {
+    const instance = this.instance(id);
+    const { refresh, source } = this.group(instance.groupName ?? "");
+    return buildsOf(this.#world, refresh?.source() ?? source).some((build) => buildKey(build) === buildKey(instance));
   }
 
   groups() {

@@ -9,6 +9,7 @@ export const defaultSwitches = {
   victimOrder: "oldestFirst" as "oldestFirst" | "newestFirst",
   refreshRoundsHigh: "down" as "down" | "up",
   refreshWaitsForHooks: false,
+  secondCancel: "ends" as "ends" | "ignored" | "refused",
   checkpointWaitsForHooks: true,
   skipMatchingComparesImages: true,
   resolvingNeedsSsmPermission: true,

@@ -1,6 +1,8 @@
 import type { NodeView } from "../../../src/core/model/cluster.ts";
 import type { NodePatch } from "../../../src/core/model/ports.ts";
+import { isStartupTaint } from "../../../src/core/scheduling/usable.ts";
 import { SECOND } from "../world/clock.ts";
+import { brakesOf } from "../world/controls.ts";
 import type { World } from "../world/world.ts";
 import { isReleasedByOperator } from "./controls.ts";
 import { isDaemonPod } from "./daemon-pods.ts";
@@ -22,6 +24,18 @@ function isDueByPolicy({ api, cloud, clock, policy }: World, id: string) {
     (policy.repairAfterMs !== undefined && hasJustRecovered) ||
     (policy.allowReplaceRequests && node?.annotations["lastcall/replace"] !== undefined)
   );
+}
+
+/** It never joined, or it is under the brake and its ASG launches another build by now. */
+function hasFailedItsRollout(world: World, id: string) {
+  const { api, cloud, kubelets } = world;
+  const instance = cloud.instance(id);
+  const group = cloud.group(instance.groupName);
+  const node = api.nodeOf(id);
+  if (!node?.ready || node.taints.some(isStartupTaint))
+    return group.refresh !== undefined && !api.podsOn(node?.name ?? "").some(isWorkload);
+  const isReplaced = !cloud.launchesLike(id);
+  return kubelets.podFaults.has(id) && isReplaced && brakesOf(world).some((brake) => brake.group === group.name);
 }
 
 function marksOn({ taints, cordoned, labels }: NodeView) {
@@ -70,9 +84,10 @@ export const ownership: Rule = ({ world, facts, breach }) => {
     }
     if (action === "TerminateInstanceInAutoScalingGroup") {
       const isDue = isCommand
-        ? facts.requests.rolloutOf(groupOf.get(id)) !== undefined
+        ? facts.requests.rolloutOf(groupOf.get(id)) !== undefined || !world.cloud.launchesLike(id)
         : facts.maintenanceAtMs.has(id) ||
           isDueByPolicy(world, id) ||
+          hasFailedItsRollout(world, id) ||
           (facts.rebalanced.has(id) && world.policy.onRebalance !== "ignore");
       if (!isDue || !facts.isOurGroup(groupOf.get(id))) breach("only-ours", `${id} was terminated for no reason`);
     }

@@ -68,14 +68,15 @@ test.each(["crash", "unready"] as const)(
 
     await pass(HOUR);
 
-    expect([readyCount("web"), lowestReady.web, onNewNodes()]).toEqual([12, 10, []]);
+    expect([readyCount("web"), lowestReady.web, onNewNodes()]).toEqual([12, 9, []]);
   },
 );
 
 test("failed pods that their PDB keeps get copies on the old nodes, and then go", async () => {
   const apps = [{ ...WEB, budgets: [1] }];
   const { pass, readyCount, onNewNodes, calls, logged } = await refreshOnto(
-    { as: "crash", afterMs: 20 * SECOND, apps: ["web"] },
+    // Past the trial period, so that more pods fail than the PDB allows.
+    { as: "crash", afterMs: 100 * SECOND, apps: ["web"] },
     { apps },
   );
 
@@ -154,7 +155,7 @@ test("an ASG that is scaled to zero keeps its pods when they fail on the newer A
   await pass(HOUR);
 
   expect(logged("BrakeApplied")[0].text).toContain("raise blue again and scale green to zero");
-  expect([lowestReady.web, readyCount("web")]).toEqual([10, 12]);
+  expect([lowestReady.web, readyCount("web")]).toEqual([9, 12]);
 });
 
 test.each([
@@ -183,11 +184,14 @@ test("the brake stays off for an app that is rolling out a bad revision of its o
   expect(logged("BrakeApplied")).toEqual([]);
 });
 
-test("the brake lifts by itself when the pods that it moves back fail there too", async () => {
-  const { world, until, logged, suspended } = await refreshOnto(undefined, {
+test("the brake stays on while the pods that it moves back fail there too, and lifts when they recover", async () => {
+  const { world, pass, until, logged, suspended } = await refreshOnto(undefined, {
     apps: [{ ...WEB, broken: { as: "crash", newPods: true } }],
   });
+  await pass(6 * HOUR);
+  expect(brakesOf(world)).toMatchObject([{ stage: "stopped", workloads: [{ failsElsewhere: true }] }]);
 
+  world.workloads.apply({ name: "web", broken: undefined });
   await until(() => logged("BrakeLifted")[0], HOUR);
   await until(() => suspended().length === 0);
 

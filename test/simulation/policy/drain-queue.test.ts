@@ -31,7 +31,11 @@ test("the limits hold across ASGs and in each zone, queued hooks are kept alive,
   const apps = Object.entries({ a1: 0, a2: 1, b1: 2, c1: 4, spot: 5 }).map(([name, on]) =>
     app(name, [on], { ...UNTIL_TOLD, ...(name === "spot" && { graceMs: MINUTE }) }),
   );
-  const s = await policyFixture({ groups, apps, flags: { maxDraining: "2", maxDrainingPerZone: "1" } });
+  const s = await policyFixture({
+    groups,
+    apps,
+    flags: { maxDraining: "2", maxDrainingPerZone: "1", trialPeriod: "0s" },
+  });
   const [a1, a2, b1, , c1, spot] = s.ids;
   const untilQueued = (instanceId: string) => s.untilLogged("Waiting", { blocker: "slot", instanceId });
 

@@ -88,5 +88,5 @@ test("a node already waiting on a bad AMI keeps its pods past --room-timeout, un
 
   s.markReady(await s.untilLaunched());
   await s.untilGone(a);
-  expect(s.closedHooks).toMatchObject([CONTINUED]);
+  expect(s.endings(a)).toMatchObject([CONTINUED]);
 });

@@ -60,7 +60,8 @@ test("the taint softens while the refresh is suspended, and hardens when it resu
 
 test("a pod that the new node cannot hold goes Pending for the autoscaler to see, and then one zone is softened", async () => {
   const apps = [app("web", [0, 1, 2, 3], { cpuMillis: 1000 })];
-  const s = await policyFixture({ groups: [group("blue", { desired: 4 })], apps });
+  // Otherwise the brake would stop a build that is too small for the app.
+  const s = await policyFixture({ groups: [group("blue", { desired: 4 })], apps, flags: { onBadImage: "alert" } });
   s.world.kubelets.cpuMillis = 500;
 
   s.startRefresh({ InstanceWarmup: 3600 });

@@ -33,7 +33,7 @@ test("until a replacement loses its startup taint, nothing is evicted and the ou
   expect(outdatedEffectOn(s, b)).toBe("PreferNoSchedule");
 
   setTaints(s, d, []);
-  await s.until(() => s.evicted().length > 0, 5 * SECOND);
+  await s.until(() => s.said("Surged").length > 0, 5 * SECOND);
   expect(outdatedEffectOn(s, b)).toBe("NoSchedule");
   await s.untilGone(a);
 });

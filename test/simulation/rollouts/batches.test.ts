@@ -40,24 +40,54 @@ test.for<[string, Partial<Switches>, Record<string, string>]>([
   expect(await outcomeOf(world)).toEqual(clean({ blue: "0/12/6 v2 v2 v2 v2 v2 v2" }));
 });
 
+test("the controller keeps to the batches when the command has been killed, and the refresh finishes", async () => {
+  const world = await withHeldJobs({ checkpointWaitsForHooks: false });
+  const hooks = watchHooks(world);
+  const operator = new Operator(world, refresh(["blue"], { version: "2", batch: "1" }));
+  await pass(world, HOUR, () => world.cloud.instance(world.firstIds[1]).actions.size > 0);
+
+  operator.kill();
+  await pass(world, HOUR, () => refreshesOf(world)[0] === "Successful");
+
+  expect([hooks.most, operator.writes]).toEqual([1, ["StartInstanceRefresh"]]);
+  expect(await outcomeOf(world)).toEqual(clean({ blue: "0/12/6 v2 v2 v2 v2 v2 v2" }));
+});
+
 test.for([
   ["running it again", refresh(["blue"], { version: "2" }), "Successful"],
   ["--no-wait", refresh(["blue"], { noWait: "true" }), "Successful"],
   ["--abort", aborting(refresh(["blue"])), "RollbackSuccessful"],
-] as const)("a refresh that was left suspended between batches is freed by %s", async ([, command, status]) => {
-  const world = await withHeldJobs({ checkpointWaitsForHooks: false });
-  const operator = new Operator(world, refresh(["blue"], { version: "2", batch: "1" }));
-  const blue = world.cloud.group("blue");
-  await pass(world, HOUR, () => blue.suspended.size > 0 && world.cloud.instance(world.firstIds[1]).actions.size > 0);
-  operator.kill();
-  await pass(world, 20 * MINUTE);
-  expect(world.cloud.instance(world.firstIds[2]).state).toBe("InService");
+] as const)(
+  "a refresh whose stored tag says that a command has suspended it is freed by %s",
+  async ([, command, status]) => {
+    const world = await rolloutFixture();
+    const onBlue = (action: string, input: object) =>
+      world.cloud.apply("autoscaling", action, { AutoScalingGroupName: "blue", ...input });
+    const Value = '{"v":1,"kind":"refresh","id":"refresh","at":1,"stage":"replace","suspended":"InstanceRefresh"}';
+    onBlue("CreateOrUpdateTags", {
+      Tags: [
+        {
+          ResourceId: "blue",
+          ResourceType: "auto-scaling-group",
+          Key: "lastcall/rollout",
+          Value,
+          PropagateAtLaunch: false,
+        },
+      ],
+    });
+    onBlue("SuspendProcesses", { ScalingProcesses: ["InstanceRefresh"] });
+    onBlue("StartInstanceRefresh", {
+      DesiredConfiguration: { LaunchTemplate: { LaunchTemplateName: "blue", Version: "2" } },
+    });
+    await pass(world, 20 * MINUTE);
+    expect(refreshesOf(world)).toEqual(["InProgress"]);
 
-  expect(await run(world, command)).toMatchObject({ result: "done" });
-  await pass(world, HOUR, () => refreshesOf(world)[0] === status);
-  expect(refreshesOf(world)).toEqual([status]);
-  expect(await outcomeOf(world)).toMatchObject({ leftovers: [] });
-});
+    expect(await run(world, command)).toMatchObject({ result: "done" });
+    await pass(world, HOUR, () => refreshesOf(world)[0] === status);
+    expect(refreshesOf(world)).toEqual([status]);
+    expect(await outcomeOf(world)).toMatchObject({ leftovers: [] });
+  },
+);
 
 test.for([20, 150])("there is a canary when 2 of %i instances are outdated", async (size) => {
   const world = await rolloutFixture([group("blue", { desired: 2, max: size })], { switches: LAUNCH });

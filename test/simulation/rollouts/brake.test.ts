@@ -62,7 +62,7 @@ test("after a brake on someone else's refresh, --cancel and --version are the wa
     Preferences: { ...LAUNCH_FIRST, InstanceWarmup: 300 },
   });
   await pass(world, 30 * MINUTE);
-  expect(brakesOf(world)).toMatchObject([{ stage: "stopped", suspended: true }]);
+  expect(brakesOf(world)).toMatchObject([{ stage: "stopped" }]);
 
   expect(await run(world, refresh(["blue"], { cancel: "true" }))).toMatchObject({ result: "done" });
   expect(await run(world, refresh(["blue"], { version: "1" }))).toMatchObject({ result: "done" });

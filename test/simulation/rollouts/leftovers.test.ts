@@ -9,7 +9,15 @@ import { ApiError } from "../../../src/core/model/errors.ts";
 import { OUR_TAGS } from "../scenario.ts";
 import { HOUR, MINUTE, SECOND } from "../world/clock.ts";
 import { pause, release } from "../world/controls.ts";
-import { group, leftoversIn, type RolloutFixture, refreshesOf, rolloutFixture, uninstall } from "./fixture.ts";
+import {
+  group,
+  leftoversIn,
+  type RolloutFixture,
+  refreshesOf,
+  rolloutFixture,
+  spoilVersion2,
+  uninstall,
+} from "./fixture.ts";
 import { aborting, type Command, cutover, enroll, Operator, pass, refresh, rotate, run } from "./operator.ts";
 
 const ROTATE = rotate({ group: "blue", raiseMax: "true" });
@@ -114,16 +122,15 @@ test("enroll --remove cancels a refresh that the brake has suspended, and leaves
 });
 
 test("enroll --remove cancels a refresh that is held at its canary, which would otherwise go on with no drains", async () => {
-  const world = await blueAndGreen({}, { policy: { onBadImage: "alert" } });
-  // Under a tighter limit the first old node would be held, and its open hook would stop the removal.
-  world.workloads.apply({ name: "web", neverReady: true, budgets: [], maxUnavailable: { count: 2 } });
-  await killedAfter(world, refresh(["blue"], { version: "2", joinTimeout: "1h" }), 30 * MINUTE);
+  const world = await blueAndGreen();
+  spoilVersion2(world);
+  await killedAfter(world, refresh(["blue"], { version: "2", instanceWarmup: "2m" }), 5 * MINUTE);
   expect([...world.cloud.group("blue").suspended]).toEqual(["InstanceRefresh"]);
 
   expect(await run(world, REMOVE)).toMatchObject({ result: "done" });
   await pass(world, 10 * MINUTE);
 
-  expect([leftoversIn(world), world.firstIds.filter((id) => world.kubelets.isAlive(id)).length]).toEqual([[], 2]);
+  expect([leftoversIn(world), refreshesOf(world)]).toEqual([[], ["Cancelled"]]);
 });
 
 async function autoRefreshed() {

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { DATA_SUSPENSIONS } from "../../../src/core/rollout/data-suspension.ts";
+import { SUSPENSIONS } from "../../../src/core/verdict/suspension.ts";
 import { HOUR, MINUTE } from "../world/clock.ts";
 import { group, outcomeOf, refreshesOf, rolloutFixture } from "./fixture.ts";
 import { cutover, Operator, pass, refresh, rotate, run } from "./operator.ts";
@@ -22,12 +22,12 @@ async function fixture(db: object = {}, groups = [group("blue")]) {
     );
   });
   const isSuspended = () => world.cloud.groups()[0].suspended.has("InstanceRefresh");
+  const recorded = () => SUSPENSIONS.of(world.api.leases.get("lastcall")).suspensions;
   return Object.assign(world, {
-    ...{ onBlue, isSuspended, lowestReady: () => lowestReady },
+    ...{ onBlue, isSuspended, recorded, lowestReady: () => lowestReady },
     hooked: () => world.instances().filter(({ state }) => state === "Terminating:Wait").length,
-    recorded: () => DATA_SUSPENSIONS.of(world.api.leases.get("lastcall")).suspensions,
     startRefresh: (Preferences = LAUNCH_FIRST) => onBlue("StartInstanceRefresh", { Preferences }),
-    untilSuspended: () => pass(world, 20 * MINUTE, isSuspended),
+    untilSuspended: () => pass(world, 20 * MINUTE, () => isSuspended() && recorded()[0]?.reason === "local-data"),
     letDataGo() {
       world.api.namespace = { labels: {}, annotations: REPLACEABLE };
     },

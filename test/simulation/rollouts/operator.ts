@@ -16,7 +16,7 @@ import type { Simulation } from "../simulation.ts";
 import { balancerPort } from "../world/balancer-port.ts";
 import { HOUR, SECOND } from "../world/clock.ts";
 import { clusterPort } from "../world/cluster-port.ts";
-import { fleetPort } from "../world/fleet-port.ts";
+import { ec2Of, fleetPort } from "../world/fleet-port.ts";
 import { QUEUE_ARN } from "../world/queue.ts";
 import { CLUSTER_NAME, isEffect, Replica } from "../world/replica.ts";
 import type { World } from "../world/world.ts";
@@ -126,7 +126,7 @@ export class Operator {
       clock: this.clock,
       fleet: fleetPort(self),
       balancers: balancerPort(self),
-      operations: new AwsOperations({ call, pages: AutoScalingApi.prototype.pages } as never),
+      operations: new AwsOperations({ call, pages: AutoScalingApi.prototype.pages } as never, ec2Of(self)),
       ownership: { tag: clusterTag(CLUSTER_NAME), hookNames: [DRAIN_HOOK_NAME, READY_HOOK_NAME], queueArn: QUEUE_ARN },
       lease: this.world.api.leases.get("lastcall"),
       rereadLease: cluster.readLease,

@@ -70,41 +70,46 @@ test("a rotation halts with every old node serving, though each machine that fai
 test("a bad version costs one node, though an autoscaler removes the canary and lowers the size", async () => {
   const world = await rolloutFixture();
   spoilVersion2(world);
-  const operator = new Operator(world, REFRESH);
-  await pass(world, 5 * MINUTE);
+  const operator = new Operator(world, refresh(["blue"], { version: "2", joinTimeout: "1h" }));
+  // cluster-autoscaler's own patience.
+  await pass(world, 15 * MINUTE);
   expect(world.firstIds.map((id) => world.kubelets.isAlive(id))).toEqual([true, true, true]);
   world.cloud.scaleIn(world.instances().at(-1)?.id ?? "");
   await operator.ended();
+  await run(world, refresh(["blue"], { rollback: "true" }));
   expect(await outcomeOf(world)).toEqual(clean({ blue: "0/10/2 old old" }));
 });
 
-test("where AWS cannot roll back, the plan says so, and the forward refresh that it offers works", async () => {
+test("where AWS cannot roll back, the plan says so, and the rollback that it offers works", async () => {
   const world = await rolloutFixture([group("blue", { launchTemplate: { version: "$Latest" } })]);
   spoilVersion2(world);
   const ending = await run(world, refresh(["blue"]));
-  const offer = expect.stringContaining("lastcall refresh blue --version 1");
+  const offer = expect.stringContaining("lastcall refresh blue --rollback");
   expect(ending).toMatchObject({
     result: "halted",
     findings: [{ code: "no-rollback", fix: offer }],
     advice: expect.arrayContaining([offer]),
   });
 
-  expect(await run(world, refresh(["blue"], { version: "1" }))).toMatchObject({ result: "done" });
+  expect(await run(world, refresh(["blue"], { rollback: "true" }))).toMatchObject({ result: "done" });
   expect(await outcomeOf(world)).toEqual(clean({ blue: "0/10/3 old old v1" }));
 });
 
-test("with the brake off, a canary whose pods never turn Ready stops the refresh after one node", async () => {
+test("with the brake off, a canary whose pods never turn Ready still costs one node, and the refresh goes on once they do", async () => {
   const world = await rolloutFixture(undefined, { policy: { onBadImage: "alert" } });
   world.workloads.apply({ name: "web", neverReady: true, budgets: [] });
-  expect(await run(world, REFRESH)).toMatchObject({
-    ...{ result: "halted", reason: expect.stringContaining("canary") },
-    advice: expect.arrayContaining([expect.stringMatching(/^node-1 is still leaving/)]),
-  });
-  expect(await outcomeOf(world)).toMatchObject({ blue: "0/10/3 old old old v1" });
+  const operator = new Operator(world, REFRESH);
+  await pass(world, HOUR);
+  expect(world.firstIds.map((id) => world.cloud.instance(id).state)).toEqual([
+    "Terminating:Wait",
+    "InService",
+    "InService",
+  ]);
 
   world.workloads.apply({ name: "web", neverReady: false });
-  await pass(world, 10 * MINUTE);
-  expect(await outcomeOf(world)).toEqual(clean({ blue: "0/10/3 old old v1" }));
+
+  expect(await operator.ended()).toMatchObject({ result: "done" });
+  expect(await outcomeOf(world)).toEqual(clean({ blue: "0/10/3 v2 v2 v2" }));
 });
 
 test("--no-surge in a full cluster goes on, since the replacement is the room that pods wait for", async () => {

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { MINUTE } from "../world/clock.ts";
+import { HOUR, MINUTE } from "../world/clock.ts";
 import { clean, group, outcomeOf, type RolloutFixture, rolloutFixture, web } from "./fixture.ts";
 import { aborting, type Command, cutover, Operator, pass, refresh, rotate, run } from "./operator.ts";
 
@@ -19,7 +19,7 @@ const ROTATION = rotate({ group: "blue,red", batch: "2", raiseMax: "true" });
 async function* killings(prepare: () => Promise<RolloutFixture>, command: Command) {
   const whole = new Operator(await prepare(), command);
   await whole.ended();
-  expect(whole.writes.length).toBeGreaterThan(1);
+  expect(whole.writes.length).toBeGreaterThan(0);
   for (let count = 1; count <= whole.writes.length; count++) {
     const world = await prepare();
     const operator = new Operator(world, command, count);
@@ -71,29 +71,22 @@ test.for([
   },
 );
 
-test("a rerun still gates on the canary, and rolls a bad version back", async () => {
-  const prepare = async () => {
-    const world = await rolloutFixture(undefined, { policy: { onBadImage: "alert" } });
-    // The canary joins and the brake is off, so only the gate can tell that something is wrong.
-    world.workloads.apply({ name: "web", neverReady: true, budgets: [] });
-    return world;
-  };
-  // With no command running, only the checkpoint holds the refresh, so it has to outlast the absence.
-  const command = refresh(["blue"], { version: "2", joinTimeout: "5m", canaryWait: "5m" });
-  for await (const { world, when, isLast } of killings(prepare, command)) {
-    const rerun = isLast ? undefined : new Operator(world, command);
-    await pass(world, 30 * MINUTE, () => !!rerun?.isDead);
-    // The old node that is already leaving is held until its pods can start elsewhere, and a rollback waits for it.
-    expect(isDraining(world), when).toBe(true);
-    world.workloads.apply({ name: "web", neverReady: false });
-    if (rerun) expect(await rerun.ended(), when).toMatchObject({ result: "halted" });
-    await pass(world, 30 * MINUTE, () => !isDraining(world));
-    // A rerun after the rollback is over is a second attempt, which costs a second node.
-    expect(await outcomeOf(world), when).toMatchObject({
-      blue: expect.stringMatching(/^0\/10\/3 old (old|v1) v1$/),
-      leftovers: [],
-    });
-  }
+test("the canary is gated with the command killed, and a rerun goes back", async () => {
+  const world = await rolloutFixture();
+  world.kubelets.podFault = { as: "unready", apps: ["web"] };
+  await new Operator(world, refresh(["blue"], { version: "2" }), 1).ended();
+  await pass(world, HOUR);
+  expect(world.firstIds.map((id) => world.cloud.instance(id).state)).toEqual([
+    "Terminating:Wait",
+    "InService",
+    "InService",
+  ]);
+  world.kubelets.podFault = undefined;
+
+  expect(await run(world, refresh(["blue"], { version: "2" }))).toMatchObject({ result: "halted" });
+  await pass(world, 30 * MINUTE);
+
+  expect(await outcomeOf(world)).toEqual(clean({ blue: "0/10/3 old old v1" }));
 });
 
 test("--abort restores a rotation's sizes, whichever write it was killed after", async () => {

@@ -265,7 +265,7 @@ test("the brake ends it, and the refresh that goes back is waited for", async ()
 
   const ending = await wait(world);
   expect(ending).toMatchObject(
-    halted({ cause: "brake", evidence: expect.stringContaining("lastcall resume --brake") }),
+    halted({ cause: "brake", next: "lastcall refresh blue --rollback", otherwise: "lastcall resume --brake blue" }),
   );
   expect(ending.reason).toContain("Deployment default/web");
 

@@ -1,6 +1,6 @@
-import { BRAKES } from "../../../src/core/brake/record.ts";
 import { CONTROLS, type Controls, withoutPauses, withPauses } from "../../../src/core/controls/controls.ts";
 import { HISTORY, HISTORY_LEASE_NAME } from "../../../src/core/history/history.ts";
+import { BRAKES } from "../../../src/core/verdict/brake.ts";
 import type { World } from "./world.ts";
 
 /** What the commands that need only a kubeconfig do to the controller's Lease, and read from it. */

@@ -15,6 +15,11 @@ function clientOf(replica: Replica, service: Service) {
   return new Proxy({}, { get: (_, name: string) => (name === "then" ? undefined : method(name)) });
 }
 
+export function ec2Of(replica: Replica) {
+  const account = { call: (_action: string, send: () => Promise<unknown>) => send() };
+  return new Ec2(account as never, clientOf(replica, "ec2") as never);
+}
+
 /** The product's own adapter, without the SDK, which keeps real time. */
 export function fleetPort(replica: Replica) {
   const autoScaling = clientOf(replica, "autoscaling");
@@ -23,9 +28,5 @@ export function fleetPort(replica: Replica) {
   const call = (_action: string, send: Send) => limiter?.run(() => send(autoScaling)) ?? send(autoScaling);
   const callFirst = (action: string, send: Send) =>
     limiter?.runFirst(() => send(autoScaling), action.endsWith("Heartbeat")) ?? send(autoScaling);
-  const account = { call: (_action: string, send: () => Promise<unknown>) => send() };
-  return new AwsFleet(
-    { call, callFirst, pages: AutoScalingApi.prototype.pages } as never,
-    new Ec2(account as never, clientOf(replica, "ec2") as never),
-  );
+  return new AwsFleet({ call, callFirst, pages: AutoScalingApi.prototype.pages } as never, ec2Of(replica));
 }

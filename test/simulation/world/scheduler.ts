@@ -41,7 +41,8 @@ export class Scheduler {
       if (load.length >= node.allocatable.pods || cpuMillis > node.allocatable.cpuMillis) continue;
       const siblings = load.filter(({ labels }) => labels.app === pod.labels.app).length;
       if (!mayUse(app, node) || (pod.antiAffinity && siblings > 0)) continue;
-      found.push({ node, crowding: siblings * 1000 + load.length });
+      const isAvoided = pod.tolerations.length === 0 && node.taints.some(({ effect }) => effect === "PreferNoSchedule");
+      found.push({ node, crowding: Number(isAvoided) * 1e6 + siblings * 1000 + load.length });
     }
     return found.sort((a, b) => a.crowding - b.crowding).map(({ node }) => node);
   }

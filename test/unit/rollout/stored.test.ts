@@ -2,7 +2,6 @@ import { expect, test } from "vitest";
 import { installationFormat, installedPolicy, storedPolicy } from "../../../src/core/model/installation.ts";
 import { DEFAULT_POLICY } from "../../../src/core/model/policy.ts";
 import { autoRefreshOf } from "../../../src/core/rollout/auto-refresh.ts";
-import { DATA_SUSPENSIONS } from "../../../src/core/rollout/data-suspension.ts";
 import { type RolloutState, requestFormat, stateFormat } from "../../../src/core/rollout/state.ts";
 import { launch, member, survey, template } from "./views.ts";
 
@@ -121,11 +120,4 @@ test.for([undefined, 0, 90_000])("a command plans under the controller's policy,
 test("an installation without timeouts stands for the defaults", () => {
   const text = '{"v":1,"clusterName":"prod","hookNames":[],"queueArn":"arn","surge":"annotated","ownerless":"evict"}';
   expect(installedPolicy(installationFormat.read(text))).toEqual({ ...DEFAULT_POLICY, surge: "annotated" });
-});
-
-test("version 1 of the suspensions for local data stays readable", () => {
-  const text = '{"v":1,"suspensions":[{"group":"blue","instances":["i-1"]}]}';
-  expect(DATA_SUSPENSIONS.write(DATA_SUSPENSIONS.of({ annotations: { "lastcall/data-suspensions": text } }))).toBe(
-    text,
-  );
 });

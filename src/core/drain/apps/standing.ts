@@ -35,7 +35,7 @@ function assess(app: App, context: PlanContext & Partial<PodContext>): Standing 
   const { view, nowMs, going = [], surging = [] } = context;
   const [goes, surges] = [new Set(going.map(({ uid }) => uid)), new Set(surging.map(({ uid }) => uid))];
   const availableAtMs = (pod: PodView): number =>
-    pod.ready ? app.minReadyMs && pod.readyChangedAtMs + app.minReadyMs : Infinity;
+    pod.ready && !view.isBoundToFail(pod) ? app.minReadyMs && pod.readyChangedAtMs + app.minReadyMs : Infinity;
   const living = app.pods.filter((pod) => !pod.stopping && !view.isEvicted(pod) && !goes.has(pod.uid));
   const { available = [], down = [] } = Object.groupBy(living, (pod) =>
     nowMs >= availableAtMs(pod) ? "available" : "down",

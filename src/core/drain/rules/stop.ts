@@ -1,4 +1,3 @@
-import { trialPeriodHold } from "../../brake/trial-period.ts";
 import { endOf, pauseText } from "../../controls/controls.ts";
 import { losesPowerNow } from "../../model/notices.ts";
 import { mustStartAtMs } from "../deadline.ts";
@@ -55,9 +54,3 @@ export const stopped: NodeRule = ({ view, nowMs, note }) => {
     });
   return hold;
 };
-
-/** The node that drained first is where its pods go back to, if they fail. */
-export const trialPeriod: NodeRule = ({ view: { trialPeriodEndsAtMs = 0, node, isBestEffort }, policy, nowMs }) =>
-  nowMs < trialPeriodEndsAtMs && !isBestEffort && recordOf(node)?.displaces?.length
-    ? trialPeriodHold(trialPeriodEndsAtMs, policy)
-    : undefined;

@@ -104,7 +104,9 @@ export const refreshActions = {
 
   CancelInstanceRefresh(world: World, input: AS.CancelInstanceRefreshType) {
     const refresh = activeRefresh(world.group(input.AutoScalingGroupName));
-    refresh.cancel(input.WaitForTransitioningInstances ?? true);
+    const answer = refresh.record.Status === "Cancelling" ? world.switches.secondCancel : "ends";
+    validate(answer !== "refused", "The instance refresh is Cancelling.", "ActiveInstanceRefreshNotFound");
+    if (answer === "ends") refresh.cancel(input.WaitForTransitioningInstances ?? true);
     return { InstanceRefreshId: refresh.record.InstanceRefreshId };
   },
 

@@ -1,0 +1,135 @@
+import { CONTROLS } from "../../core/controls/controls.ts";
+import { ownerOf } from "../../core/drain/surge-record.ts";
+import type { GroupState } from "../../core/model/capacity.ts";
+import type { NodeView, PodView } from "../../core/model/cluster.ts";
+import { isInTerminateHook } from "../../core/model/fleet.ts";
+import type { Ask } from "../../core/model/queries.ts";
+import { earliest } from "../../core/model/time.ts";
+import { nodesOf } from "../../core/rollout/snapshot.ts";
+import type { Brake } from "../../core/verdict/brake.ts";
+import { BRAKES, closesSuspects, isApplied, isInForce, isSuspect } from "../../core/verdict/brake.ts";
+import type { Conviction, StageFacts } from "../../core/verdict/brake-stages.ts";
+import { advanced, applied, newsOf, revertStallsAtMs } from "../../core/verdict/brake-stages.ts";
+import { launchesAnother } from "../../core/verdict/failed-nodes.ts";
+import { membersOf } from "../../core/verdict/find-rollouts.ts";
+import type { Recovery, RecoveryFacts } from "../../core/verdict/recovery.ts";
+import { planRecovery } from "../../core/verdict/recovery.ts";
+import type { RolloutRecord } from "../../core/verdict/rollout-record.ts";
+import { SUSPENSIONS } from "../../core/verdict/suspension.ts";
+import type { LeaderDeps } from "../leader/deps.ts";
+import { FailedPods } from "./failed-pods.ts";
+import type { Start } from "./joins.ts";
+
+type Groups = ReadonlyMap<string, GroupState>;
+
+function suspectsOf(brake: Brake, groups: Groups): NodeView[] {
+  return nodesOf(membersOf([brake.group], groups).filter((member) => isSuspect(member, brake)));
+}
+
+/** Takes each brake through its stages, and brings its failed pods back to the old nodes. */
+export class Brakes {
+  /** Ahead of the Lease, which a change takes a renewal to reach. */
+  all: readonly Brake[];
+  /** The names of the suspects that take no pods. */
+  closed: ReadonlySet<string> = new Set();
+  readonly #deps: LeaderDeps;
+  readonly #budgetsOf: RecoveryFacts["budgetsOf"];
+  readonly #failedPods: FailedPods;
+  /** By the name of each suspect, the uids of the owners whose pods have failed there. */
+  #failedOn = new Map<string | undefined, ReadonlySet<string | undefined>>();
+
+  constructor(budgetsOf: RecoveryFacts["budgetsOf"], start: Start, deps: LeaderDeps) {
+    this.#deps = deps;
+    this.#budgetsOf = budgetsOf;
+    this.#failedPods = new FailedPods(start, deps);
+    this.all = deps.lease.get(BRAKES).brakes;
+  }
+
+  of(groupName: string): Brake | undefined {
+    return this.all.find(({ group }) => group === groupName);
+  }
+
+  readonly isBoundToFail = (pod: PodView): boolean => !!this.#failedOn.get(pod.nodeName)?.has(ownerOf(pod)?.uid);
+
+  /** Returns when to do it again. */
+  advance(convictions: readonly Conviction[], groups: Groups, ask: Ask): number {
+    const { policy, clock, report } = this.#deps;
+    const rollouts = convictions.map(({ rollout }) => rollout);
+    const recoveries = new Map(
+      this.all.filter(isInForce).map((brake) => [brake.group, this.#recovery(brake, groups, ask)]),
+    );
+    const next = new Map<string, Brake>();
+    for (const brake of this.all) {
+      const facts = { ...this.#factsOf(brake, rollouts, groups, ask), recovery: recoveries.get(brake.group) };
+      const after = advanced(brake, facts, clock.now());
+      if (after) next.set(brake.group, after);
+    }
+    for (const conviction of convictions.filter(({ failed }) => failed.length > 0)) {
+      const { group, id } = conviction.rollout;
+      const known = next.get(group);
+      // What has been learnt of this rollout's brake in this very pass comes first.
+      if (known?.trial !== id || known.stage === this.of(group)?.stage)
+        next.set(group, applied(conviction, known, policy, clock.now()));
+    }
+
+    for (const brake of this.all.filter(isApplied)) {
+      const after = next.get(brake.group);
+      if (!after || !isApplied(after)) this.#failedPods.giveBackAllOn(brake.group, suspectsOf(brake, groups));
+    }
+    for (const brake of next.values()) {
+      const news = newsOf(
+        this.of(brake.group),
+        brake,
+        rollouts.find(({ id }) => id === brake.trial),
+      );
+      if (news) report(news);
+    }
+    this.#adopt([...next.values()], groups);
+    const inForce = this.all.filter(isApplied);
+    const stallsMs = inForce.map((brake) => {
+      const state = groups.get(brake.group);
+      return state && revertStallsAtMs(brake, state) > clock.now() ? revertStallsAtMs(brake, state) : undefined;
+    });
+    const movesMs = this.#failedPods.carryOut(inForce.flatMap(({ group }) => recoveries.get(group) ?? []));
+    return earliest([movesMs, ...stallsMs, ...recoveries.values().map(({ wakeAtMs }) => wakeAtMs)]);
+  }
+
+  #factsOf(brake: Brake, rollouts: readonly RolloutRecord[], groups: Groups, ask: Ask): Omit<StageFacts, "recovery"> {
+    const state = groups.get(brake.group);
+    const { overrules } = this.#deps.lease.get(CONTROLS);
+    return {
+      state,
+      rollout: rollouts.find(({ id, group }) => id === brake.trial && group === brake.group),
+      holdsNodes: membersOf(brake.holds, groups).some(({ instance }) => isInTerminateHook(instance)),
+      launchesAnother: !!state && isInForce(brake) && launchesAnother(brake, state, ask),
+      isOverruled: overrules.some(({ group, at }) => group === brake.group && at >= brake.at),
+    };
+  }
+
+  #recovery(brake: Brake, groups: Groups, ask: Ask): Recovery {
+    const { nodes, policy, clock } = this.#deps;
+    const suspects = new Set(suspectsOf(brake, groups).map(({ name }) => name));
+    const { isEvicted } = this.#failedPods;
+    return planRecovery(
+      { brake, nodes: nodes.all(), suspects, isEvicted, budgetsOf: this.#budgetsOf },
+      ask,
+      policy,
+      clock.now(),
+    );
+  }
+
+  #adopt(brakes: readonly Brake[], groups: Groups): void {
+    const { suspensions } = this.#deps.lease.get(SUSPENSIONS);
+    this.all = brakes.map((brake) =>
+      suspensions.some(({ group }) => group === brake.group) ? { ...brake, suspended: undefined } : brake,
+    );
+    const namesOf = (brake: Brake): string[] => suspectsOf(brake, groups).map(({ name }) => name);
+    this.closed = new Set(brakes.filter(closesSuspects).flatMap(namesOf));
+    this.#failedOn = new Map(
+      brakes.filter(isApplied).flatMap((brake) => {
+        const owners = new Set(brake.workloads.map(({ owner }) => owner.uid));
+        return namesOf(brake).map((name) => [name, owners] as const);
+      }),
+    );
+  }
+}

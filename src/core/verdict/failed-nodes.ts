@@ -1,0 +1,57 @@
+/** Replacing the nodes that have failed, which frees the old nodes that wait in their hooks for room. */
+
+import { givesUpItsData, isReplaceableIn, localDataOf, localVolumesOf } from "../drain/local-data.ts";
+import type { GroupState, Member } from "../model/capacity.ts";
+import { isJoining, unitsOf } from "../model/capacity.ts";
+import type { NodeView } from "../model/cluster.ts";
+import { isInService, isRefreshActive, isStaying } from "../model/fleet.ts";
+import type { Ask } from "../model/queries.ts";
+import { isOutdated, pinnedBy } from "../rollout/drift.ts";
+import type { Brake } from "./brake.ts";
+import { isSuspect } from "./brake.ts";
+import { keptForRoom } from "./holds.ts";
+
+/** Whether what the ASG launches at this moment is another build than the suspects'. */
+export function launchesAnother(brake: Brake, { group, refresh, members }: GroupState, ask: Ask): boolean | "pending" {
+  const suspects = members.filter((member) => isSuspect(member, brake));
+  const isSteered = isRefreshActive(refresh) && refresh.status !== "RollbackInProgress";
+  const spec = (isSteered && refresh.desired) || group.launch;
+  const target = suspects.length > 0 ? pinnedBy(spec, `${refresh?.id} ${refresh?.status}`, ask) : "unavailable";
+  if (typeof target === "string") return target === "pending" && target;
+  return suspects.every(({ instance }) => isOutdated(instance, target));
+}
+
+/** A hook on such a node would only start the time that its data has left. What cannot be read counts as data. */
+export function wouldLoseData(node: NodeView, ask: Ask): boolean {
+  const pods = ask("pods", { on: "node", nodeName: node.name });
+  const volumes = typeof pods === "string" ? pods : localVolumesOf(node, pods, ask);
+  if (typeof pods === "string" || typeof volumes === "string") return true;
+  const dataOf = (some: typeof pods): typeof volumes =>
+    some.map((pod) => localDataOf(pod, node, pods, ask)).filter((data) => typeof data === "object");
+  const givenUp = dataOf(pods.filter(givesUpItsData));
+  return [...volumes, ...dataOf(pods)].some(
+    ({ text, namespace }) => !givenUp.some((each) => each.text === text) && isReplaceableIn(namespace, ask) !== true,
+  );
+}
+
+/**
+ * A refresh that undoes the failed one, or a cancellation, may wait for the old nodes' hooks, while those nodes wait for
+ * the room that it would bring. So the ASG is asked to replace as many suspects as they need.
+ */
+export function suspectsToReplace(brake: Brake, state: GroupState, ask: Ask): Member[] {
+  const { group, refresh, members } = state;
+  const isUnderWay = brake.stage === "reverting" && isRefreshActive(refresh) && !group.suspended.includes("Launch");
+  if (!isUnderWay) return [];
+  const staying = members.filter(({ instance }) => isStaying(instance));
+  const coming = staying.filter((member) => isJoining(member) && !isSuspect(member, brake)).length;
+  const lacking = keptForRoom(brake, state, members).length - coming - Math.max(0, group.desired - unitsOf(staying));
+  if (lacking <= 0 || launchesAnother(brake, state, ask) !== true) return [];
+  return staying
+    .values()
+    .filter(
+      (member) => isSuspect(member, brake) && isInService(member.instance) && !member.instance.protectedFromScaleIn,
+    )
+    .filter(({ node }) => node !== undefined && !wouldLoseData(node, ask))
+    .take(lacking)
+    .toArray();
+}

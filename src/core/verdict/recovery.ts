@@ -1,0 +1,196 @@
+/** Bringing the failed pods back to the old nodes, and finding that they have recovered. */
+
+import type { App } from "../drain/apps/app.ts";
+import { appOwnedBy, asOwner } from "../drain/apps/app.ts";
+import { copyRefusalOf } from "../drain/apps/copies.ts";
+import { mostCopies } from "../drain/apps/limits.ts";
+import { movedApp } from "../drain/apps/moves.ts";
+import { isCreatedSince, isFailing } from "../drain/apps/pod-state.ts";
+import { localDataOf } from "../drain/local-data.ts";
+import { hasDepartureMarks } from "../drain/marks.ts";
+import { hasOutlivedItsReplicaSet } from "../drain/rules/surge.ts";
+import { surgeOf, surgeRecordOf } from "../drain/surge-record.ts";
+import { isToBeDrained } from "../drain/verdict.ts";
+import type { BudgetView, NodeView, Owner, PodView } from "../model/cluster.ts";
+import type { Policy } from "../model/policy.ts";
+import type { Ask, Looked } from "../model/queries.ts";
+import { earliest, SECOND_MS } from "../model/time.ts";
+import { timingMs } from "../model/timings.ts";
+import { isOutdatedTaint } from "../rollout/marks.ts";
+import { CORDON_TAINT } from "../scheduling/daemon-sets.ts";
+import { findRoom } from "../scheduling/search.ts";
+import { tolerates } from "../scheduling/selectors.ts";
+import { isUsable } from "../scheduling/usable.ts";
+import type { Brake, FailedWorkload } from "./brake.ts";
+import { isApplied } from "./brake.ts";
+import { misfitOn } from "./misfit.ts";
+import { hasBeenReady, startOf, troubleOf } from "./trouble.ts";
+
+export interface RecoveryFacts {
+  brake: Brake;
+  nodes: readonly NodeView[];
+  /** By name. */
+  suspects: ReadonlySet<string>;
+  isEvicted(pod: PodView): boolean;
+  /** Undefined until the PDBs have been listed. */
+  budgetsOf(pod: PodView): readonly BudgetView[] | undefined;
+}
+
+export interface Move {
+  pod: PodView;
+  /** Set if it may have a copy. */
+  deployment: Owner | undefined;
+  /** It only gets its copy, and stays to show whether it recovers. */
+  isWitness?: boolean;
+}
+
+export interface Recovery {
+  /** Not serving, with room elsewhere, and unable to land on a suspect again. */
+  toMove: Move[];
+  /** Surged, and still kept by their PDB after `--room-timeout`, or left behind by their Deployment. */
+  toGiveBack: PodView[];
+  /** The brake's, with what has been learnt of them. */
+  workloads: FailedWorkload[];
+  hasRecovered: boolean;
+  wakeAtMs: number;
+}
+
+interface Context extends RecoveryFacts {
+  ask: Ask;
+  policy: Policy;
+  nowMs: number;
+  closed: readonly NodeView[];
+  plan: Pick<Recovery, "toMove" | "toGiveBack">;
+  /** Whether the time has come. If it has not, the plan is made again then. */
+  isPast(atMs: number): boolean;
+}
+
+/** One workload's living pods. */
+interface Patient {
+  workload: FailedWorkload;
+  app: App;
+  onSuspects: readonly PodView[];
+  elsewhere: readonly PodView[];
+}
+
+/** A start that takes this much longer than twice the usual has waited for something. */
+const START_JITTER_MS = 10 * SECOND_MS;
+
+function keepsOff(node: NodeView, { tolerations }: PodView): boolean {
+  if (node.cordoned) return !tolerates(tolerations, CORDON_TAINT);
+  return node.taints.some(
+    (taint) => isOutdatedTaint(taint) && taint.effect === "NoSchedule" && !tolerates(tolerations, taint),
+  );
+}
+
+function mayMove(pod: PodView, { brake, nodes, suspects, closed, isEvicted, plan, ask }: Context): boolean {
+  // Where the suspects stay open, a pod gets one try at landing on an old node.
+  if (brake.staysOpen ? isCreatedSince(brake.at, pod) : !closed.every((node) => keepsOff(node, pod))) return false;
+  const node = closed.find(({ name }) => name === pod.nodeName);
+  if (node && localDataOf(pod, node, [pod], ask) !== undefined) return false;
+  // A surged pod already has its successor.
+  if (surgeOf(pod)) return true;
+  const candidates = nodes.filter((each) => !suspects.has(each.name) && isUsable(each));
+  const ahead = plan.toMove.map((move) => move.pod);
+  const { room } = findRoom(pod, { nodes, candidates, isGone: isEvicted, ahead }, ask);
+  return room === "fits" || room === "unknown";
+}
+
+/**
+ * An outage elsewhere may end just as the pods are moved back, and they would then seem to have been cured by the move.
+ * So one that has never served stays for a while, if its app can be whole without it.
+ */
+function witnessOf({ workload, onSuspects }: Patient, { brake, policy, isPast }: Context): PodView | undefined {
+  if (brake.stage !== "stopped" || workload.failsElsewhere || isPast(brake.at + timingMs("slowStart", policy)))
+    return undefined;
+  const silent = onSuspects.filter((pod) => !hasBeenReady(pod));
+  return silent.find(surgeOf) ?? silent.toSorted((a, b) => a.name.localeCompare(b.name))[0];
+}
+
+function planMoves(patient: Patient, context: Context): void {
+  const { app, onSuspects, elsewhere } = patient;
+  const { closed, budgetsOf, plan, ask, policy, nowMs, isPast } = context;
+  const witness = witnessOf(patient, context);
+  const surged = app.pods.filter((pod) => surgeOf(pod) && !pod.stopping);
+  let spareCopies = app.deployment ? mostCopies(app.deployment) - surged.length : 0;
+  for (const pod of onSuspects.toSorted((a, b) => Number(b === witness) - Number(a === witness))) {
+    // A node that is being drained looks after its own copies.
+    const isStaying = closed.some((node) => node.name === pod.nodeName && !hasDepartureMarks(node));
+    const surgedAtMs = isStaying ? surgeOf(pod)?.at : undefined;
+    if (surgedAtMs && (isPast(surgedAtMs + timingMs("routine", policy)) || hasOutlivedItsReplicaSet(pod, ask))) {
+      plan.toGiveBack.push(pod);
+      continue;
+    }
+    const isSpare = elsewhere.length + onSuspects.length > (app.replicas ?? Infinity);
+    if (pod.ready || !isToBeDrained(pod) || (pod === witness && isSpare) || !mayMove(pod, context)) continue;
+    const budgets = budgetsOf(pod);
+    const hasCopy =
+      spareCopies > 0 && !!budgets && !surgeRecordOf(pod) && !copyRefusalOf(pod, app, { budgets, policy, ask, nowMs });
+    if (hasCopy) spareCopies--;
+    if (pod === witness && surgeOf(pod)) continue;
+    plan.toMove.push({ pod, deployment: hasCopy ? asOwner(app) : undefined, isWitness: hasCopy && pod === witness });
+  }
+}
+
+/** The pods that were moved back have failed there too, if only for a while. After a wrong acquittal, that has to be sure. */
+function failsElsewhere({ workload, elsewhere }: Patient, { brake, policy, nowMs, isPast }: Context): boolean {
+  const usualMs = (workload.startSeconds ?? Infinity) * SECOND_MS;
+  const returned = elsewhere.filter((pod) => isCreatedSince(brake.at, pod) && pod.startedAtMs !== undefined);
+  const hasFailed = (pod: PodView): boolean => {
+    if (isPast(troubleOf(pod, policy, nowMs)?.provenAtMs ?? Infinity)) return true;
+    if (brake.wasCleared) return false;
+    const lateAtMs = startOf(pod) + 2 * usualMs + START_JITTER_MS;
+    return pod.ready ? pod.readyChangedAtMs > lateAtMs : isFailing(pod, false) || isPast(lateAtMs);
+  };
+  return returned.length > (workload.failingBefore ?? 0) && returned.every(hasFailed);
+}
+
+/** The brake lifts when the failed pods recover, and never because they fail elsewhere too. */
+function hasRecovered({ workload, app, onSuspects }: Patient, context: Context): boolean {
+  const { brake, suspects, closed, policy, isPast } = context;
+  const living = app.pods.filter(({ stopping }) => !stopping);
+  if (living.length === 0) return app.replicas === 0;
+  if (workload.doesNotFit) return living.every((pod) => closed.some((node) => !misfitOn(node, pod)));
+  const steadyMs = timingMs(brake.wasCleared ? "slowStart" : "confirmation", policy) * (brake.wasCleared ? 2 : 1);
+  const recovered = living.filter(
+    (pod) =>
+      (workload.failsElsewhere || suspects.has(pod.nodeName ?? "")) &&
+      pod.ready &&
+      pod.readyChangedAtMs > brake.at - SECOND_MS &&
+      isPast(pod.readyChangedAtMs + steadyMs),
+  );
+  return recovered.length > 0 && onSuspects.every(({ ready }) => ready);
+}
+
+function appOfFailed({ namespace, owner, deployment }: FailedWorkload, ask: Ask): Looked<App | undefined> {
+  return deployment ? movedApp({ namespace, owner, deployment, pods: 0 }, ask) : appOwnedBy(namespace, owner, ask);
+}
+
+export function planRecovery(facts: RecoveryFacts, ask: Ask, policy: Policy, nowMs: number): Recovery {
+  const { brake, nodes, suspects, isEvicted } = facts;
+  const timesMs: number[] = [];
+  const isPast = (atMs: number): boolean => nowMs >= atMs || timesMs.push(atMs) < 0;
+  const plan: Context["plan"] = { toMove: [], toGiveBack: [] };
+  const closed = nodes.filter(({ name }) => suspects.has(name));
+  const context = { ...facts, ask, policy, nowMs, closed, plan, isPast };
+
+  const outcomes = brake.workloads.map((known) => {
+    const app = appOfFailed(known, ask);
+    if (typeof app !== "object") return { workload: known, hasRecovered: app === undefined };
+    const pods = app.pods.filter((pod) => !pod.stopping && !isEvicted(pod));
+    const { onSuspects = [], elsewhere = [] } = Object.groupBy(pods, ({ nodeName = "" }) =>
+      suspects.has(nodeName) ? "onSuspects" : "elsewhere",
+    );
+    const seen = { workload: known, app, onSuspects, elsewhere };
+    const isNews = !known.doesNotFit && known.owner.kind !== "DaemonSet" && failsElsewhere(seen, context);
+    const patient = isNews ? { ...seen, workload: { ...known, failsElsewhere: true as const } } : seen;
+    if (isApplied(brake)) planMoves(patient, context);
+    return { workload: patient.workload, hasRecovered: hasRecovered(patient, context) };
+  });
+  return {
+    ...plan,
+    workloads: outcomes.map(({ workload }) => workload),
+    hasRecovered: outcomes.every((each) => each.hasRecovered),
+    wakeAtMs: earliest(timesMs),
+  };
+}

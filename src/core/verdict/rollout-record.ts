@@ -1,0 +1,78 @@
+/** A rollout is pods moving to an ASG's new nodes, whoever caused it. The controller keeps one record of each. */
+
+import { z } from "zod";
+import { leaseValue } from "../leader/lease-value.ts";
+import type { Member } from "../model/capacity.ts";
+import type { NodeView } from "../model/cluster.ts";
+import { storedFormat, storedTime } from "../model/stored.ts";
+import { SECOND_MS } from "../model/time.ts";
+import { buildKeyOf, buildOf, isAmong, storedBuild } from "./build.ts";
+
+export const BUILD_CHANGE = {
+  /** What the old nodes run. */
+  from: z.array(storedBuild).optional(),
+  to: z.array(storedBuild).optional(),
+  /** Where a rollback goes, if that is not `from`: this rollout follows one that failed, or is itself the way back. */
+  back: z.array(storedBuild).optional(),
+};
+
+const rollout = z.object({
+  /** For an instance refresh, its id. */
+  id: z.string(),
+  /** A `rolling-update` is anything else that takes an ASG's outdated instances, as CloudFormation does. */
+  cause: z.enum(["refresh", "rotate", "cutover", "policy", "rolling-update", "scale-to-zero"]),
+  /** The ASG of the new nodes. */
+  group: z.string(),
+  /** The ASGs of the old nodes. In a blue/green move they are others than `group`. */
+  holds: z.array(z.string()),
+  at: storedTime,
+  /** The new nodes are those of these builds, by `buildKeyOf`, or else those that came up from `since`. */
+  builds: z.array(z.string()).optional(),
+  since: storedTime,
+  /** The nodes get new root volumes, and so are known by when they turned Ready. */
+  inPlace: z.literal(true).optional(),
+  ...BUILD_CHANGE,
+  verdict: z.enum(["joining", "proving", "passed", "failed"]),
+  /** Set with `failed`, if the new instances do not become Ready nodes. Otherwise the brake has the reason. */
+  failsToJoin: z.literal(true).optional(),
+  /** When the first apps had all passed their trials. Until then, AWS takes no further batch. */
+  passedAt: storedTime.optional(),
+  /** When its cause was over, and the last old node had left. */
+  endedAt: storedTime.optional(),
+});
+
+export type RolloutRecord = z.output<typeof rollout>;
+export type Verdict = RolloutRecord["verdict"];
+export type BuildChange = Pick<RolloutRecord, keyof typeof BUILD_CHANGE>;
+
+const format = storedFormat(z.object({ v: z.literal(1), rollouts: z.array(rollout) }));
+export const ROLLOUTS = leaseValue("lastcall/rollouts", format, { v: 1, rollouts: [] });
+
+/** A Node's creation time is cut to whole seconds, so this is the latest that it can have been. */
+export function cameUpAtMs({ createdAtMs, readyChangedAtMs }: NodeView, inPlace: boolean | undefined): number {
+  return (inPlace ? readyChangedAtMs : createdAtMs) + SECOND_MS - 1;
+}
+
+export function isNewIn(
+  { group, builds, since, inPlace, from = [], to = [] }: RolloutRecord,
+  { instance, node }: Pick<Member, "instance" | "node">,
+): boolean {
+  if (instance.groupName !== group || node === undefined) return false;
+  if (builds) return builds.includes(buildKeyOf(instance));
+  if (cameUpAtMs(node, inPlace) < since) return false;
+  // Once the rollout has been called off, the ASG may launch the old build again.
+  const build = buildOf(instance, {});
+  return to.length === 0 || isAmong(to, build) || !isAmong(from, build);
+}
+
+export function isOldIn(record: RolloutRecord, member: Pick<Member, "instance" | "node">): boolean {
+  return member.node !== undefined && record.holds.includes(member.instance.groupName) && !isNewIn(record, member);
+}
+
+export function isWithinGroup({ group, holds }: Pick<RolloutRecord, "group" | "holds">): boolean {
+  return holds.includes(group);
+}
+
+export function concerns({ group, holds }: Pick<RolloutRecord, "group" | "holds">, groupName: string): boolean {
+  return group === groupName || holds.includes(groupName);
+}

@@ -1,0 +1,146 @@
+/** What an ASG's instance refresh needs. A hook cannot be taken back, so none may open that could only add to the harm. */
+
+import { appText } from "../drain/apps/app.ts";
+import { movedApp } from "../drain/apps/moves.ts";
+import type { Moved } from "../drain/record.ts";
+import { recordOf } from "../drain/record.ts";
+import type { Blocker, BlockerKind } from "../model/blockers.ts";
+import type { GroupState, Member } from "../model/capacity.ts";
+import { isRefreshAdvancing, isStaying, launchesFirst, transitionsAwaited } from "../model/fleet.ts";
+import type { Policy } from "../model/policy.ts";
+import type { Ask } from "../model/queries.ts";
+import { earliest, SECOND_MS } from "../model/time.ts";
+import { idsOf } from "../rollout/members.ts";
+import { nodesOf } from "../rollout/snapshot.ts";
+import { PAUSE_PROCESS } from "../rollout/state.ts";
+import type { Brake } from "./brake.ts";
+import { stopsRolloutOf } from "./brake-stages.ts";
+import { isBeingDrained } from "./find-rollouts.ts";
+import type { RolloutRecord } from "./rollout-record.ts";
+import { isOldIn } from "./rollout-record.ts";
+import type { Suspension } from "./suspension.ts";
+import type { Standing } from "./verdict.ts";
+
+export interface SteeringFacts extends GroupState {
+  rollout: RolloutRecord | undefined;
+  /** Undefined until a new leader has come to its verdict. */
+  standing: Pick<Standing, "awaits"> | undefined;
+  brake: Brake | undefined;
+  recorded: Suspension | undefined;
+  policy: Policy;
+  /** It has been told to stop without waiting for its instances. */
+  wasCancelled: boolean;
+  /** Undefined until its drain has been planned. */
+  blockersOf(instanceId: string): readonly Blocker[] | undefined;
+}
+
+/** Holds that the app's pods on the next nodes would meet as well. */
+const SHARED_HOLDS: readonly BlockerKind[] = [
+  "room",
+  "successor",
+  "max-unavailable",
+  "last-replica",
+  "surge",
+  "budget",
+];
+/** These hide whatever else holds the node. */
+const MASKS: readonly BlockerKind[] = ["lookup", "api-error", "paused", "probation", "brake", "slot", "pending-pods"];
+/** AWS needs longer than this to launch a batch, and many drains are over by then. */
+const BATCH_GRACE_MS = 15 * SECOND_MS;
+
+function isAwaited({ instance, leaving }: Member): boolean {
+  return isStaying(instance) ? leaving : transitionsAwaited(instance).includes("terminate");
+}
+
+/** A rollback is the way out for the old nodes, so only a node that it is itself replacing stops it. */
+function mayStop({ refresh }: GroupState, { node }: Member): boolean {
+  if (refresh?.status !== "RollbackInProgress") return isRefreshAdvancing(refresh);
+  return node !== undefined && node.createdAtMs >= (refresh.startedAtMs ?? Infinity);
+}
+
+/** It goes on once they have left, and not when a hold flickers. */
+function heldForData(facts: SteeringFacts): Member[] {
+  const { members, recorded, blockersOf } = facts;
+  const known = recorded?.reason === "local-data" ? recorded.instances : undefined;
+  const isHeld = ({ instance: { id } }: Member): boolean =>
+    !!known?.includes(id) || !!blockersOf(id)?.some(({ kind }) => kind === "local-data");
+  return members.filter((member) => isAwaited(member) && isHeld(member) && mayStop(facts, member));
+}
+
+function heldForApps({ members, recorded, blockersOf }: SteeringFacts, next: readonly Member[], ask: Ask): Member[] {
+  const names = new Set<string | undefined>(nodesOf(next).map(({ name }) => name));
+  return members.filter(isAwaited).filter(({ instance, node }) => {
+    const blockers = blockersOf(instance.id);
+    const wasHeld = !!recorded?.instances?.includes(instance.id);
+    if (wasHeld && (!blockers || blockers.some(({ kind }) => MASKS.includes(kind)))) return true;
+    // A new leader begins the time for which a hold is routine again.
+    const held = blockers?.filter(({ kind, advice }) => (advice || wasHeld) && SHARED_HOLDS.includes(kind)) ?? [];
+    const isNext = (moved: Moved): boolean => {
+      const app = movedApp(moved, ask);
+      if (typeof app !== "object") return wasHeld && app !== undefined;
+      return held.some((each) => each.app === appText(app)) && app.pods.some(({ nodeName }) => names.has(nodeName));
+    };
+    return held.length > 0 && !!node && !!recordOf(node)?.moves?.some(isNext);
+  });
+}
+
+/** AWS does not promise to wait for a batch's hooks, even at a checkpoint. Those of an earlier rollout wait for this one. */
+export function batchOverdueAtMs({ refresh, members }: GroupState): number {
+  if (!isRefreshAdvancing(refresh) || !refresh.hasCheckpoints || !launchesFirst(refresh.healthyRange)) return Infinity;
+  const openedAtMs = nodesOf(members.filter(isBeingDrained)).map((node) => recordOf(node)?.hookOpenedAt ?? 0);
+  return earliest(openedAtMs.filter((atMs) => atMs + SECOND_MS > (refresh.startedAtMs ?? Infinity))) + BATCH_GRACE_MS;
+}
+
+/** Why the refresh should be suspended, if it should. */
+function wantedSuspension(facts: SteeringFacts, ask: Ask, nowMs: number): Suspension | undefined {
+  const { refresh, members, rollout, standing, brake, recorded } = facts;
+  const group = facts.group.name;
+  const staying = members.filter(({ instance, leaving }) => isStaying(instance) && !leaving);
+  const withData = staying.length > 0 ? heldForData(facts) : [];
+  if (brake && refresh?.id === brake.trial && stopsRolloutOf(brake, facts)) return { group, reason: "brake" };
+  if (withData.length > 0) return { group, reason: "local-data", instances: idsOf(withData) };
+  if (!isRefreshAdvancing(refresh)) return undefined;
+  if (rollout?.id !== refresh.id || standing === undefined) return recorded;
+  const next = staying.filter((member) => isOldIn(rollout, member));
+  if (next.length === 0) return undefined;
+  const held = heldForApps(facts, next, ask);
+  if (held.length > 0) return { group, reason: "held", instances: idsOf(held) };
+  if (standing.awaits !== undefined) return { group, reason: standing.awaits };
+  return nowMs >= batchOverdueAtMs(facts) ? { group, reason: "batch" } : undefined;
+}
+
+export type Order = { kind: "record" | "suspend"; suspension: Suspension } | { kind: "resume" } | { kind: "forget" };
+
+/** The next step towards that. A suspension that someone else has made is left alone. */
+export function suspensionOrderOf(facts: SteeringFacts, ask: Ask, nowMs: number): Order | undefined {
+  const { group, recorded } = facts;
+  const suspension = wantedSuspension(facts, ask, nowMs);
+  const isSuspended = group.suspended.includes(PAUSE_PROCESS);
+  if (suspension === undefined) return recorded && { kind: isSuspended ? "resume" : "forget" };
+  if (recorded === undefined && isSuspended) return undefined;
+  const isRecorded =
+    recorded?.reason === suspension.reason && String(recorded.instances) === String(suspension.instances);
+  if (!isRecorded) return { kind: "record", suspension };
+  return isSuspended ? undefined : { kind: "suspend", suspension };
+}
+
+/**
+ * A plain cancellation waits for the open hooks, and bars the refresh that would give their nodes room. With none held
+ * it should wait: an extra instance that is still launching would otherwise push a healthy one out.
+ */
+export function cancellationOf(facts: SteeringFacts): "at-once" | "plain" | undefined {
+  const { refresh, members, rollout, policy, wasCancelled, blockersOf } = facts;
+  const waiting = members.filter((member) => isAwaited(member) && member.node?.ready);
+  if (
+    isRefreshAdvancing(refresh) &&
+    rollout?.id === refresh.id &&
+    rollout.failsToJoin &&
+    policy.onBadImage === "cancel"
+  )
+    return waiting.length > 0 ? "at-once" : "plain";
+  const needsPerson = ({ kind, advice }: Blocker): boolean =>
+    !!advice || ["brake", "failed-join", "local-data"].includes(kind);
+  const isStalled =
+    facts.brake?.stage === "reverting" || waiting.some(({ instance }) => blockersOf(instance.id)?.some(needsPerson));
+  return refresh?.status === "Cancelling" && !wasCancelled && waiting.length > 0 && isStalled ? "at-once" : undefined;
+}

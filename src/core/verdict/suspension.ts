@@ -1,0 +1,48 @@
+/** The controller's suspensions of ASGs' `InstanceRefresh` process. */
+
+import { z } from "zod";
+import { leaseValue } from "../leader/lease-value.ts";
+import type { LeaseView } from "../model/ports.ts";
+import { storedFormat } from "../model/stored.ts";
+import { BRAKES } from "./brake.ts";
+
+/** Written before the process is suspended, and removed after it is resumed. */
+const suspension = z.object({
+  group: z.string(),
+  reason: z.enum(["brake", "local-data", "held", "probation", "canary", "batch"]).catch("held"),
+  /** The held instances that it is for. A new leader does not know of their holds until it has read their pods. */
+  instances: z.array(z.string()).optional(),
+});
+
+export type Suspension = z.output<typeof suspension>;
+
+const format = storedFormat(z.object({ v: z.literal(1), suspensions: z.array(suspension) }));
+export const SUSPENSIONS = leaseValue("lastcall/suspensions", format, { v: 1, suspensions: [] });
+
+/** With those that a stored brake says it has made. */
+export function suspensionsOn(lease: Pick<LeaseView, "annotations"> | undefined): Suspension[] {
+  const { suspensions } = SUSPENSIONS.of(lease);
+  const unlisted = BRAKES.of(lease).brakes.filter(
+    ({ suspended, group }) => suspended && !suspensions.some((each) => each.group === group),
+  );
+  return [...suspensions, ...unlisted.map(({ group }): Suspension => ({ group, reason: "brake" }))];
+}
+
+const PURPOSES: Readonly<Record<Suspension["reason"], string>> = {
+  brake: "the brake is on",
+  "local-data": "local data holds a node, and a hook on another copy could not be taken back",
+  held: "a node is held for an app that has pods on the nodes that are next",
+  probation: "pods on the new nodes are in doubt",
+  canary: "the new nodes have yet to join, or to pass their first trial",
+  batch: "a batch has yet to drain",
+};
+
+/** A clause. */
+export function purposeOf({ reason }: Suspension): string {
+  return PURPOSES[reason];
+}
+
+/** It is part of any sound rollout. */
+export function isRoutineSuspension({ reason }: Suspension): boolean {
+  return reason === "canary" || reason === "batch";
+}
