@@ -1,5 +1,6 @@
 import * as fc from "fast-check";
-import { play, type Scenario, scenarios } from "./scenario.ts";
+import { buildScenarios, playBuild } from "./builds/scenario.ts";
+import { play, scenarios } from "./scenario.ts";
 import type { Simulation } from "./simulation.ts";
 
 export interface Exploration {
@@ -7,14 +8,17 @@ export interface Exploration {
   seed: number;
   /** From a failure's report, to go straight to it. */
   path?: string | undefined;
+  /** Rollouts onto bad and sound builds, in place of incidents of every kind. */
+  builds?: boolean;
   shrink?: boolean;
   onRun?(simulation: Simulation): void;
 }
 
 /** Plays random scenarios. The first `Breach` is the `cause` of the rejection. */
-export function explore({ runs, seed, path, shrink = true, onRun }: Exploration) {
-  const property = fc.property(scenarios, async (scenario: Scenario) => {
-    const simulation = await play(scenario);
+export function explore({ runs, seed, path, builds, shrink = true, onRun }: Exploration) {
+  const [arbitrary, playOne] = builds ? [buildScenarios, playBuild] : [scenarios, play];
+  const property = fc.property(arbitrary, async (scenario) => {
+    const simulation = await playOne(scenario);
     onRun?.(simulation);
   });
   return fc.assert(property, { numRuns: runs, seed, endOnFailure: !shrink, ...(path && { path }) });

@@ -1,15 +1,19 @@
 import { recordOf } from "../../core/drain/record.ts";
 import { handBackPatch, surgeOf } from "../../core/drain/surge-record.ts";
-import type { NodeView } from "../../core/model/cluster.ts";
+import type { NodeView, PodView } from "../../core/model/cluster.ts";
 import type { Group } from "../../core/model/fleet.ts";
 import type { Cluster, Ports } from "../../core/model/ports.ts";
 
 /** Gives surged pods back to their ReplicaSets, on a node that is not going to be emptied after all. */
-export async function unsurgePodsOn(node: NodeView, cluster: Cluster): Promise<void> {
+export async function unsurgePodsOn(
+  node: NodeView,
+  cluster: Cluster,
+  isKept = (_: PodView): boolean => false,
+): Promise<void> {
   const { items } = await cluster.pods({ on: "node", nodeName: node.name }).list("consistent");
   for (const pod of items) {
     const record = surgeOf(pod);
-    if (record !== undefined && pod.stopping === undefined)
+    if (record !== undefined && pod.stopping === undefined && !isKept(pod))
       await cluster.patchPod(pod, handBackPatch(record, "undone", record.at));
   }
 }
@@ -22,11 +26,15 @@ export async function undoDrain(
   node: NodeView,
   group: Group | undefined,
   isClusterNode: (instanceId: string) => boolean,
-  { cluster, balancers }: Pick<Ports, "cluster" | "balancers">,
+  {
+    cluster,
+    balancers,
+    verdicts,
+  }: Pick<Ports, "cluster" | "balancers"> & { verdicts?: { brakes: { answersFor(pod: PodView): boolean } } },
 ): Promise<void> {
   const record = recordOf(node);
   if (record?.drainStartedAt === undefined) return;
-  await unsurgePodsOn(node, cluster);
+  await unsurgePodsOn(node, cluster, verdicts?.brakes.answersFor);
   for (const { balancer, port } of record.deregistered ?? []) {
     const isBelieved =
       group?.balancerIds.includes(balancer) ||

@@ -49,19 +49,22 @@ export class Brakes {
     return this.all.find(({ group }) => group === groupName);
   }
 
+  /** Its app has failed, so that the brake answers for its surge once its node is no longer drained. */
+  readonly answersFor = (pod: PodView): boolean =>
+    this.all.some((brake) => isApplied(brake) && brake.workloads.some(({ owner }) => owner.uid === ownerOf(pod)?.uid));
+
   readonly isBoundToFail = (pod: PodView): boolean => !!this.#failedOn.get(pod.nodeName)?.has(ownerOf(pod)?.uid);
 
   /** Returns when to do it again. */
   advance(convictions: readonly Conviction[], groups: Groups, ask: Ask): number {
     const { policy, clock, report } = this.#deps;
     const rollouts = convictions.map(({ rollout }) => rollout);
-    const recoveries = new Map(
-      this.all.filter(isInForce).map((brake) => [brake.group, this.#recovery(brake, groups, ask)]),
-    );
+    const recoveries = new Map<string, Recovery>();
     const next = new Map<string, Brake>();
     for (const brake of this.all) {
-      const facts = { ...this.#factsOf(brake, rollouts, groups, ask), recovery: recoveries.get(brake.group) };
-      const after = advanced(brake, facts, clock.now());
+      const recovery = this.#recovery(brake, groups, ask);
+      const after = advanced(brake, { ...this.#factsOf(brake, rollouts, groups, ask), recovery }, clock.now());
+      recoveries.set(brake.group, after && isApplied(after) ? recovery : { ...recovery, toMove: [] });
       if (after) next.set(brake.group, after);
     }
     for (const conviction of convictions.filter(({ failed }) => failed.length > 0)) {
@@ -72,10 +75,6 @@ export class Brakes {
         next.set(group, applied(conviction, known, policy, clock.now()));
     }
 
-    for (const brake of this.all.filter(isApplied)) {
-      const after = next.get(brake.group);
-      if (!after || !isApplied(after)) this.#failedPods.giveBackAllOn(brake.group, suspectsOf(brake, groups));
-    }
     for (const brake of next.values()) {
       const news = newsOf(
         this.of(brake.group),
@@ -85,12 +84,11 @@ export class Brakes {
       if (news) report(news);
     }
     this.#adopt([...next.values()], groups);
-    const inForce = this.all.filter(isApplied);
-    const stallsMs = inForce.map((brake) => {
+    const stallsMs = this.all.filter(isApplied).map((brake) => {
       const state = groups.get(brake.group);
       return state && revertStallsAtMs(brake, state) > clock.now() ? revertStallsAtMs(brake, state) : undefined;
     });
-    const movesMs = this.#failedPods.carryOut(inForce.flatMap(({ group }) => recoveries.get(group) ?? []));
+    const movesMs = this.#failedPods.carryOut([...recoveries.values()]);
     return earliest([movesMs, ...stallsMs, ...recoveries.values().map(({ wakeAtMs }) => wakeAtMs)]);
   }
 

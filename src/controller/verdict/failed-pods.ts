@@ -1,11 +1,9 @@
 import { CONTROLS, pausedUntilMs } from "../../core/controls/controls.ts";
-import { hasDepartureMarks } from "../../core/drain/marks.ts";
 import { handBackPatch, surgeOf, surgePatch } from "../../core/drain/surge-record.ts";
-import type { NodeView, PodView } from "../../core/model/cluster.ts";
+import type { PodView } from "../../core/model/cluster.ts";
 import { nameOf } from "../../core/model/cluster.ts";
 import { earliest, MINUTE_MS, SECOND_MS } from "../../core/model/time.ts";
 import type { Move, Recovery } from "../../core/verdict/recovery.ts";
-import { unsurgePodsOn } from "../drain/undo.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
 import type { Start } from "./joins.ts";
 
@@ -46,13 +44,6 @@ export class FailedPods {
       });
     }
     return earliest([...timesMs, ...this.#moves.values().map(({ untilMs }) => untilMs)]);
-  }
-
-  /** Once the brake is off, nothing else would evict the pods that it has surged. */
-  giveBackAllOn(groupName: string, suspects: readonly NodeView[]): void {
-    this.#start(`tidy ${groupName}`, async () => {
-      for (const node of suspects) if (!hasDepartureMarks(node)) await unsurgePodsOn(node, this.#deps.cluster);
-    });
   }
 
   /** A PDB that is already below its minimum keeps even a failed pod, until a copy on an old node has mended it. */

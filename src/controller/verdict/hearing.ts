@@ -56,6 +56,7 @@ export class Hearing {
   #first: { instanceId: string; untilMs: number } | undefined;
   #isProven = false;
   #hasJoined = false;
+  #haveServed: boolean | undefined;
 
   constructor(deps: LeaderDeps) {
     this.#deps = deps;
@@ -105,10 +106,11 @@ export class Hearing {
     ];
     const isEarlier = (pod: PodView): boolean =>
       isWorkload(pod) && pod.ready && pod.createdAtMs + SECOND_MS < rollout.at;
+    if (pods.length > 0) this.#haveServed ||= pods.some(isEarlier);
     return {
       ...{ rollout, members, leaving, failed, doubted, first },
       ...{ passed: this.#passed, isSettling: blame.isSettling, hasJoined: this.#hasJoined },
-      haveServed: !isWithinGroup(rollout) && pods.some(isEarlier),
+      haveServed: !isWithinGroup(rollout) && !!this.#haveServed,
       wakeAtMs: earliest(timesMs.filter((atMs) => atMs > nowMs)),
     };
   }
@@ -134,12 +136,15 @@ export class Hearing {
     const isOutside = ({ instanceId }: NodeView): boolean =>
       !concerns(rollout, inventory.instance(instanceId)?.groupName ?? "");
     const others = (): NodeView[] => nodes.all().filter((node) => node.ready && isOutside(node));
+    // Pods are moving, and the ASG has nothing else to do.
+    const isMeantForPods = this.#first !== undefined && this.#haveServed === false;
     return {
       sample,
       ageOf: (name) => (names.has(name) ? "new" : name === undefined || doubtful.has(name) ? undefined : "old"),
       evidenceOf: evidence,
       isJudged(pod: PodView): boolean {
-        if (rollout.cause === "scale-to-zero") return evidence(revisionOf(pod)) !== undefined;
+        if (rollout.cause === "scale-to-zero")
+          return pod.owner?.kind === "DaemonSet" ? isMeantForPods : evidence(revisionOf(pod)) !== undefined;
         return rollout.cause !== "rolling-update" || pod.createdAtMs > rollout.at - LINGER_MS;
       },
       troubledSinceMs: this.#troubledSinceMs,

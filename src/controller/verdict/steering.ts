@@ -8,7 +8,7 @@ import type { Ask } from "../../core/model/queries.ts";
 import { inquire } from "../../core/model/queries.ts";
 import { earliest, SECOND_MS } from "../../core/model/time.ts";
 import { PAUSE_PROCESS } from "../../core/rollout/state.ts";
-import { suspectsToReplace } from "../../core/verdict/failed-nodes.ts";
+import { dudsToReplace, suspectsToReplace } from "../../core/verdict/failed-nodes.ts";
 import type { Order, SteeringFacts } from "../../core/verdict/steering.ts";
 import { batchOverdueAtMs, cancellationOf, suspensionOrderOf } from "../../core/verdict/steering.ts";
 import type { Suspension } from "../../core/verdict/suspension.ts";
@@ -97,7 +97,10 @@ export class Steering {
       start("replacement", () =>
         this.#replace([dud], "it has not joined, and another will show whether the build is at fault"),
       );
-    const failed = (brake ? suspectsToReplace(brake, state, ask) : []).map(({ instance }) => instance.id);
+    const failed = [
+      ...(brake ? suspectsToReplace(brake, state, ask) : []),
+      ...(rollout ? dudsToReplace(rollout, state, ask) : []),
+    ].map(({ instance }) => instance.id);
     if (failed.some(this.#mayReplace))
       start("replacement", () =>
         this.#replace(failed, "its build has failed, and an old node waits in its hook for room"),

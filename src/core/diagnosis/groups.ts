@@ -86,9 +86,10 @@ const suspended: Check = (survey) => {
   };
 };
 
-/** The brake and a probation have entries of their own. */
+/** A rollout that has failed has an entry of its own. */
 const steered: Check = ({ group, members, suspension }) => {
-  if (!suspension || suspension.reason === "brake" || !group.suspended.includes(PAUSE_PROCESS)) return undefined;
+  if (!suspension || ["brake", "failed-join"].includes(suspension.reason) || !group.suspended.includes(PAUSE_PROCESS))
+    return undefined;
   const { reason, instances = [] } = suspension;
   const names = nodesOf(members.filter(({ instance }) => instances.includes(instance.id))).map(({ name }) => name);
   const chain = [`lastcall has suspended the refresh, since ${purposeOf(suspension)}`];

@@ -22,7 +22,9 @@ const MOST_WORKLOADS = 20;
 
 /** An operator has overruled the rollout's brake, or is undoing the rollout. */
 export function isExcused({ id }: RolloutRecord, known: Brake | undefined): boolean {
-  return known?.trial === id && (known.stage === "overruled" || known.stage === "reverting");
+  return (
+    known?.trial === id && (known.stage === "overruled" || known.stage === "reverting" || known.stage === "undone")
+  );
 }
 
 export interface Conviction {
@@ -68,7 +70,7 @@ export interface StageFacts {
   /** Whether the ASG now launches another build than the suspects'. */
   launchesAnother: boolean | "pending";
   isOverruled: boolean;
-  recovery: Pick<Recovery, "hasRecovered" | "workloads"> | undefined;
+  recovery: Pick<Recovery, "hasRecovered" | "workloads" | "isTidy">;
 }
 
 /** Since when something has been replacing the suspects, if anything is. */
@@ -97,12 +99,12 @@ export function revertStallsAtMs({ revertedAt, until }: Brake, { members }: Grou
 /** Undefined once there is nothing left to remember. */
 export function advanced(known: Brake, facts: StageFacts, nowMs: number): Brake | undefined {
   const { state, rollout, launchesAnother, recovery } = facts;
-  if (state === undefined) return undefined;
-  if (!isInForce(known)) return rollout && known;
+  if (!isInForce(known)) return (rollout && known.stage !== "undone") || !recovery.isTidy ? known : undefined;
+  if (state === undefined) return { ...known, stage: "undone" };
   const { from, to, back } = rollout ?? known;
-  const brake = { ...known, from, to, back, workloads: recovery?.workloads ?? known.workloads };
+  const brake = { ...known, from, to, back, workloads: recovery.workloads };
   if (facts.isOverruled) return { ...brake, stage: "overruled" };
-  if (needsPerson(brake) && recovery?.hasRecovered) return { ...brake, stage: "cleared" };
+  if (needsPerson(brake) && recovery.hasRecovered) return { ...brake, stage: "cleared" };
   if (brake.staysOpen)
     return facts.holdsNodes || (rollout && !rollout.endedAt) ? brake : { ...brake, stage: "cleared" };
   if (launchesAnother === "pending") return brake;
@@ -115,7 +117,7 @@ export function advanced(known: Brake, facts: StageFacts, nowMs: number): Brake 
     return { ...brake, until, revertedAt: nowMs, stage: brake.stage === "stopped" ? "reverting" : "overruled" };
   }
   const suspects = state.members.filter((member) => isSuspect(member, brake));
-  if (suspects.length === 0 && !facts.holdsNodes) return undefined;
+  if (suspects.length === 0 && !facts.holdsNodes) return { ...brake, stage: "undone" };
   const hasStalled = atMs === undefined && nowMs >= revertStallsAtMs(brake, state);
   return { ...brake, until, stage: hasStalled && suspects.length > 0 ? "stopped" : "reverting" };
 }
@@ -125,6 +127,7 @@ const NEWS: Readonly<Record<Brake["stage"], string | undefined>> = {
   alerted: undefined,
   reverting: "its new nodes are being replaced, so its old ones drain as room appears",
   cleared: "the failed pods have recovered, or no old node is left to hold",
+  undone: undefined,
   overruled: "an operator has overruled it, or has started over",
 };
 
@@ -134,6 +137,7 @@ export function newsOf(
   rollout: RolloutRecord | undefined,
 ): Report | undefined {
   const { group, stage } = after;
+  if (stage === "undone") return undefined;
   if (before?.stage === stage && before.trial === after.trial) return undefined;
   if (NEWS[stage]) return { event: "BrakeLifted", group, text: `the brake on ${group} is lifted: ${NEWS[stage]}` };
   const measure =

@@ -38,10 +38,10 @@ const brake = z.object({
   /** The id of the rollout. */
   trial: z.string(),
   /**
-   * `reverting` means that the suspects are being replaced, and `cleared` that the failed pods have recovered.
+   * `reverting` means that the suspects are being replaced, `undone` that they have gone, and `cleared` that the failed pods have recovered.
    * `alerted` is all that `--on-bad-image alert` does.
    */
-  stage: z.enum(["stopped", "reverting", "alerted", "cleared", "overruled"]),
+  stage: z.enum(["stopped", "reverting", "alerted", "cleared", "overruled", "undone"]),
   at: storedTime,
   revertedAt: storedTime.optional(),
   /** The suspects are the nodes of these builds that came up from `since`, and before `until`. */

@@ -4,19 +4,25 @@ import { givesUpItsData, isReplaceableIn, localDataOf, localVolumesOf } from "..
 import type { GroupState, Member } from "../model/capacity.ts";
 import { isJoining, unitsOf } from "../model/capacity.ts";
 import type { NodeView } from "../model/cluster.ts";
-import { isInService, isRefreshActive, isStaying } from "../model/fleet.ts";
-import type { Ask } from "../model/queries.ts";
+import { isInService, isInTerminateHook, isRefreshActive, isStaying, type LaunchSpec } from "../model/fleet.ts";
+import type { Ask, Looked } from "../model/queries.ts";
 import { isOutdated, pinnedBy } from "../rollout/drift.ts";
 import type { Brake } from "./brake.ts";
 import { isSuspect } from "./brake.ts";
+import { buildOf, isAmong } from "./build.ts";
 import { keptForRoom } from "./holds.ts";
+import type { RolloutRecord } from "./rollout-record.ts";
 
-/** Whether what the ASG launches at this moment is another build than the suspects'. */
-export function launchesAnother(brake: Brake, { group, refresh, members }: GroupState, ask: Ask): boolean | "pending" {
-  const suspects = members.filter((member) => isSuspect(member, brake));
+/** What the ASG launches at this moment. */
+function launching({ group, refresh }: GroupState, ask: Ask): Looked<LaunchSpec> {
   const isSteered = isRefreshActive(refresh) && refresh.status !== "RollbackInProgress";
-  const spec = (isSteered && refresh.desired) || group.launch;
-  const target = suspects.length > 0 ? pinnedBy(spec, `${refresh?.id} ${refresh?.status}`, ask) : "unavailable";
+  return pinnedBy((isSteered && refresh.desired) || group.launch, `${refresh?.id} ${refresh?.status}`, ask);
+}
+
+/** Whether that is another build than the suspects'. */
+export function launchesAnother(brake: Brake, state: GroupState, ask: Ask): boolean | "pending" {
+  const suspects = state.members.filter((member) => isSuspect(member, brake));
+  const target = suspects.length > 0 ? launching(state, ask) : "unavailable";
   if (typeof target === "string") return target === "pending" && target;
   return suspects.every(({ instance }) => isOutdated(instance, target));
 }
@@ -54,4 +60,21 @@ export function suspectsToReplace(brake: Brake, state: GroupState, ask: Ask): Me
     .filter(({ node }) => node !== undefined && !wouldLoseData(node, ask))
     .take(lacking)
     .toArray();
+}
+
+/** Likewise where the failed build's instances never became Ready nodes, and old nodes wait for those that would. */
+export function dudsToReplace(rollout: RolloutRecord, state: GroupState, ask: Ask): Member[] {
+  const { group, refresh, members } = state;
+  const isAwaited = members.some(({ instance, node }) => isInTerminateHook(instance) && node?.ready);
+  const followsFailure = rollout.failsToJoin || rollout.back !== undefined;
+  if (!isAwaited || !followsFailure || !isRefreshActive(refresh) || group.suspended.includes("Launch")) return [];
+  const isDud = ({ instance, node }: Member): boolean =>
+    isInService(instance) &&
+    !instance.protectedFromScaleIn &&
+    !node?.ready &&
+    !isAmong(rollout.back ?? rollout.from ?? [], buildOf(instance, {}));
+  const duds = members.filter(isDud);
+  const target = duds.length > 0 ? launching(state, ask) : "unavailable";
+  if (typeof target === "string") return [];
+  return duds.filter(({ instance, node }) => isOutdated(instance, target) && !(node && wouldLoseData(node, ask)));
 }

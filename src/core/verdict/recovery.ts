@@ -7,7 +7,7 @@ import { mostCopies } from "../drain/apps/limits.ts";
 import { movedApp } from "../drain/apps/moves.ts";
 import { isCreatedSince, isFailing } from "../drain/apps/pod-state.ts";
 import { localDataOf } from "../drain/local-data.ts";
-import { hasDepartureMarks } from "../drain/marks.ts";
+import { isFenced } from "../drain/marks.ts";
 import { hasOutlivedItsReplicaSet } from "../drain/rules/surge.ts";
 import { surgeOf, surgeRecordOf } from "../drain/surge-record.ts";
 import { isToBeDrained } from "../drain/verdict.ts";
@@ -47,11 +47,13 @@ export interface Move {
 export interface Recovery {
   /** Not serving, with room elsewhere, and unable to land on a suspect again. */
   toMove: Move[];
-  /** Surged, and still kept by their PDB after `--room-timeout`, or left behind by their Deployment. */
+  /** Surged pods whose copies are no longer wanted. */
   toGiveBack: PodView[];
   /** The brake's, with what has been learnt of them. */
   workloads: FailedWorkload[];
   hasRecovered: boolean;
+  /** Every app has been read, and none has a surged pod that is the brake's to give back. */
+  isTidy: boolean;
   wakeAtMs: number;
 }
 
@@ -83,46 +85,49 @@ function keepsOff(node: NodeView, { tolerations }: PodView): boolean {
   );
 }
 
-function mayMove(pod: PodView, { brake, nodes, suspects, closed, isEvicted, plan, ask }: Context): boolean {
-  // Where the suspects stay open, a pod gets one try at landing on an old node.
-  if (brake.staysOpen ? isCreatedSince(brake.at, pod) : !closed.every((node) => keepsOff(node, pod))) return false;
-  const node = closed.find(({ name }) => name === pod.nodeName);
-  if (node && localDataOf(pod, node, [pod], ask) !== undefined) return false;
-  // A surged pod already has its successor.
-  if (surgeOf(pod)) return true;
+function hasRoom(pod: PodView, { nodes, suspects, isEvicted, plan, ask }: Context): boolean {
   const candidates = nodes.filter((each) => !suspects.has(each.name) && isUsable(each));
   const ahead = plan.toMove.map((move) => move.pod);
   const { room } = findRoom(pod, { nodes, candidates, isGone: isEvicted, ahead }, ask);
   return room === "fits" || room === "unknown";
 }
 
+function mayMove(pod: PodView, context: Context): boolean {
+  const { brake, closed, ask } = context;
+  // Where the suspects stay open, a pod gets one try at landing on an old node.
+  if (brake.staysOpen ? isCreatedSince(brake.at, pod) : !closed.every((node) => keepsOff(node, pod))) return false;
+  const node = closed.find(({ name }) => name === pod.nodeName);
+  if (node && localDataOf(pod, node, [pod], ask) !== undefined) return false;
+  // A surged pod already has its successor.
+  return surgeOf(pod) !== undefined || hasRoom(pod, context);
+}
+
 /**
- * An outage elsewhere may end just as the pods are moved back, and they would then seem to have been cured by the move.
- * So one that has never served stays for a while, if its app can be whole without it.
+ * An outage elsewhere may end just as the pods are moved back, and they would seem to have been cured by the move. The
+ * question is open until one that has started on an old node since has outlasted the longest back-off of a failed one.
  */
-function witnessOf({ workload, onSuspects }: Patient, { brake, policy, isPast }: Context): PodView | undefined {
-  if (brake.stage !== "stopped" || workload.failsElsewhere || isPast(brake.at + timingMs("slowStart", policy)))
-    return undefined;
-  const silent = onSuspects.filter((pod) => !hasBeenReady(pod));
+function isInQuestion({ elsewhere }: Patient, { brake, policy, isPast }: Context): boolean {
+  const isControl = (pod: PodView): boolean =>
+    pod.ready && isCreatedSince(brake.at, pod) && isPast(pod.readyChangedAtMs + timingMs("slowStart", policy));
+  return brake.stage === "stopped" && !elsewhere.some(isControl);
+}
+
+/** Meanwhile one failed pod that has never served stays to show whether it recovers, if its app can be whole without it. */
+function witnessOf(patient: Patient, context: Context): PodView | undefined {
+  const silent = isInQuestion(patient, context) ? patient.onSuspects.filter((pod) => !hasBeenReady(pod)) : [];
   return silent.find(surgeOf) ?? silent.toSorted((a, b) => a.name.localeCompare(b.name))[0];
 }
 
 function planMoves(patient: Patient, context: Context): void {
   const { app, onSuspects, elsewhere } = patient;
-  const { closed, budgetsOf, plan, ask, policy, nowMs, isPast } = context;
+  const { budgetsOf, plan, ask, policy, nowMs } = context;
   const witness = witnessOf(patient, context);
+  const isSpare = elsewhere.length + onSuspects.length > (app.replicas ?? Infinity);
   const surged = app.pods.filter((pod) => surgeOf(pod) && !pod.stopping);
   let spareCopies = app.deployment ? mostCopies(app.deployment) - surged.length : 0;
   for (const pod of onSuspects.toSorted((a, b) => Number(b === witness) - Number(a === witness))) {
-    // A node that is being drained looks after its own copies.
-    const isStaying = closed.some((node) => node.name === pod.nodeName && !hasDepartureMarks(node));
-    const surgedAtMs = isStaying ? surgeOf(pod)?.at : undefined;
-    if (surgedAtMs && (isPast(surgedAtMs + timingMs("routine", policy)) || hasOutlivedItsReplicaSet(pod, ask))) {
-      plan.toGiveBack.push(pod);
-      continue;
-    }
-    const isSpare = elsewhere.length + onSuspects.length > (app.replicas ?? Infinity);
-    if (pod.ready || !isToBeDrained(pod) || (pod === witness && isSpare) || !mayMove(pod, context)) continue;
+    const stays = pod.ready || (pod === witness && isSpare) || plan.toGiveBack.includes(pod);
+    if (stays || !isToBeDrained(pod) || !mayMove(pod, context)) continue;
     const budgets = budgetsOf(pod);
     const hasCopy =
       spareCopies > 0 && !!budgets && !surgeRecordOf(pod) && !copyRefusalOf(pod, app, { budgets, policy, ask, nowMs });
@@ -130,6 +135,29 @@ function planMoves(patient: Patient, context: Context): void {
     if (pod === witness && surgeOf(pod)) continue;
     plan.toMove.push({ pod, deployment: hasCopy ? asOwner(app) : undefined, isWitness: hasCopy && pod === witness });
   }
+}
+
+/**
+ * Outside a drain, the brake answers for its apps' surged pods. A ReplicaSet that gets one back removes a pod that is not
+ * Ready, which must be neither the witness, nor a sound one while a failing one happens to be Ready.
+ */
+function planHandBacks(patient: Patient, context: Context): void {
+  const { onSuspects, elsewhere } = patient;
+  const { brake, nodes, plan, ask, policy, isPast } = context;
+  const surged = [...onSuspects, ...elsewhere].filter(
+    (pod) => surgeOf(pod) && !nodes.some((node) => node.name === pod.nodeName && isFenced(node)),
+  );
+  if (surged.length === 0) return;
+  const witness = witnessOf(patient, context);
+  const isStranded = (pod: PodView): boolean => hasBeenReady(pod) && !hasRoom(pod, context);
+  const isNeeded = (pod: PodView): boolean => {
+    if (onSuspects.includes(pod))
+      return pod === witness || !isPast((surgeOf(pod)?.at ?? 0) + timingMs("routine", policy));
+    return onSuspects.some(({ ready }) => ready) || (isInQuestion(patient, context) && !onSuspects.some(isStranded));
+  };
+  plan.toGiveBack.push(
+    ...surged.filter((pod) => !isApplied(brake) || hasOutlivedItsReplicaSet(pod, ask) || !isNeeded(pod)),
+  );
 }
 
 /** The pods that were moved back have failed there too, if only for a while. After a wrong acquittal, that has to be sure. */
@@ -176,7 +204,7 @@ export function planRecovery(facts: RecoveryFacts, ask: Ask, policy: Policy, now
 
   const outcomes = brake.workloads.map((known) => {
     const app = appOfFailed(known, ask);
-    if (typeof app !== "object") return { workload: known, hasRecovered: app === undefined };
+    if (typeof app !== "object") return { workload: known, hasRecovered: app === undefined, isRead: app === undefined };
     const pods = app.pods.filter((pod) => !pod.stopping && !isEvicted(pod));
     const { onSuspects = [], elsewhere = [] } = Object.groupBy(pods, ({ nodeName = "" }) =>
       suspects.has(nodeName) ? "onSuspects" : "elsewhere",
@@ -184,13 +212,15 @@ export function planRecovery(facts: RecoveryFacts, ask: Ask, policy: Policy, now
     const seen = { workload: known, app, onSuspects, elsewhere };
     const isNews = !known.doesNotFit && known.owner.kind !== "DaemonSet" && failsElsewhere(seen, context);
     const patient = isNews ? { ...seen, workload: { ...known, failsElsewhere: true as const } } : seen;
+    planHandBacks(patient, context);
     if (isApplied(brake)) planMoves(patient, context);
-    return { workload: patient.workload, hasRecovered: hasRecovered(patient, context) };
+    return { workload: patient.workload, hasRecovered: hasRecovered(patient, context), isRead: true };
   });
   return {
     ...plan,
     workloads: outcomes.map(({ workload }) => workload),
     hasRecovered: outcomes.every((each) => each.hasRecovered),
+    isTidy: plan.toGiveBack.length === 0 && outcomes.every(({ isRead }) => isRead),
     wakeAtMs: earliest(timesMs),
   };
 }

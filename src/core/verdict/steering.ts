@@ -5,8 +5,8 @@ import { movedApp } from "../drain/apps/moves.ts";
 import type { Moved } from "../drain/record.ts";
 import { recordOf } from "../drain/record.ts";
 import type { Blocker, BlockerKind } from "../model/blockers.ts";
-import type { GroupState, Member } from "../model/capacity.ts";
-import { isRefreshAdvancing, isStaying, launchesFirst, transitionsAwaited } from "../model/fleet.ts";
+import { type GroupState, type Member, unitsOf } from "../model/capacity.ts";
+import { isInService, isRefreshAdvancing, isStaying, launchesFirst, transitionsAwaited } from "../model/fleet.ts";
 import type { Policy } from "../model/policy.ts";
 import type { Ask } from "../model/queries.ts";
 import { earliest, SECOND_MS } from "../model/time.ts";
@@ -105,6 +105,7 @@ function wantedSuspension(facts: SteeringFacts, ask: Ask, nowMs: number): Suspen
   if (next.length === 0) return undefined;
   const held = heldForApps(facts, next, ask);
   if (held.length > 0) return { group, reason: "held", instances: idsOf(held) };
+  if (rollout.failsToJoin && standing.awaits && wouldShedSoundNode(facts)) return { group, reason: "failed-join" };
   if (standing.awaits !== undefined) return { group, reason: standing.awaits };
   return nowMs >= batchOverdueAtMs(facts) ? { group, reason: "batch" } : undefined;
 }
@@ -124,6 +125,11 @@ export function suspensionOrderOf(facts: SteeringFacts, ask: Ask, nowMs: number)
   return isSuspended ? undefined : { kind: "suspend", suspension };
 }
 
+/** An ASG that is left with extra instances in service ends those of the older build, so such a refresh stays suspended. */
+function wouldShedSoundNode({ group, members, refresh }: GroupState): boolean {
+  return !refresh?.desired && unitsOf(members.filter(({ instance }) => isInService(instance))) > group.desired;
+}
+
 /**
  * A plain cancellation waits for the open hooks, and bars the refresh that would give their nodes room. With none held
  * it should wait: an extra instance that is still launching would otherwise push a healthy one out.
@@ -137,7 +143,7 @@ export function cancellationOf(facts: SteeringFacts): "at-once" | "plain" | unde
     rollout.failsToJoin &&
     policy.onBadImage === "cancel"
   )
-    return waiting.length > 0 ? "at-once" : "plain";
+    return wouldShedSoundNode(facts) ? undefined : waiting.length > 0 ? "at-once" : "plain";
   const needsPerson = ({ kind, advice }: Blocker): boolean =>
     !!advice || ["brake", "failed-join", "local-data"].includes(kind);
   const isStalled =

@@ -9,7 +9,7 @@ import { BRAKES } from "./brake.ts";
 /** Written before the process is suspended, and removed after it is resumed. */
 const suspension = z.object({
   group: z.string(),
-  reason: z.enum(["brake", "local-data", "held", "probation", "canary", "batch"]).catch("held"),
+  reason: z.enum(["brake", "failed-join", "local-data", "held", "probation", "canary", "batch"]).catch("held"),
   /** The held instances that it is for. A new leader does not know of their holds until it has read their pods. */
   instances: z.array(z.string()).optional(),
 });
@@ -30,6 +30,7 @@ export function suspensionsOn(lease: Pick<LeaseView, "annotations"> | undefined)
 
 const PURPOSES: Readonly<Record<Suspension["reason"], string>> = {
   brake: "the brake is on",
+  "failed-join": "its new instances do not join, and a cancellation would have the ASG end a sound one",
   "local-data": "local data holds a node, and a hook on another copy could not be taken back",
   held: "a node is held for an app that has pods on the nodes that are next",
   probation: "pods on the new nodes are in doubt",

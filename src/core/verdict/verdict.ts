@@ -56,7 +56,7 @@ export function standingOf(facts: VerdictFacts, policy: Policy, nowMs: number): 
   const rest = { failsToJoin: undefined, passedAt: rollout.passedAt, awaits: undefined, wakeAtMs: Infinity };
   if (brake?.trial === rollout.id && isInForce(brake)) return { ...rest, verdict: "failed", passedAt: undefined };
   const awaitsJoin = acts && joins.isAwaited ? "canary" : undefined;
-  if (joins.keepFailing) return { ...rest, verdict: "failed", failsToJoin: true, awaits: awaitsJoin };
+  if (joins.keepFailing) return { ...rest, verdict: "failed", failsToJoin: true, awaits: acts ? "canary" : undefined };
   if (isInDoubt) return { ...rest, verdict: "proving", awaits: acts ? "probation" : undefined };
   if (joins.isOverdue || !joins.hasJoined) return { ...rest, verdict: "joining", awaits: awaitsJoin };
 

@@ -28,14 +28,14 @@ function isDueByPolicy({ api, cloud, clock, policy }: World, id: string) {
 
 /** It never joined, or it is under the brake and its ASG launches another build by now. */
 function hasFailedItsRollout(world: World, id: string) {
-  const { api, cloud, kubelets } = world;
+  const { api, cloud } = world;
   const instance = cloud.instance(id);
   const group = cloud.group(instance.groupName);
   const node = api.nodeOf(id);
   if (!node?.ready || node.taints.some(isStartupTaint))
     return group.refresh !== undefined && !api.podsOn(node?.name ?? "").some(isWorkload);
   const isReplaced = !cloud.launchesLike(id);
-  return kubelets.podFaults.has(id) && isReplaced && brakesOf(world).some((brake) => brake.group === group.name);
+  return isReplaced && brakesOf(world).some((brake) => brake.group === group.name);
 }
 
 function marksOn({ taints, cordoned, labels }: NodeView) {
@@ -91,7 +91,12 @@ export const ownership: Rule = ({ world, facts, breach }) => {
           (facts.rebalanced.has(id) && world.policy.onRebalance !== "ignore");
       if (!isDue || !facts.isOurGroup(groupOf.get(id))) breach("only-ours", `${id} was terminated for no reason`);
     }
-    if (action === "CancelInstanceRefresh" && !isCommand) {
+    // To hurry someone else's cancellation is no decision of lastcall's.
+    if (
+      action === "CancelInstanceRefresh" &&
+      !isCommand &&
+      world.cloud.group(group).refresh?.record.Status !== "Cancelling"
+    ) {
       const hasFailures = world.kubelets.everFailed.values().some((failed) => groupOf.get(failed) === group);
       if (!(hasFailures || world.kubelets.podFaults.size > 0) || !facts.isOurGroup(group))
         breach("only-ours", `a sound refresh of ${group} was cancelled`);

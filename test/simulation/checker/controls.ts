@@ -1,3 +1,4 @@
+import { mayUse } from "../world/app.ts";
 import { MINUTE, SECOND } from "../world/clock.ts";
 import { controlsOf } from "../world/controls.ts";
 import type { World } from "../world/world.ts";
@@ -43,6 +44,10 @@ export const brakes: Rule = ({ world, facts, lag, breach, count }) => {
     count("brakes applied");
     const ids = world.cloud.instancesOf(group ?? "").map(({ id }) => id);
     const hasCause =
+      world.kubelets.outage !== undefined ||
+      world.workloads.apps
+        .values()
+        .some((app) => ids.some((id) => world.api.nodeOf(id) && !mayUse(app, world.api.nodeOf(id)))) ||
       ids.some((id) => world.kubelets.podFaults.has(id) || world.kubelets.everFailed.has(id)) ||
       [...world.workloads.apps.values()]
         .flatMap((app) => [app, ...lag.earlierSpecs(replica, app)])

@@ -20,6 +20,9 @@ export type Promised =
   | "holds-are-loud"
   | "every-hook-ends"
   | "every-wait-named"
+  | "bad-builds-stop"
+  | "brakes-have-cause"
+  | "the-way-back-works"
   | "no-busy-loop"
   | "no-crash";
 

@@ -1,6 +1,7 @@
 import { CONTROLS, type Controls, withoutPauses, withPauses } from "../../../src/core/controls/controls.ts";
 import { HISTORY, HISTORY_LEASE_NAME } from "../../../src/core/history/history.ts";
 import { BRAKES } from "../../../src/core/verdict/brake.ts";
+import { ROLLOUTS } from "../../../src/core/verdict/rollout-record.ts";
 import type { World } from "./world.ts";
 
 /** What the commands that need only a kubeconfig do to the controller's Lease, and read from it. */
@@ -31,4 +32,5 @@ export const resume = (world: World) =>
   editControls(world, (controls, at) => withoutPauses(controls, controls.pauses, at));
 export const controlsOf = ({ api }: World) => CONTROLS.of(api.leases.get("lastcall"));
 export const brakesOf = ({ api }: World) => BRAKES.of(api.leases.get("lastcall")).brakes;
+export const rolloutsOf = ({ api }: World) => ROLLOUTS.of(api.leases.get("lastcall")).rollouts;
 export const historyOf = ({ api }: World) => HISTORY.of(api.leases.get(HISTORY_LEASE_NAME));

@@ -1,4 +1,4 @@
-import type { NodeView, PodView } from "../../../src/core/model/cluster.ts";
+import type { Labels, NodeView, PodView } from "../../../src/core/model/cluster.ts";
 import type { Cloud, Instance } from "../../lab/aws/cloud.ts";
 import { HOSTNAME_LABEL } from "./app.ts";
 import { MINUTE, SECOND } from "./clock.ts";
@@ -13,13 +13,15 @@ export interface Boot {
 }
 
 export interface PodFault {
-  as: "unready" | "crash";
+  /** After a crash a pod stays down. In a `loop` its kubelet starts it again, ever more slowly. */
+  as: "unready" | "crash" | "loop";
   /** The pods are Ready for this long first. */
   afterMs?: number;
   apps: readonly string[];
 }
 
 const NOT_READY_AFTER_MS = 40 * SECOND;
+const LONGEST_BACK_OFF_MS = 80 * SECOND;
 const PODS_DELETED_AFTER_MS = 5 * MINUTE;
 
 /** Each machine's kubelet, and the controllers that clear up after one that has gone quiet. */
@@ -34,6 +36,10 @@ export class Kubelets {
   podFault: PodFault | undefined;
   /** By instance id. */
   readonly podFaults = new Map<string, PodFault>();
+  /** Something that these apps need in order to start is down, on every node. */
+  outage: { as: "unready" | "crash"; apps: readonly string[]; untilMs: number } | undefined;
+  /** What a machine's Node is labelled with, besides its zone and its name. */
+  labelsOf: (instance: Instance) => Labels = () => ({});
   /** Every instance whose kubelet has failed or lost power at some time. */
   readonly everFailed = new Set<string>();
   readonly #api: ApiServer;
@@ -117,6 +123,24 @@ export class Kubelets {
     });
   }
 
+  /** The pod misses its probes for a moment. */
+  blip({ uid }: PodView, forMs: number) {
+    this.#setPod(uid, { ready: false });
+    this.#api.later(forMs, () => this.#api.pods.get(uid)?.hasRunningContainer && this.#setPod(uid, { ready: true }));
+  }
+
+  #fail(pod: PodView, instanceId: string, as: PodFault["as"], lastedMs: number) {
+    const { pods, clock } = this.#api;
+    if (as === "unready") return this.#setPod(pod.uid, { ready: false });
+    this.crash(pod);
+    if (as !== "loop") return;
+    const { restarts = 0 } = pods.get(pod.uid) ?? {};
+    pods.update(pod.uid, { restarts: restarts + 1, lastRun: { endedAtMs: wholeSeconds(clock.now()), lastedMs } });
+    this.#during(instanceId, Math.min(5 * MINUTE, 10 * SECOND * 2 ** restarts), () =>
+      this.retry([pods.get(pod.uid) ?? []].flat()),
+    );
+  }
+
   #setPod(uid: string, status: Partial<PodView> & { ready: boolean }) {
     const { pods, clock } = this.#api;
     const hasChanged = pods.get(uid)?.ready !== status.ready;
@@ -128,13 +152,14 @@ export class Kubelets {
     this.#api.later(delayMs, () => this.#lives.get(instanceId) === life && task());
   }
 
-  #register({ id, providerId, zone, privateIp }: Instance) {
+  #register(instance: Instance) {
+    const { id, providerId, zone, privateIp } = instance;
     const nowMs = this.#api.clock.now();
     const name = `node-${Number.parseInt(id.slice(2), 16)}`;
     return this.#api.nodes.create({
       ...{ name, providerId, instanceId: id, zone, addresses: [privateIp] },
       ...{ createdAtMs: nowMs, ready: false, readyChangedAtMs: nowMs, cordoned: false, taints: [] },
-      labels: { "topology.kubernetes.io/zone": zone, [HOSTNAME_LABEL]: name },
+      labels: { "topology.kubernetes.io/zone": zone, [HOSTNAME_LABEL]: name, ...this.labelsOf(instance) },
       ...{ annotations: {}, kubeletVersion: "v1.34.3" },
       allocatable: { cpuMillis: this.cpuMillis, memoryBytes: 2 ** 34, pods: this.podsPerNode },
     });
@@ -168,11 +193,17 @@ export class Kubelets {
       if (pods.get(pod.uid)?.stopping) return;
       const fault = this.podFaults.get(instanceId);
       const { as, afterMs } = (fault?.apps.includes(pod.labels.app) && fault) || {};
-      const failure = this.#workloads.failureOf(pod) ?? (afterMs ? undefined : as);
-      if (afterMs && !pod.runsToCompletion)
-        this.#during(instanceId, afterMs, () =>
-          as === "crash" ? this.crash(pod) : this.#setPod(pod.uid, { ready: false }),
+      const outage = clock.now() < this.outage?.untilMs && this.outage.apps.includes(pod.labels.app) && this.outage;
+      const failure = this.#workloads.failureOf(pod) ?? (outage.as || (afterMs ? undefined : as));
+      if (outage) {
+        // A container that has crashed waits out its back-off, though the outage be over.
+        const backOffMs = outage.as === "crash" ? this.#api.random.between(0, LONGEST_BACK_OFF_MS) : 0;
+        this.#during(instanceId, outage.untilMs - clock.now() + backOffMs, () =>
+          this.retry([pods.get(pod.uid) ?? []].flat()),
         );
+      }
+      if (afterMs && !pod.runsToCompletion)
+        this.#during(instanceId, afterMs, () => this.#fail(pod, instanceId, as, afterMs));
       if (kind === "Job" && workMs === undefined) this.finish(pod);
       else if (failure === "crash") this.crash(pod);
       else if (failure === "no-image") pods.update(pod.uid, { waitingReason: "ImagePullBackOff" });

@@ -29,6 +29,7 @@ export interface Setup {
   boot?: Boot;
   /** What each Node has to offer: 4 CPUs and 8 pods unless this says otherwise. */
   nodeSize?: { cpuMillis?: number; podsPerNode?: number };
+  nodeLabels?: Kubelets["labelsOf"];
   /** The longest that a request, or a reply, is on its way. */
   latencyMs?: number;
   /** How far the first replica's own clock is ahead. The second's is as far behind, and so on by turns. */
@@ -83,6 +84,7 @@ export class World extends EventEmitter<WorldEvents> {
     this.workloads = new Workloads(this.api, BIND_WINDOW_MS);
     this.kubelets = new Kubelets(this.api, this.workloads, this.cloud);
     Object.assign(this.kubelets, setup.nodeSize);
+    this.kubelets.labelsOf = setup.nodeLabels ?? this.kubelets.labelsOf;
     Object.assign(this.api.namespace, setup.namespace);
     attachVolumes(this.api, this.workloads);
     this.disks = new Disks(this.api, this.workloads, this.cloud);
