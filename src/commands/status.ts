@@ -49,7 +49,8 @@ const MOST_NODES_SHOWN = 30;
 
 function rolloutText({ rollout, enrolled }: GroupStatus): string {
   if (rollout === null) return enrolled ? "-" : "(not enrolled)";
-  return `${rollout.kind}: ${rollout.stage}${rollout.percent === null ? "" : `, ${rollout.percent}%`}${rollout.verdict ? `, ${rollout.verdict}` : ""}`;
+  const { kind, stage, percent, verdict } = rollout;
+  return `${kind}: ${stage}${percent === null ? "" : `, ${percent}%`}${verdict ? `, new nodes ${verdict}` : ""}`;
 }
 
 /** Every hold that needs a person, or else the first wait. */

@@ -4,6 +4,10 @@ import { listOf } from "../../core/model/text.ts";
 import { advice, hanging, paragraph, styled } from "./terminal.ts";
 
 const MOST_BLOCKS = 20;
+const PRICES: Readonly<Record<string, string>> = {
+  "local-data": ", which destroys the data",
+  brake: ", which moves more pods onto the failed nodes",
+};
 
 function field(label: string, text: string | null | false): string[] {
   return text ? [hanging(`  ${label.padEnd(9)}`, text, "dim")] : [];
@@ -11,7 +15,7 @@ function field(label: string, text: string | null | false): string[] {
 
 /** The ways that mend the cause, and then those that have a price. */
 export function waysOut(label: string, kind: string, advice: string | null | undefined): string[] {
-  const price = kind === "local-data" ? ", which destroys the data" : "";
+  const price = PRICES[kind] ?? "";
   return (advice?.split("; ") ?? []).map((way, index) =>
     hanging(index === 0 ? label : " ".repeat(label.length), way.replace(/^to go on regardless/, `$&${price}`), "dim"),
   );

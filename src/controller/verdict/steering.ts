@@ -141,7 +141,11 @@ export class Steering {
     const { fleet, inventory, cache, clock, report } = this.#deps;
     const orderFrom = (facts: SteeringFacts | undefined): Order | undefined =>
       facts && suspensionOrderOf(facts, inquire(cache).ask, clock.now());
-    let order = orderFrom(await this.#freshFactsOf(name));
+    const facts = await this.#freshFactsOf(name);
+    let order = orderFrom(facts);
+    const wasRoutine =
+      facts?.recorded && facts.group.suspended.includes(PAUSE_PROCESS) && isRoutineSuspension(facts.recorded);
+    if (order?.kind === "record" && wasRoutine && !isRoutineSuspension(order.suspension)) this.#tell(order.suspension);
     if (order?.kind === "record") this.#record(name, order.suspension);
     if (order?.kind === "forget") this.#record(name, undefined);
     if (this.#isUnsaved) {

@@ -10,7 +10,14 @@ import { rulesOf } from "../replacement/rules.ts";
 import { outdatedAmong, presentAmong } from "../rollout/refresh-request.ts";
 import type { GroupSurvey } from "../rollout/snapshot.ts";
 import { nodesOf } from "../rollout/snapshot.ts";
-import { causeOf, type FailureSummary, overruleCommand, summaryOf, wayBackFrom } from "../verdict/advice.ts";
+import {
+  causeOf,
+  type FailureSummary,
+  overruleCommand,
+  summaryOf,
+  wayBackUnder,
+  waysOutOf,
+} from "../verdict/advice.ts";
 import type { Brake } from "../verdict/brake.ts";
 import { BRAKES, faultOf, needsPerson } from "../verdict/brake.ts";
 import { concerns, ROLLOUTS } from "../verdict/rollout-record.ts";
@@ -87,7 +94,8 @@ export function resumeCommandFor({ node }: Pause): string {
 
 function brakeDiagnosis(brake: Brake, { lease }: DiagnosisInput): Diagnosis {
   const { group, stage, at, workloads } = brake;
-  const { text, next } = wayBackFrom(brake, causeOf(brake, ROLLOUTS.of(lease).rollouts));
+  const { next } = wayBackUnder(brake, lease);
+  const pod = workloads.find((each) => each.pod)?.pod;
   const isOutage = workloads.every(({ failsElsewhere }) => failsElsewhere);
   return {
     ...{ cause: "brake", group, sinceMs: at, next },
@@ -98,7 +106,8 @@ function brakeDiagnosis(brake: Brake, { lease }: DiagnosisInput): Diagnosis {
         ? ["new pods fail on the old nodes too, so the cause may lie elsewhere; the brake lifts when they recover"]
         : []),
     ],
-    evidence: text,
+    evidence: pod && `${pod} failed first: kubectl -n ${pod.replace("/", " events --for pod/")}`,
+    advice: waysOutOf(brake, causeOf(brake, ROLLOUTS.of(lease).rollouts)),
     otherwise: overruleCommand(brake),
   };
 }

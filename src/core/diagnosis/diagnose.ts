@@ -102,7 +102,7 @@ const PAUSABLE_CAUSES = ["pending-pods", "failed-join", "no-capacity"];
 
 function withWayOut(diagnosis: Diagnosis): Diagnosis {
   const { cause, node, givesUpAtMs, advice } = diagnosis;
-  if (advice !== undefined) return { ...diagnosis, otherwise: `lastcall release ${node}` };
+  if (advice !== undefined && node) return { ...diagnosis, otherwise: `lastcall release ${node}` };
   if (RELEASABLE_CAUSES.includes(cause) && node && givesUpAtMs)
     return { ...diagnosis, otherwise: `lastcall release ${node}` };
   return PAUSABLE_CAUSES.includes(cause) ? { ...diagnosis, otherwise: "lastcall pause --for 1h" } : diagnosis;

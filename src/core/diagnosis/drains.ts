@@ -6,6 +6,8 @@ import { type NodeView, nameOf, type PodView } from "../model/cluster.ts";
 import type { Group } from "../model/fleet.ts";
 import { listOf, shellWord } from "../model/text.ts";
 import { budgetsOf } from "../scheduling/selectors.ts";
+import { wayBackUnder } from "../verdict/advice.ts";
+import { BRAKES, type Brake, needsPerson } from "../verdict/brake.ts";
 import type { Cause, DiagnosisInput } from "./input.ts";
 import { explain, ownerName, skippedCause, stoppingCause, type Told } from "./pods.ts";
 
@@ -36,15 +38,19 @@ function fateOfData(group: Group | undefined): string | undefined {
     : `the ASG retains no instance, so the data is lost at the deadline; lastcall enroll ${shellWord(group.name)} changes that`;
 }
 
+function nextStepFor({ kind, pod }: Told, node: NodeView, input: DiagnosisInput): string {
+  if (kind === "probation" && pod) return `kubectl -n ${pod.replace("/", " describe pod ")}`;
+  const holding = ({ holds }: Brake): boolean => holds.includes(groupOf(node, input)?.name ?? "");
+  const brake = kind === "brake" ? BRAKES.of(input.lease).brakes.filter(needsPerson).find(holding) : undefined;
+  return brake ? wayBackUnder(brake, input.lease).next : (NEXT_STEPS.get(kind) ?? WATCH_COMMAND);
+}
+
 function causeOf(told: Told, node: NodeView, input: DiagnosisInput): Cause {
   const { kind, text, pod: name, app, advice } = told;
   const pod = [...(input.pods.get(node.name) ?? []), ...input.pendingPods].find((each) => nameOf(each) === name);
   const explanation: Omit<Cause, "cause"> = explain(told, pod, node, input) ?? {
     chain: [text],
-    next:
-      kind === "probation" && name
-        ? `kubectl -n ${name.replace("/", " describe pod ")}`
-        : (NEXT_STEPS.get(kind) ?? WATCH_COMMAND),
+    next: nextStepFor(told, node, input),
   };
   const reopened = isTakingPodsBack(node) && app ? ["the node is open again, so that the pod can come back to it"] : [];
   const chain = explanation.chain.toSpliced(1, 0, ...reopened);

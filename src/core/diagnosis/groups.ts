@@ -103,7 +103,7 @@ const steered: Check = ({ group, members, suspension }) => {
 const failedBuild: Check = ({ rollout }) => {
   if (!rollout?.failsToJoin) return undefined;
   const { text, next } = wayBackFrom(rollout, rollout.cause);
-  return { cause: "failed-join", chain: [joinFaultOf(rollout)], evidence: text, next };
+  return { cause: "failed-join", chain: [joinFaultOf(rollout)], advice: text, next };
 };
 
 const protection: Check = (survey) => {

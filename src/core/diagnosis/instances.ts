@@ -67,9 +67,11 @@ export function leavingCauses(
   open: { hooks: readonly Hook[]; openedAtMs: number | undefined },
   input: DiagnosisInput,
 ): TimedCause[] {
-  const progress = node && recordOf(node)?.progress;
+  const { progress, cause: trigger } = (node && recordOf(node)) ?? {};
   // Such a node is open to pods although it is leaving: it is stopped, or has been reopened to take its pods back.
-  const isKeptOpen = progress?.blockers.some(({ kind, app }) => STOPS.includes(kind) || app !== undefined);
+  const isKeptOpen = progress?.blockers.some(
+    ({ kind, app }) => trigger === "hook" || STOPS.includes(kind) || app !== undefined,
+  );
   const isScheduled = progress?.phase === "scheduled";
   const causes = node && (!isScheduled || isKeptOpen) ? drainCauses(node, input) : [];
   if (!input.controller.running) {

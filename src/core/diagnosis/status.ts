@@ -7,7 +7,7 @@ import { earliest, formatDuration, formatTime, latest, SECOND_MS } from "../mode
 import type { GroupSurvey } from "../rollout/snapshot.ts";
 import { PAUSE_PROCESS } from "../rollout/state.ts";
 import { buildsText } from "../verdict/build.ts";
-import type { Verdict } from "../verdict/rollout-record.ts";
+import { kindOf, type Verdict } from "../verdict/rollout-record.ts";
 
 export interface ControllerPresence {
   running: boolean;
@@ -82,7 +82,7 @@ function rolloutStatus(survey: GroupSurvey): RolloutStatus | null {
   if (state) return { kind: state.kind, stage: state.stage, percent: null, ...judged };
   if (record === undefined || record.cause === "scale-to-zero") return null;
   return {
-    kind: record.cause,
+    kind: kindOf(record),
     stage: record.cause === "refresh" ? (refresh?.status ?? "") : "replace",
     percent: null,
     ...judged,

@@ -1,6 +1,6 @@
 import type { DrainTrigger } from "../drain/trigger.ts";
 import type { Refresh } from "../model/fleet.ts";
-import type { RolloutRecord } from "../verdict/rollout-record.ts";
+import { kindOf, type RolloutRecord } from "../verdict/rollout-record.ts";
 
 export interface CauseFacts {
   trigger: DrainTrigger;
@@ -22,7 +22,7 @@ export function causeOfDeparture(
   const isTakenBy = rollout && !rollout.endedAt && (rollout.cause !== "refresh" || rollout.at <= trigger.startedAtMs);
   // The policy names its own nodes, and a scale to zero is a scale-in.
   const named =
-    isTakenBy && rollout.cause !== "policy" && rollout.cause !== "scale-to-zero" ? rollout.cause : undefined;
+    isTakenBy && rollout.cause !== "policy" && rollout.cause !== "scale-to-zero" ? kindOf(rollout) : undefined;
   const cause = refresh?.status === "RollbackInProgress" ? "refresh" : named;
   const known = trigger.replacedFor ?? trigger.interruption?.kind ?? cause;
   return known ?? earlier ?? (isReplaced() ? "terminated" : "scale-in");

@@ -1,10 +1,11 @@
 /** What a person is told to do about a rollout that has failed. */
 
+import type { LeaseView } from "../model/ports.ts";
 import { listOf, shellWord } from "../model/text.ts";
 import type { Brake } from "./brake.ts";
 import { areAllAmong, buildsText } from "./build.ts";
 import type { BuildChange, RolloutRecord } from "./rollout-record.ts";
-import { isWithinGroup } from "./rollout-record.ts";
+import { isWithinGroup, ROLLOUTS } from "./rollout-record.ts";
 
 type Failure = BuildChange & Pick<Brake, "group" | "holds" | "staysOpen">;
 
@@ -58,6 +59,10 @@ export function causeOf(
   rollouts: readonly RolloutRecord[],
 ): RolloutRecord["cause"] | undefined {
   return rollouts.find((each) => each.group === group && each.id === trial)?.cause;
+}
+
+export function wayBackUnder(brake: Brake, lease: LeaseView | undefined): WayBack {
+  return wayBackFrom(brake, causeOf(brake, ROLLOUTS.of(lease).rollouts));
 }
 
 /** In JSON and in metrics. */

@@ -3,7 +3,7 @@
 import type { App } from "../drain/apps/app.ts";
 import { appOf, appOwnedBy, appText, asOwner } from "../drain/apps/app.ts";
 import { ownerOf } from "../drain/surge-record.ts";
-import type { NodeView, Owner, PodView } from "../model/cluster.ts";
+import { type NodeView, nameOf, type Owner, type PodView } from "../model/cluster.ts";
 import type { Policy } from "../model/policy.ts";
 import type { Ask } from "../model/queries.ts";
 import { earliest, SECOND_MS } from "../model/time.ts";
@@ -39,14 +39,9 @@ export interface BlameFacts {
   fit: MisfitFacts | undefined;
 }
 
-export interface Doubt extends FailedWorkload {
-  /** As `namespace/name`. */
-  pod: string;
-}
-
 export interface Blame {
   failed: FailedWorkload[];
-  doubted: Doubt[];
+  doubted: FailedWorkload[];
   /** The uids of the owners of which a pod has been Ready on a new node for the trial period. */
   lasted: Set<string>;
   /** Those of the sample. */
@@ -159,15 +154,23 @@ export function blameOf(facts: BlameFacts, ask: Ask, policy: Policy, nowMs: numb
   }
 
   const failed = new Map<string, FailedWorkload>();
-  const doubted = new Map<string, Doubt>();
+  const doubted = new Map<string, FailedWorkload>();
   for (const { pod, app, symptom, doubtedAtMs, provenAtMs, more } of findings) {
     const owner = ownerOf(pod);
     timesMs.push(doubtedAtMs, provenAtMs);
     if (owner === undefined || nowMs < doubtedAtMs) continue;
     const deployment = app.deployment && asOwner(app);
-    const workload = { namespace: pod.namespace, owner, deployment, name: appText(app), symptom, ...more };
+    const workload = {
+      namespace: pod.namespace,
+      owner,
+      deployment,
+      name: appText(app),
+      symptom,
+      pod: nameOf(pod),
+      ...more,
+    };
     if (nowMs >= provenAtMs) failed.set(owner.uid, workload);
-    else if (!doubted.has(owner.uid)) doubted.set(owner.uid, { ...workload, pod: `${pod.namespace}/${pod.name}` });
+    else if (!doubted.has(owner.uid)) doubted.set(owner.uid, workload);
   }
   return {
     ...{ failed: [...failed.values()], doubted: [...doubted.values()], lasted, isSettling, pods: sampled },

@@ -20,6 +20,8 @@ const workload = z.object({
   /** For people, such as `Deployment shop/web`. */
   name: z.string(),
   symptom: z.string(),
+  /** The one that showed it, as `namespace/name`. */
+  pod: z.string().optional(),
   /** How long its pods used to take to start. */
   startSeconds: z.number().optional(),
   /** How many of its pods were failing on the old nodes already. */

@@ -169,7 +169,10 @@ function afterItsCause(
   const isBraked = brakes.some(
     (brake) => brake.trial === record.id && brake.group === record.group && isInForce(brake),
   );
-  return isUnfinished || isBraked || nowMs < (endedAt ?? Infinity) + LINGER_MS ? { ...record, endedAt } : undefined;
+  const isAwaited = record.verdict === "joining" && state.members.some(isJoining);
+  return isUnfinished || isBraked || isAwaited || nowMs < (endedAt ?? Infinity) + LINGER_MS
+    ? { ...record, endedAt }
+    : undefined;
 }
 
 /** At most one for each ASG. */

@@ -20,7 +20,7 @@ export interface BrakeHold {
   reopens: boolean;
 }
 
-export function probationHold(group: string, doubted: readonly (FailedWorkload & { pod: string })[]): BrakeHold {
+export function probationHold(group: string, doubted: readonly FailedWorkload[]): BrakeHold {
   const sorted = doubted.toSorted((a, b) => a.name.localeCompare(b.name));
   const names = listOf(sorted.map(({ name, symptom }) => `${name} (${symptom})`));
   const text = `pods that are healthy on the old nodes are in doubt on the new nodes of ${group}, so no more are moved: ${names}`;

@@ -122,7 +122,7 @@ function planMoves(patient: Patient, context: Context): void {
   const { app, onSuspects, elsewhere } = patient;
   const { budgetsOf, plan, ask, policy, nowMs } = context;
   const witness = witnessOf(patient, context);
-  const isSpare = elsewhere.length + onSuspects.length > (app.replicas ?? Infinity);
+  const isSpare = [...elsewhere, ...onSuspects].some(surgeOf);
   const surged = app.pods.filter((pod) => surgeOf(pod) && !pod.stopping);
   let spareCopies = app.deployment ? mostCopies(app.deployment) - surged.length : 0;
   for (const pod of onSuspects.toSorted((a, b) => Number(b === witness) - Number(a === witness))) {

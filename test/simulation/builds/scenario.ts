@@ -117,6 +117,7 @@ export async function playBuild(scenario: BuildScenario) {
     await checker.requireNoBrake(trouble in OUTAGES);
     // A command halts when the brake fires, or when a pod cannot start for long.
     for (let runs = 0; operator && runs < 2 && (await operator.ended())?.result !== "done"; runs++) {
+      await pass(world, MINUTE);
       await pass(world, HOUR, () => !world.cloud.group("blue").refresh);
       operator = new Operator(world, rollout.command);
     }

@@ -53,7 +53,10 @@ export class BuildChecker {
   async requireStop(hasHalted: () => boolean) {
     const world = this.#world;
     const isStopped = () =>
-      this.#said("BrakeApplied").length + this.#said("BadImage").length > 0 || hasHalted() || this.#isHeldForJoins();
+      this.#said("BrakeApplied").length + this.#said("BadImage").length > 0 ||
+      hasHalted() ||
+      this.#isHeldForJoins() ||
+      this.#isHeldForMisfit();
     if (!(await pass(world, STOPS_WITHIN_MS, isStopped)))
       await this.#breach("bad-builds-stop", `nothing has stopped the rollout of ${this.#group}`);
     await pass(world, LEFT_ALONE_MS);
@@ -119,6 +122,14 @@ export class BuildChecker {
     return (
       this.#group !== "blue" && (!hasNodes || this.#said("JoinFailed").length > 0) && this.#said("Blocked").length > 0
     );
+  }
+
+  /** Nothing says that an ASG that is scaled to zero is to be succeeded by one like it, so no other ASG is closed for that. */
+  #isHeldForMisfit() {
+    const { cloud, api } = this.#world;
+    const lacksLabel = cloud.instancesOf(this.#group).every(({ id }) => api.nodeOf(id)?.labels.pool === undefined);
+    const isTold = this.#said("Blocked").some(({ text }) => text.includes(this.#apps[0].name));
+    return cloud.group("blue").desired === 0 && lacksLabel && isTold;
   }
 
   /** Whether its pods were evicted or failed on the bad build. */

@@ -97,7 +97,8 @@ export const ownership: Rule = ({ world, facts, breach }) => {
       !isCommand &&
       world.cloud.group(group).refresh?.record.Status !== "Cancelling"
     ) {
-      const hasFailures = world.kubelets.everFailed.values().some((failed) => groupOf.get(failed) === group);
+      const { everFailed, struckByOutage } = world.kubelets;
+      const hasFailures = [...everFailed, ...struckByOutage].some((failed) => groupOf.get(failed) === group);
       if (!(hasFailures || world.kubelets.podFaults.size > 0) || !facts.isOurGroup(group))
         breach("only-ours", `a sound refresh of ${group} was cancelled`);
     }

@@ -114,6 +114,7 @@ function judgeFailedLaunch({ instanceId, activityAtMs }: OpenHook, replica: Repl
   } else if (
     !world.kubelets.podFaults.has(instanceId) &&
     !world.kubelets.everFailed.has(instanceId) &&
+    !world.kubelets.struckByOutage.has(instanceId) &&
     world.kubelets.boot.readyMs < world.policy.joinTimeoutMs
   ) {
     breach("unknown-is-not-empty", `the launch of ${instanceId} was abandoned, though nothing was wrong with it`);

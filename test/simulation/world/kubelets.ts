@@ -42,6 +42,8 @@ export class Kubelets {
   labelsOf: (instance: Instance) => Labels = () => ({});
   /** Every instance whose kubelet has failed or lost power at some time. */
   readonly everFailed = new Set<string>();
+  /** Every instance on which an outage has kept a DaemonSet's pod from starting. */
+  readonly struckByOutage = new Set<string>();
   readonly #api: ApiServer;
   readonly #workloads: Workloads;
   /** By instance id. Each start or death is a new object, which cancels what the one before had in hand. */
@@ -196,6 +198,7 @@ export class Kubelets {
       const outage = clock.now() < this.outage?.untilMs && this.outage.apps.includes(pod.labels.app) && this.outage;
       const failure = this.#workloads.failureOf(pod) ?? (outage.as || (afterMs ? undefined : as));
       if (outage) {
+        if (kind === "DaemonSet") this.struckByOutage.add(instanceId);
         // A container that has crashed waits out its back-off, though the outage be over.
         const backOffMs = outage.as === "crash" ? this.#api.random.between(0, LONGEST_BACK_OFF_MS) : 0;
         this.#during(instanceId, outage.untilMs - clock.now() + backOffMs, () =>
