@@ -1,4 +1,5 @@
-# Samples are a minute apart, in promtool's notation. `firing` lists every alert that fires at a time.
+# Samples are a minute apart, in promtool's notation. `firing` lists every alert that fires at a time, and `texts`
+# what one of them says.
 tests:
   - name: a healthy pair that drains Spot and ordinary nodes raises nothing
     input_series:
@@ -51,12 +52,14 @@ tests:
       4m: []
       119m: [LastcallNodeHeld]
       125m: [LastcallNodeHeld, LastcallNodeWillMissDeadline]
-    summaries:
-      6m:
-        - labels: { app: StatefulSet shop/db, blocker: local-data }
-          summary: A leaving node is held for StatefulSet shop/db, because of local-data. Its deadline is in 2h 54m 0s.
-        - labels: { app: Deployment shop/web, blocker: room }
-          summary: A leaving node is held for Deployment shop/web, because of room. It has no deadline.
+    texts:
+      - at: 6m
+        alert: LastcallNodeHeld
+        instances:
+          - labels: { app: StatefulSet shop/db, blocker: local-data }
+            summary: A leaving node is held for StatefulSet shop/db, because of local-data. Its deadline is in 2h 54m 0s.
+          - labels: { app: Deployment shop/web, blocker: room }
+            summary: A leaving node is held for Deployment shop/web, because of room. It has no deadline.
 
   - name: a hook has no owner
     input_series:
@@ -88,7 +91,38 @@ tests:
     input_series:
       - { series: 'lastcall_leader{namespace="ops"}', values: 1x20 }
       - { series: 'lastcall_brakes{namespace="ops"}', values: 0x4 1x9 0x5 }
-    firing: { 3m: [], 6m: [LastcallBrakeApplied], 19m: [] }
+      - series: >-
+          lastcall_brake_info{namespace="ops",pod="a",group="web",from="version 6 of web with ami-06",
+          to="version 7 of web with ami-07",next="lastcall refresh web --rollback"}
+        values: _x5 1x9 stale
+    firing: { 3m: [], 6m: [LastcallBrakeApplied], 16m: [] }
+    texts:
+      - at: 6m
+        alert: LastcallBrakeApplied
+        instances:
+          - labels:
+              group: web
+              from: version 6 of web with ami-06
+              to: version 7 of web with ami-07
+              next: lastcall refresh web --rollback
+            summary: >-
+              Pods that are healthy on the old nodes (version 6 of web with ami-06) fail on the new nodes of web
+              (version 7 of web with ami-07). Old nodes whose hooks are open will leave at their deadline.
+            description: "Run `lastcall why` for the apps that fail. To go back: lastcall refresh web --rollback"
+
+  - name: the brake is applied, and only the plain gauge is scraped
+    input_series:
+      - { series: 'lastcall_leader{namespace="ops"}', values: 1x5 }
+      - { series: 'lastcall_brakes{namespace="ops"}', values: 1x5 }
+    firing: { 2m: [LastcallBrakeApplied] }
+    texts:
+      - at: 2m
+        alert: LastcallBrakeApplied
+        instances:
+          - summary: >-
+              Pods that are healthy on the old nodes fail on the new nodes. Old nodes whose hooks are open will leave at
+              their deadline.
+            description: Run `lastcall why` for the apps that fail.
 
   - name: a pause is forgotten
     input_series:

@@ -21,8 +21,9 @@ async function servedSeries() {
   const metrics = new Metrics();
   metrics.observeCall("aws", "a", { service: "aws", action: "a", kind: "denied", code: "AccessDenied" });
   const departures = [{ phase: "evict", blockers: [{ kind: "room", app: "a", advice: "b" }], deadlineAtMs: 1 }];
+  const brakes = [{ group: "a", from: "b", to: "c", next: "d" }];
   await metrics.render(
-    { role: "leader", openHooks: 0, unclaimedHooks: 0, unprotectedGroups: 0, launches: 0, departures },
+    { role: "leader", openHooks: 0, unclaimedHooks: 0, unprotectedGroups: 0, launches: 0, departures, brakes },
     0,
   );
   const series = (await metrics.registry.getMetricsAsJSON()).flatMap(({ name, values }) =>
@@ -47,17 +48,19 @@ test("promtool accepts the alerts and the dashboard's queries, and each alert fi
     record: `panel${index}`,
     expr: expr.replace("$__rate_interval", "5m"),
   }));
-  const held = alerts.find(({ alert }) => alert === "LastcallNodeHeld");
-  const tests = cases.map(({ firing, summaries = {}, ...rest }) => ({
+  const tests = cases.map(({ firing, texts = [], ...rest }) => ({
     ...rest,
-    alert_rule_test: Object.entries(summaries).map(([time, expected]) => ({
-      alertname: held.alert,
-      eval_time: time,
-      exp_alerts: expected.map(({ labels, summary }) => ({
-        exp_labels: { ...held.labels, namespace: "ops", ...labels },
-        exp_annotations: { ...held.annotations, summary },
-      })),
-    })),
+    alert_rule_test: texts.map(({ at, alert, instances }) => {
+      const rule = alerts.find((each) => each.alert === alert);
+      return {
+        alertname: alert,
+        eval_time: at,
+        exp_alerts: instances.map(({ labels, ...annotations }) => ({
+          exp_labels: { ...rule.labels, namespace: "ops", ...labels },
+          exp_annotations: { ...rule.annotations, ...annotations },
+        })),
+      };
+    }),
     interval: "1m",
     promql_expr_test: Object.entries(firing).map(([time, names]) => ({
       expr: 'count by (alertname) (ALERTS{alertstate="firing"})',

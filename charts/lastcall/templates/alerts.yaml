@@ -97,11 +97,18 @@ spec:
             description: Run `lastcall why`.
             runbook_url: {{ printf "%s#lastcallnodesfailtojoin" $runbook | quote }}
         - alert: LastcallBrakeApplied
-          expr: max by (namespace) (lastcall_brakes{ {{- $ours -}} }) > 0
+          {{- /* The plain gauge still pages where a scrape drops the one with the long labels. */}}
+          expr: >-
+            max by (namespace, group, from, to, next) (lastcall_brake_info{ {{- $ours -}} }) > 0
+            or on (namespace) max by (namespace) (lastcall_brakes{ {{- $ours -}} }) > 0
           labels: { severity: critical }
           annotations:
-            summary: Pods that are healthy on the old nodes fail on the new ones. Old nodes whose hooks are open will leave at their deadline.
-            description: Run `lastcall why`.
+            summary: >-
+              {{ `Pods that are healthy on the old nodes{{ with $labels.from }} ({{ . }}){{ end }}` }}
+              {{ `fail on the new nodes{{ with $labels.group }} of {{ . }}{{ end }}{{ with $labels.to }} ({{ . }}){{ end }}.` }}
+              Old nodes whose hooks are open will leave at their deadline.
+            description: >-
+              Run `lastcall why` for the apps that fail.{{ `{{ with $labels.next }} To go back: {{ . }}{{ end }}` }}
             runbook_url: {{ printf "%s#lastcallbrakeapplied" $runbook | quote }}
         - alert: LastcallPauseForgotten
           expr: >-
