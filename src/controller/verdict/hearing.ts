@@ -136,6 +136,8 @@ export class Hearing {
     const isOutside = ({ instanceId }: NodeView): boolean =>
       !concerns(rollout, inventory.instance(instanceId)?.groupName ?? "");
     const others = (): NodeView[] => nodes.all().filter((node) => node.ready && isOutside(node));
+    // A gradual rollout may tell its new nodes by their build only once it has launched one.
+    const old = [...this.#oldNodes.values()].filter(({ name }) => !names.has(name));
     // Pods are moving, and the ASG has nothing else to do.
     const isMeantForPods = this.#first !== undefined && this.#haveServed === false;
     return {
@@ -148,7 +150,7 @@ export class Hearing {
         return rollout.cause !== "rolling-update" || pod.createdAtMs > rollout.at - LINGER_MS;
       },
       troubledSinceMs: this.#troubledSinceMs,
-      fit: isWithinGroup(rollout) ? { old: [...this.#oldNodes.values()], fresh: sample, others } : undefined,
+      fit: isWithinGroup(rollout) ? { old, fresh: sample, others } : undefined,
     };
   }
 

@@ -6,11 +6,12 @@ import { isRoutine } from "../model/blockers.ts";
 import type { Member } from "../model/capacity.ts";
 import { unitsOf } from "../model/capacity.ts";
 import type { NodeView } from "../model/cluster.ts";
-import { isInService, isInTerminateHook, isRefreshActive, isStaying } from "../model/fleet.ts";
+import { isInService, isRefreshActive, isStaying } from "../model/fleet.ts";
 import type { Ask } from "../model/queries.ts";
 import { countOf, listOf, plainText } from "../model/text.ts";
 import { SECOND_MS } from "../model/time.ts";
 import { isStartupTaint } from "../scheduling/usable.ts";
+import { cancelsAtOnce } from "../verdict/steering.ts";
 import { theyAre } from "./members.ts";
 import { isInTheWay, settlesAll, vanishingIn } from "./removal.ts";
 import {
@@ -181,10 +182,8 @@ export function forgetRefresh(stage: string, group: GroupSnapshot): Step | undef
   return rolloutOf(group.group) && act(stage, ...restoreAndForget(group));
 }
 
-/** A cancellation would wait for the nodes that the controller holds, and bar the refresh that gives them room. */
-export function cancelRefresh({ group, members }: GroupSnapshot): Operation {
-  const atOnce = members.some(({ instance, node }) => isInTerminateHook(instance) && node?.ready);
-  return { kind: "cancel-refresh", groupName: group.name, atOnce };
+export function cancelRefresh(snapshot: GroupSnapshot): Operation {
+  return { kind: "cancel-refresh", groupName: snapshot.group.name, atOnce: cancelsAtOnce(snapshot) };
 }
 
 /** Waits until AWS has ended the refresh, and the controller has resumed its process. */

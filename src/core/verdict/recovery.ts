@@ -8,6 +8,7 @@ import { movedApp } from "../drain/apps/moves.ts";
 import { isCreatedSince, isFailing } from "../drain/apps/pod-state.ts";
 import { localDataOf } from "../drain/local-data.ts";
 import { isFenced } from "../drain/marks.ts";
+import { recordOf } from "../drain/record.ts";
 import { hasOutlivedItsReplicaSet } from "../drain/rules/surge.ts";
 import { surgeOf, surgeRecordOf } from "../drain/surge-record.ts";
 import { isToBeDrained } from "../drain/verdict.ts";
@@ -144,8 +145,10 @@ function planMoves(patient: Patient, context: Context): void {
 function planHandBacks(patient: Patient, context: Context): void {
   const { onSuspects, elsewhere } = patient;
   const { brake, nodes, plan, ask, policy, isPast } = context;
+  // A drain that is about to go on counts on its surged pods, and would not know that one is being given back.
+  const isDrained = (node: NodeView): boolean => isFenced(node) || (brake.stage !== "stopped" && !!recordOf(node));
   const surged = [...onSuspects, ...elsewhere].filter(
-    (pod) => surgeOf(pod) && !nodes.some((node) => node.name === pod.nodeName && isFenced(node)),
+    (pod) => surgeOf(pod) && !nodes.some((node) => node.name === pod.nodeName && isDrained(node)),
   );
   if (surged.length === 0) return;
   const witness = witnessOf(patient, context);

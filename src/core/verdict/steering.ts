@@ -131,22 +131,25 @@ function wouldShedSoundNode({ group, members, refresh }: GroupState): boolean {
 }
 
 /**
- * A plain cancellation waits for the open hooks, and bars the refresh that would give their nodes room. With none held
- * it should wait: an extra instance that is still launching would otherwise push a healthy one out.
+ * A plain cancellation waits for the open hooks, and bars the refresh that would give their nodes room. It is the right
+ * one only while no node is held and an extra instance is launching, which would otherwise push a healthy one out.
  */
+export function cancelsAtOnce({ group, members }: GroupState): boolean {
+  const hasExtra = unitsOf(members.filter(({ instance }) => isStaying(instance))) > group.desired;
+  return !hasExtra || members.some((member) => isAwaited(member) && member.node?.ready);
+}
+
 export function cancellationOf(facts: SteeringFacts): "at-once" | "plain" | undefined {
-  const { refresh, members, rollout, policy, wasCancelled, blockersOf } = facts;
-  const waiting = members.filter((member) => isAwaited(member) && member.node?.ready);
-  if (
-    isRefreshAdvancing(refresh) &&
-    rollout?.id === refresh.id &&
-    rollout.failsToJoin &&
-    policy.onBadImage === "cancel"
-  )
-    return wouldShedSoundNode(facts) ? undefined : waiting.length > 0 ? "at-once" : "plain";
+  const { refresh, members, rollout, brake, policy, wasCancelled, blockersOf } = facts;
+  const failsToJoin = rollout?.id === refresh?.id && !!rollout?.failsToJoin;
+  if (isRefreshAdvancing(refresh) && failsToJoin && policy.onBadImage === "cancel")
+    return wouldShedSoundNode(facts) ? undefined : cancelsAtOnce(facts) ? "at-once" : "plain";
   const needsPerson = ({ kind, advice }: Blocker): boolean =>
     !!advice || ["brake", "failed-join", "local-data"].includes(kind);
-  const isStalled =
-    facts.brake?.stage === "reverting" || waiting.some(({ instance }) => blockersOf(instance.id)?.some(needsPerson));
-  return refresh?.status === "Cancelling" && !wasCancelled && waiting.length > 0 && isStalled ? "at-once" : undefined;
+  const isStalled = (member: Member): boolean =>
+    isAwaited(member) &&
+    !!member.node?.ready &&
+    (brake?.stage === "reverting" || !!blockersOf(member.instance.id)?.some(needsPerson));
+  const isWaiting = refresh?.status === "Cancelling" && !wasCancelled;
+  return isWaiting && (members.some(isStalled) || (failsToJoin && cancelsAtOnce(facts))) ? "at-once" : undefined;
 }

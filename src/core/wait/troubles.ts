@@ -41,7 +41,7 @@ function patienceFor(entry: Entry, facts: WaitFacts, recent: ReadonlySet<string 
   const confirmationMs = Math.max(timingMs("confirmation", policy), MINUTE_MS);
   const survey = groups.find(({ group }) => group.name === entry.group);
   const isRecent = instanceId === null || recent.has(instanceId);
-  if (advice !== null) {
+  if (advice !== null && instanceId !== null) {
     // This very apply may have added the node that the hold asks for.
     const isNodeComing = (): boolean => groups.some(({ group, members }) => capacityOf(group, members).joining > 0);
     return ["room", "successor", "surge"].includes(cause) && isNodeComing() ? joinTimeoutMs : 0;

@@ -111,7 +111,7 @@ export async function playBuild(scenario: BuildScenario) {
     await rollout.stop?.(world);
     world.simulation.note(`INCIDENT ${scenario.wayBack}`);
     const failure = rollout.undo ? void (await rollout.undo(world)) : await WAYS_BACK[scenario.wayBack](world);
-    await checker.requireBack(failure);
+    await checker.requireBack(failure, scenario.switches.secondCancel !== "ends");
   } else {
     await pass(world, afterMs + forMs + 5 * MINUTE, isAllNew);
     await checker.requireNoBrake(trouble in OUTAGES);

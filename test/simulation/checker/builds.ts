@@ -65,8 +65,15 @@ export class BuildChecker {
     await this.#requireLimits();
   }
 
-  async requireBack(failure: string | undefined) {
+  async requireBack(failure: string | undefined, ignoresSecondCancel: boolean) {
     const world = this.#world;
+    if (failure?.includes("fits no other node") && ignoresSecondCancel && this.#canOnlyLaunchBadBuild()) {
+      world.simulation.tally.set(
+        "rollbacks left to a person: AWS launches only the bad build until a held node has left",
+        1,
+      );
+      return this.#requireLimits();
+    }
     if (failure) await this.#breach("the-way-back-works", failure);
     const isBack = () => this.isAtRest() && world.instances().every(({ template }) => template.version !== 2);
     if (!(await pass(world, 2 * HOUR, isBack)))
@@ -106,6 +113,12 @@ export class BuildChecker {
       overrule(world, this.#group);
     }
     return hasEndedWithTheMove;
+  }
+
+  /** Its plain cancellation waits for a node that waits for a sound one, and the ASG cannot be pointed back before it ends. */
+  #canOnlyLaunchBadBuild() {
+    const { Status, DesiredConfiguration } = this.#world.cloud.group("blue").refresh?.record ?? {};
+    return Status === "Cancelling" && DesiredConfiguration !== undefined;
   }
 
   /** A launch hook abandons the nodes whose DaemonSets do not start, and the refresh is then cancelled. */

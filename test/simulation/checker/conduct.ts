@@ -116,6 +116,11 @@ export const ownership: Rule = ({ world, facts, breach }) => {
 /** Pods leave by eviction, from fenced nodes only, and are deleted only at a deadline. */
 export const disruption: Rule = (watching) => {
   const { world, facts, exceptions, breach } = watching;
+  const brakedGroups = new Set<string | undefined>();
+  world.on("report", ({ event, group, text }) => {
+    if (event === "BrakeApplied" && text.includes("fail on the nodes of")) brakedGroups.add(group);
+    if (event === "BrakeLifted") brakedGroups.delete(group);
+  });
   world.on("call", ({ action, input, replica }) => {
     const pod = action === "evict pods" || action === "delete pods" ? world.api.pods.get(input.uid) : undefined;
     const node = pod && world.api.nodeNamed(pod.nodeName);
@@ -124,9 +129,11 @@ export const disruption: Rule = (watching) => {
     if (!isWorkload(pod) && pod.phase !== "finished") breach("budgets-hold", `${pod.name} should have stayed`);
     // The brake moves a pod that serves nothing off a node that it has tainted. A second leader may untaint it meanwhile.
     const isTainted = node.taints.some(({ key }) => key.endsWith("/lastcall-outdated"));
+    // Nodes that have long served other apps get no taint.
+    const isOpenSuspect = brakedGroups.has(world.cloud.instance(instanceId)?.groupName);
     // It reads the pod first, and the pod can come up between that read and the eviction.
     const looksFailed = !pod.ready || pod.readyChangedAtMs >= world.clock.now() - 2 * (world.setup.latencyMs ?? 20);
-    const isMovedBack = looksFailed && (isTainted || world.faults.wasLeaseSplitWithin(SECOND));
+    const isMovedBack = looksFailed && (isTainted || isOpenSuspect || world.faults.wasLeaseSplitWithin(SECOND));
     if (!facts.fencedAtMs.has(node.uid) && !facts.isUnwritable(node) && !isMovedBack)
       breach("budgets-hold", `${pod.name} was taken off a node with no fence`);
     if (action === "evict pods" || isReleasedByOperator(world, instanceId)) return;

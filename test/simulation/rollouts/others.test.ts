@@ -77,7 +77,7 @@ test("a bad version costs one node, though an autoscaler removes the canary and 
   world.cloud.scaleIn(world.instances().at(-1)?.id ?? "");
   await operator.ended();
   await run(world, refresh(["blue"], { rollback: "true" }));
-  expect(await outcomeOf(world)).toEqual(clean({ blue: "0/10/2 old old" }));
+  expect(await outcomeOf(world)).toEqual(clean({ blue: "0/10/2 old v1" }));
 });
 
 test("where AWS cannot roll back, the plan says so, and the rollback that it offers works", async () => {

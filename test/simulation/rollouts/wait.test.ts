@@ -214,8 +214,12 @@ test("a refresh whose nodes do not join needs a person", async () => {
   spoilVersion2(world);
   applyRefresh(world);
 
-  const reason = expect.stringMatching(/ended as Cancelled.*keep failing to join/);
-  expect(await wait(world)).toMatchObject({ ...halted({ cause: "failed-join", node: "node-1" }), reason });
+  const { result, reason, stuck } = await wait(world);
+
+  expect([result, reason]).toEqual(["halted", expect.stringMatching(/version 2 of blue.*keep failing to join/)]);
+  expect(stuck).toContainEqual(
+    expect.objectContaining({ cause: "failed-join", next: "lastcall refresh blue --rollback" }),
+  );
 });
 
 test("a failed refresh that left outdated nodes fails a late wait for a day", async () => {

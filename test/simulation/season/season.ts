@@ -88,8 +88,10 @@ export async function playSeason(
   let busyAtMs = startMs;
   let watchedAtMs = 0;
 
-  world.on("call", ({ action, atMs }) => {
+  world.on("call", ({ action, input, atMs }) => {
     if (action !== "TerminateInstanceInAutoScalingGroup") return;
+    // The operator's refresh after the bad AMI is not the policy's work, nor is the room that lastcall makes for it.
+    if (cloud.group(cloud.instance(input.InstanceId).groupName).refresh) return;
     result.replaced++;
     // A start is saved on the Lease first, which takes a renewal.
     if (!isOpen(atMs) && !isOpen(atMs - 5 * SECOND)) result.startedOutside++;

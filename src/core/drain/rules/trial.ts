@@ -15,7 +15,7 @@ import type { NodeRule, PlanContext, PodContext, PodRule } from "../view.ts";
 /** However much an app's PDB would allow, no more of it goes to untried nodes at once. */
 const FIRST_WAVE_SHARE = 1 / 4;
 
-function trialHold(app: App, untilMs: Hold["untilMs"], { view, policy, ask }: PlanContext): Hold | undefined {
+function trialHold(app: App, untilMs: number, { view, policy, ask }: PlanContext): Hold | undefined {
   if (view.isBestEffort || isBestEffortNamespace(app.namespace, ask) === true) return undefined;
   const text = `a pod of ${appText(app)} has yet to stay Ready on the new nodes for ${formatDuration(policy.trialPeriodMs)}`;
   return { blocker: { kind: "trial-period", text }, untilMs };
@@ -44,8 +44,8 @@ export const appTrial: PodRule = (pod, context) => {
   const isWaveFull = podsUnderWay(app, context) >= Math.max(1, Math.floor(replicas * FIRST_WAVE_SHARE));
   // Such an app's trial would be an outage, so it waits until the build has run something.
   const isLastReplica = available.every(({ uid }) => uid === pod.uid);
-  if (isLastReplica && trial.awaitsFirstNode) return trialHold(app, "deadline", context);
-  return isWaveFull ? trialHold(app, (view.drainStartedAtMs ?? nowMs) + longestTrialMs(policy), context) : undefined;
+  const waits = isWaveFull || (isLastReplica && trial.awaitsFirstNode);
+  return waits ? trialHold(app, (view.drainStartedAtMs ?? nowMs) + longestTrialMs(policy), context) : undefined;
 };
 
 /** The node is where its pods go back to, if they fail. */
