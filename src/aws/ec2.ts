@@ -1,5 +1,5 @@
 import type { EC2 } from "@aws-sdk/client-ec2";
-import type { Machine, TemplateRef, TemplateVersions } from "../core/model/fleet.ts";
+import type { Launches, Machine, TemplateRef, TemplateVersions } from "../core/model/fleet.ts";
 import { type Account, lazily } from "./account.ts";
 import { tagsOf } from "./shapes.ts";
 
@@ -49,21 +49,24 @@ export class Ec2 {
     return String(reply.LaunchTemplateVersion?.VersionNumber);
   }
 
-  async instanceImages(groupName: string): Promise<Record<string, string>> {
+  async instanceLaunches(groupName: string): Promise<Launches> {
     const client = await this.#client();
     // A filter's value takes wildcards, which a group's name may contain.
     const Filters = [{ Name: "tag:aws:autoscaling:groupName", Values: [groupName.replace(/[\\*?]/g, "\\$&")] }];
-    const images: Record<string, string> = {};
+    const launches: Record<string, Launches[string]> = {};
     let NextToken: string | undefined;
     do {
       const page = await this.#account.call("ec2:DescribeInstances", () =>
         client.describeInstances({ Filters, MaxResults: INSTANCES_PER_PAGE, NextToken }),
       );
-      for (const { InstanceId, ImageId } of (page.Reservations ?? []).flatMap(({ Instances = [] }) => Instances))
-        if (InstanceId && ImageId) images[InstanceId] = ImageId;
+      for (const { InstanceId, ImageId, LaunchTime } of (page.Reservations ?? []).flatMap(
+        ({ Instances = [] }) => Instances,
+      ))
+        if (InstanceId && ImageId && LaunchTime)
+          launches[InstanceId] = { imageId: ImageId, atMs: LaunchTime.getTime() };
       NextToken = page.NextToken || undefined;
     } while (NextToken !== undefined);
-    return images;
+    return launches;
   }
 
   async machine(instanceId: string): Promise<Machine | undefined> {

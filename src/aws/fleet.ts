@@ -8,6 +8,7 @@ import type {
   HookResult,
   HookSpec,
   Instance,
+  Launches,
   Machine,
   Refresh,
   RefreshRequest,
@@ -142,8 +143,8 @@ export class AwsFleet implements Fleet {
     return this.#ec2.templateImage(template, how);
   }
 
-  instanceImages(groupName: string): Promise<Record<string, string>> {
-    return this.#ec2.instanceImages(groupName);
+  instanceLaunches(groupName: string): Promise<Launches> {
+    return this.#ec2.instanceLaunches(groupName);
   }
 
   heartbeat(action: HookAction): Promise<"accepted" | "no-action"> {

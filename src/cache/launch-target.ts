@@ -27,7 +27,7 @@ async function readImages(groupName: string, spec: LaunchSpec, fleet: Fleet): Pr
       continue;
     }
     // The instances come first, so that none of them can have a newer AMI than the parameter is seen to hold.
-    ofInstances ??= await fleet.instanceImages(groupName);
+    ofInstances ??= await fleet.instanceLaunches(groupName);
     const imageId = await fleet.templateImage(template, "resolved");
     const parameter = plainText(written.slice(PARAMETER_PREFIX.length));
     if (imageId === undefined || imageId.startsWith(PARAMETER_PREFIX))

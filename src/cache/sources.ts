@@ -5,7 +5,7 @@ import { inquire } from "../core/model/queries.ts";
 import type { Selector } from "../core/model/scheduling.ts";
 export type ClusterSources = Omit<
   Sources,
-  "balancers" | "balancerTargets" | "templateVersions" | "instanceImages" | "launchTarget"
+  "balancers" | "balancerTargets" | "templateVersions" | "instanceLaunches" | "launchTarget"
 >;
 
 export function clusterSources(cluster: Cluster): ClusterSources {

@@ -1,5 +1,8 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
+import { ROLLOUTS } from "./builds/rollouts.ts";
+import { buildScenarios, playBuild } from "./builds/scenario.ts";
+import { BAD_BUILDS, NOISES, OUTAGES } from "./builds/troubles.ts";
 import { EXCEPTIONS } from "./checker/exceptions.ts";
 import { explore } from "./explore.ts";
 import {
@@ -44,6 +47,38 @@ test("every promise holds through 300 random runs, which reach every way that a 
   // A node that stays dead for five minutes is too rare here, and has a test in checker.test.ts.
   const lifted = EXCEPTIONS.filter((name) => name !== "dead-node").map((name) => `exception: ${name}`);
   expect([...endings, ...exceptions, ...turns, ...limits, ...lifted].filter((name) => !seen.has(name))).toEqual([]);
+});
+
+test("the verdict is right in 40 random rollouts", async () => {
+  let played = 0;
+  await explore({ builds: true, runs: 40, seed: 1, shrink: false, onRun: () => played++ });
+  expect(played).toBe(40);
+});
+
+test("the verdict is right in 300 random rollouts, of every kind and with every trouble", {
+  tags: "slow",
+}, async () => {
+  const seen = new Set<string>();
+  const onRun = ({ tally }) => tally.keys().forEach((what) => void seen.add(what));
+  await explore({ builds: true, runs: 300, seed: 2026, shrink: false, onRun });
+  const names = Object.keys({ ...ROLLOUTS, ...BAD_BUILDS, ...NOISES, ...OUTAGES });
+  expect(names.filter((name) => !seen.has(`judged: ${name}`))).toEqual([]);
+});
+
+test.for([
+  ["with no trial, a bad build", { trialPeriodMs: 0 }, "one app fails later", /^(apps-keep-limits|bad-builds-stop): /],
+  ["with a brake that fires at once, a blip", { timings: { confirmation: 0 } }, "blips", /^brakes-have-cause: /],
+] as const)("%s is caught", async ([, policy, trouble, breach]) => {
+  let caught = "";
+  const escapes = fc.property(buildScenarios, async (scenario) => {
+    const error = await playBuild({ ...scenario, trouble, policy }).catch((thrown) => thrown);
+    if (!(error instanceof Breach && breach.test(error.message))) return true;
+    await playBuild({ ...scenario, trouble });
+    caught = error.message;
+    return false;
+  });
+  await expect(fc.assert(escapes, { numRuns: 100, seed: 2026, endOnFailure: true })).rejects.toThrow();
+  expect(caught).toMatch(breach);
 });
 
 test("a scenario plays out the same way every time", async () => {

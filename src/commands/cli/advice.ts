@@ -15,7 +15,9 @@ function awsFix({ kind, code, action }: Failure, message: string): string | unde
     return "point the ASG at the version that you want, then refresh it with --replace-all, and without --version";
   // AWS names neither the action that is lacking nor the role, and the code is that of any other denial.
   if (kind === "denied" && /not authorized to use launch template/i.test(message))
-    return "--version needs ec2:RunInstances, ec2:CreateTags and iam:PassRole for the nodes' role: set node_role_arns in lastcall's Terraform module (NodeRoleArns in its stack), or point the ASG at the version and leave out --version";
+    return "--version and --rollback need ec2:RunInstances, ec2:CreateTags and iam:PassRole for the nodes' role: set node_role_arns in lastcall's Terraform module (NodeRoleArns in its stack), or point the ASG at the version yourself, and leave out --version";
+  if (kind === "denied" && action === "ec2:CreateLaunchTemplateVersion")
+    return "--rollback needs it to pin the old AMI: set node_role_arns in lastcall's Terraform module (NodeRoleArns in its stack) and give the launch template the cluster's tag, or point the ASG at a version that names that AMI, and run it again";
   if (kind === "denied" && action === "ssm:GetParameters")
     return "allow it on the parameter that names the AMI: set image_parameter_arns in lastcall's Terraform module (ImageParameterArns in its stack)";
   if (/AccessDenied|Unauthorized/.test(code)) return `allow ${action} in this identity's IAM policy`;

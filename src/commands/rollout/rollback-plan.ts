@@ -80,7 +80,7 @@ async function proposeGroupRollback(
 ): Promise<ProposedRollback> {
   const { group, members, refresh } = survey;
   const brake = survey.brake && isInForce(survey.brake) ? survey.brake : undefined;
-  const images = await session.fleet.instanceImages(group.name);
+  const launches = await session.fleet.instanceLaunches(group.name);
   // The controller may have yet to see a rollout that has only just begun.
   const groups = new Map([[group.name, survey]]);
   const { started } = REPLACEMENTS.of(session.lease);
@@ -88,8 +88,8 @@ async function proposeGroupRollback(
     { groups, started, brakes: brake ? [brake] : [], known: survey.rollout ? [survey.rollout] : [] },
     session.clock.now(),
   );
-  const rollout = found && withBuilds(found, groups, images);
-  const back = wayBackIn({ ...survey, rollout, brake, images });
+  const rollout = found && withBuilds(found, groups, launches);
+  const back = wayBackIn({ ...survey, rollout, brake, launches });
   const isUnchanged = brake && areAllAmong(back, brake.to ?? []) && !canRollBack(survey);
   if (brake && (!isWithinGroup(brake) || isUnchanged))
     throw new UserError(`${group.name} has no earlier build to go back to; ${wayBackFrom(brake, rollout?.cause).text}`);
@@ -109,7 +109,7 @@ async function proposeGroupRollback(
     (!!brake && isSuspect(member, brake)) || (!!rollout && isNewIn(rollout, member));
   const stays = (member: Member): boolean => {
     const { instance } = member;
-    if (isAmong(back, buildOf(instance, images)) || (pins.length === 0 && !isOutdated(instance, spec))) return true;
+    if (isAmong(back, buildOf(instance, launches)) || (pins.length === 0 && !isOutdated(instance, spec))) return true;
     return instance.protectedFromScaleIn && flags.protected !== "refresh" && !isOfRollout(member);
   };
   const leaving = members.filter((member) => isStaying(member.instance) && !stays(member));
@@ -127,9 +127,11 @@ async function proposeGroupRollback(
 async function whyNotBack(plans: readonly ProposedRollback[], session: Session): Promise<string | undefined> {
   for (const { group, instances } of await session.operations.listings(plans.map(({ groupName }) => groupName))) {
     const { back = [], kept, spec, pins = [] } = plans.find(({ groupName }) => groupName === group.name) ?? {};
-    const images = await session.fleet.instanceImages(group.name);
+    const launches = await session.fleet.instanceLaunches(group.name);
     const isBack = ({ instance }: Member): boolean =>
-      pins.length > 0 ? back.some(({ image }) => image === images[instance.id]) : !spec || !isOutdated(instance, spec);
+      pins.length > 0
+        ? back.some(({ image }) => image === launches[instance.id]?.imageId)
+        : !spec || !isOutdated(instance, spec);
     const members = instances
       .filter(isStaying)
       .map((instance): Member => ({ instance, node: undefined, leaving: false }));

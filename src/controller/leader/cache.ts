@@ -31,7 +31,7 @@ export function leaderCache(nodes: Nodes, traffic: Traffic, context: Context): L
     ...clusterSources(cluster),
     pods: (query) => (query.on === "labels" ? siblings.of(query.namespace, query.selector) : cluster.pods(query)),
     templateVersions: (template) => fleet.templateVersions(template),
-    instanceImages: (groupName) => fleet.instanceImages(groupName),
+    instanceLaunches: (groupName) => fleet.instanceLaunches(groupName),
     launchTarget: (groupName, spec) => readLaunchTarget(groupName, spec, fleet),
     // One query for all of them: read one by one, the first of many would go stale before the last had arrived.
     balancerTargets: () => traffic.reread(),
@@ -53,7 +53,7 @@ export function leaderCache(nodes: Nodes, traffic: Traffic, context: Context): L
     claimPlacement: { ...kubernetes, freshForMs: 10 * MINUTE_MS, patienceMs: 5 * SECOND_MS },
     currentDeployment: { ...kubernetes, freshForMs: 3 * SECOND_MS },
     templateVersions: aws,
-    instanceImages: { ...aws, onGiveUp: (error) => reportFailure(context, error, 1) },
+    instanceLaunches: { ...aws, onGiveUp: (error) => reportFailure(context, error, 1) },
     launchTarget: aws,
     balancers: { ...aws, onGiveUp },
     balancerTargets: { ...aws, freshForMs: TARGETS_FRESH_FOR_MS, onGiveUp },

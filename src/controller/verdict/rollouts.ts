@@ -1,9 +1,8 @@
 import type { GroupState } from "../../core/model/capacity.ts";
 import type { Ask } from "../../core/model/queries.ts";
 import { REPLACEMENTS } from "../../core/replacement/record.ts";
-import { idsOf } from "../../core/rollout/members.ts";
 import type { Brake } from "../../core/verdict/brake.ts";
-import { areBuildsKnown, launchedIn, withBuilds } from "../../core/verdict/build-change.ts";
+import { unreadIn, withBuilds } from "../../core/verdict/build-change.ts";
 import { membersOf, rolloutsOf } from "../../core/verdict/find-rollouts.ts";
 import type { RolloutRecord } from "../../core/verdict/rollout-record.ts";
 import { isNewIn, isOldIn, ROLLOUTS } from "../../core/verdict/rollout-record.ts";
@@ -46,9 +45,9 @@ export class Rollouts {
 
   /** One look at EC2 names the AMIs of both builds. It is taken again for as long as the new instances are missing from it. */
   withBuilds(record: RolloutRecord, groups: ReadonlyMap<string, GroupState>, ask: Ask): RolloutRecord {
-    const [launched] = areBuildsKnown(record) ? [] : idsOf(launchedIn(record, membersOf([record.group], groups)));
+    const launched = unreadIn(record, membersOf([record.group], groups))?.instance.id;
     const names = launched ? [...new Set([record.group, ...record.holds])] : [];
-    const answers = names.map((name) => ask("instanceImages", name, `${record.id} ${launched}`));
+    const answers = names.map((name) => ask("instanceLaunches", name, `${record.id} ${launched}`));
     const isRead = answers.every((answer) => typeof answer === "object");
     return withBuilds(record, groups, isRead ? Object.assign({}, ...answers) : {});
   }

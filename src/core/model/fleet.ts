@@ -58,7 +58,7 @@ export interface LaunchImages {
   /** By `versionKeyOf`. */
   ofTemplates: Readonly<Record<string, TemplateImage>>;
   /** By instance id. Read only where a parameter can change the AMI under one template version. */
-  ofInstances: Readonly<Record<string, string>>;
+  ofInstances: Launches;
 }
 
 /** What a group would launch today: `$Latest` and `$Default` are numbers, and the AMIs may have been read. */
@@ -183,6 +183,9 @@ export interface Machine {
   tags: Tags;
   addresses: readonly string[];
 }
+
+/** By instance id. EC2 gives the time in whole seconds. */
+export type Launches = Readonly<Record<string, { imageId: string; atMs: number }>>;
 
 export interface TemplateVersions {
   latest: number;

@@ -28,6 +28,7 @@ import type {
   HookResult,
   HookSpec,
   Instance,
+  Launches,
   Machine,
   Refresh,
   RefreshRequest,
@@ -88,8 +89,8 @@ export interface Fleet extends FleetWrites {
   templateVersions(template: TemplateRef): Promise<TemplateVersions>;
   /** As the template has it, which may be `resolve:ssm:NAME`, unless it is asked for `resolved`. */
   templateImage(template: TemplateRef, how?: "resolved"): Promise<string | undefined>;
-  /** By instance id. An instance that has only just been launched may be missing. */
-  instanceImages(groupName: string): Promise<Record<string, string>>;
+  /** An instance that has only just been launched may be missing. */
+  instanceLaunches(groupName: string): Promise<Launches>;
 }
 
 export interface Balancers {

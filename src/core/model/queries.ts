@@ -1,7 +1,7 @@
 /** How pure code learns of what is read on demand. It asks, gets what is known so far, and returns what it needed. */
 
 import type { AttachmentView, VolumeView } from "./cluster.ts";
-import type { Balancer, LaunchSpec, LaunchTarget, TemplateRef, TemplateVersions } from "./fleet.ts";
+import type { Balancer, Launches, LaunchSpec, LaunchTarget, TemplateRef, TemplateVersions } from "./fleet.ts";
 import type { ClusterReads, Collection } from "./ports.ts";
 import type { Selector } from "./scheduling.ts";
 
@@ -21,8 +21,7 @@ export interface Sources extends ClusterReads {
   balancerTargets(): Promise<Balancer[]>;
   /** `occasion` keeps an answer from before a refresh from being used for it. */
   templateVersions(template: TemplateRef, occasion: string): Promise<TemplateVersions>;
-  /** By instance id. */
-  instanceImages(groupName: string, occasion: string): Promise<Record<string, string>>;
+  instanceLaunches(groupName: string, occasion: string): Promise<Launches>;
   launchTarget(groupName: string, spec: LaunchSpec, occasion: string | undefined): Promise<LaunchTarget>;
 }
 

@@ -61,7 +61,7 @@ export function driftOf(instance: Instance, target: LaunchTarget): Drift | undef
       instanceType === instance.type && isSameVersion(instance.template, own),
   );
   if (candidates.length === 0) return "template";
-  const running = instance.imageId ?? images?.ofInstances[instance.id];
+  const running = instance.imageId ?? images?.ofInstances[instance.id]?.imageId;
   const isCurrent = candidates.some(({ imageId, template: own = template }) => {
     if (imageId !== undefined) return running === imageId;
     const wanted = own && images?.ofTemplates[versionKeyOf(own)]?.imageId;

@@ -1,6 +1,7 @@
 /** `refresh --rollback`: back to the build that the old nodes run, through AWS's own rollback where there is one. */
 
 import { slotsUnder } from "../drain/queue.ts";
+import { recordOf } from "../drain/record.ts";
 import type { Member } from "../model/capacity.ts";
 import type { Limit } from "../model/cluster.ts";
 import { isInService, isRefreshActive, isStaying, isTerminating, type LaunchSpec } from "../model/fleet.ts";
@@ -84,6 +85,11 @@ function turnAround(snapshot: GroupSnapshot, plan: RollbackPlan, hasController: 
   ];
 }
 
+/** Such a node does not leave by itself, so nothing waits for it. */
+function isHeldForData({ node }: Member): boolean {
+  return !!node && !!recordOf(node)?.progress?.blockers.some(({ kind }) => kind === "local-data");
+}
+
 /** Each old node that waits in its hook needs one more sound node, so those are asked for on top of the batch. */
 function replaceFailed(
   snapshot: GroupSnapshot,
@@ -91,7 +97,8 @@ function replaceFailed(
   plan: RollbackPlan,
   { batch, waits }: RollbackOptions,
 ): Operation[] {
-  const { waiting = [], going = [] } = Object.groupBy(snapshot.members.filter(isBeingDrained), ({ instance }) =>
+  const leaving = snapshot.members.filter((member) => isBeingDrained(member) && !isHeldForData(member));
+  const { waiting = [], going = [] } = Object.groupBy(leaving, ({ instance }) =>
     plan.kept.has(instance.id) ? "waiting" : "going",
   );
   const slots = waits ? Math.max(slotsUnder(batch, snapshot.group.desired), waiting.length) - going.length : Infinity;
@@ -133,7 +140,11 @@ function stepOf(
   }
   if (!options.waits && (plan.isNative || !isAwsAtWork)) return { kind: "done" };
 
-  const terminating = members.filter(({ instance }) => isTerminating(instance));
+  // An old node may be waiting for the room that a failed node with data does not give up.
+  const { held = [], terminating = [] } = Object.groupBy(
+    members.filter(({ instance }) => isTerminating(instance) && !(withData.length > 0 && plan.kept.has(instance.id))),
+    (member) => (isHeldForData(member) ? "held" : "terminating"),
+  );
   const isAdded = (member: Member): boolean => !plan.kept.has(member.instance.id) && !failed.includes(member);
   const awaited =
     awaitDesiredCapacity(STAGE, group, snapshot, options, isAdded) ??
@@ -143,6 +154,10 @@ function stepOf(
   if (awaited) return awaited;
   if (replaceable.length > 0)
     return wait(STAGE, "an instance of the failed build is still launching", options.joinTimeoutMs);
+  if (held.length > 0) {
+    const names = nodesOf(held).map((node) => node.name);
+    return { kind: "halt", reason: `local data holds ${listOf(names)}; lastcall why ${names[0]} gives the ways out` };
+  }
   if (withData.length > 0) {
     const names = listOf(nodesOf(withData).map((node) => node.name));
     return {

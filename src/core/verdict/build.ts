@@ -2,7 +2,7 @@
 
 import { z } from "zod";
 import type { Member } from "../model/capacity.ts";
-import type { Instance, LaunchSpec, TemplateRef } from "../model/fleet.ts";
+import type { Instance, Launches, LaunchSpec, TemplateRef } from "../model/fleet.ts";
 import { digestOf, listOf, plainText } from "../model/text.ts";
 import { isAlias, isSameVersion, templatesOf } from "../rollout/drift.ts";
 
@@ -16,9 +16,6 @@ export const storedBuild = z.object({
 
 export type Build = z.output<typeof storedBuild>;
 
-/** AMIs by instance id. */
-export type Images = Readonly<Record<string, string>>;
-
 const keys = new WeakMap<Instance, string>();
 
 /** As far as Auto Scaling tells builds apart, which does not see an AMI behind a Systems Manager parameter. */
@@ -29,8 +26,13 @@ export function buildKeyOf(instance: Instance): string {
   return key;
 }
 
-export function buildOf({ id, template, configurationName, imageId, type }: Instance, images: Images): Build {
-  return { template, configuration: configurationName, image: imageId ?? images[id], instanceType: imageId && type };
+export function buildOf({ id, template, configurationName, imageId, type }: Instance, launches: Launches): Build {
+  return {
+    template,
+    configuration: configurationName,
+    image: imageId ?? launches[id]?.imageId,
+    instanceType: imageId && type,
+  };
 }
 
 export function templateOf({ template }: Build): TemplateRef | undefined {
@@ -52,8 +54,8 @@ export function areAllAmong(builds: readonly Build[], some: readonly Build[]): b
 }
 
 /** The commonest of each launch template, commonest first. An ASG with overrides may launch from several. */
-export function buildsAmong(members: readonly Member[], images: Images): Build[] {
-  const all = members.map(({ instance }) => buildOf(instance, images));
+export function buildsAmong(members: readonly Member[], launches: Launches): Build[] {
+  const all = members.map(({ instance }) => buildOf(instance, launches));
   const alike = Map.groupBy(all, ({ template, configuration, image, instanceType }) =>
     [template?.id, template?.version, configuration, image, instanceType].join(),
   );

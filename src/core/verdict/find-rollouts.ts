@@ -190,7 +190,14 @@ export function rolloutsOf(facts: RolloutFacts, nowMs: number): RolloutRecord[] 
       ofRollingUpdate(state, known, nowMs) ??
       guesses.find(({ group }) => group === name);
     if (found === undefined) return (known && afterItsCause(known, facts, nowMs)) ?? [];
-    if (known?.id === found.id) return { ...known, ...found, to: known.to ?? found.to, endedAt: undefined };
+    if (known?.id === found.id)
+      return {
+        ...known,
+        ...found,
+        since: Math.max(known.since, found.since),
+        to: known.to ?? found.to,
+        endedAt: undefined,
+      };
     return begun(
       found,
       known,

@@ -29,6 +29,8 @@ const rollout = z.object({
   /** The new nodes are those of these builds, by `buildKeyOf`, or else those that came up from `since`. */
   builds: z.array(z.string()).optional(),
   since: storedTime,
+  /** The instances that came up from `since`, but were launched before it. */
+  late: z.array(z.string()).optional(),
   /** The nodes get new root volumes, and so are known by when they turned Ready. */
   inPlace: z.literal(true).optional(),
   ...BUILD_CHANGE,
@@ -59,12 +61,12 @@ export function cameUpAtMs({ createdAtMs, readyChangedAtMs }: NodeView, inPlace:
 }
 
 export function isNewIn(
-  { group, builds, since, inPlace, from = [], to = [] }: RolloutRecord,
+  { group, builds, since, late, inPlace, from = [], to = [] }: RolloutRecord,
   { instance, node }: Pick<Member, "instance" | "node">,
 ): boolean {
   if (instance.groupName !== group || node === undefined) return false;
   if (builds) return builds.includes(buildKeyOf(instance));
-  if (cameUpAtMs(node, inPlace) < since) return false;
+  if (cameUpAtMs(node, inPlace) < since || late?.includes(instance.id)) return false;
   // Once the rollout has been called off, the ASG may launch the old build again.
   const build = buildOf(instance, {});
   return to.length === 0 || isAmong(to, build) || !isAmong(from, build);

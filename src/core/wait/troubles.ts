@@ -64,7 +64,8 @@ function patienceFor(entry: Entry, facts: WaitFacts, recent: ReadonlySet<string 
     case "standby":
       return confirmationMs;
     case "failed-join": {
-      if (instanceId === null && survey?.rollout?.failsToJoin) return confirmationMs;
+      if (instanceId === null && survey?.rollout?.failsToJoin)
+        return survey.rollout.id === survey.refresh?.id ? 0 : confirmationMs;
       // One launch that fails is replaced by the next, so only an instance that stays in its ASG is judged soon.
       const member = survey?.members.find(({ instance }) => instance.id === instanceId);
       if (member === undefined || !isStaying(member.instance)) return joinTimeoutMs;

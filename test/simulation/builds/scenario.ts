@@ -39,6 +39,8 @@ export const buildScenarios = fc.record({
   apps: fc.array(app, { minLength: 1, maxLength: 3 }),
   /** The ASG has little more room than its pods need. */
   isFull: fc.boolean(),
+  /** An instance of the old build is still booting as the rollout begins. */
+  hasLatecomer: fc.constantFrom(false, false, true),
   gatesLaunch: fc.constantFrom(false, false, true),
   afterMs: fc.constantFrom(0, 20 * SECOND, 2 * MINUTE),
   forMs: fc.constantFrom(MINUTE, 150 * SECOND, 3 * MINUTE, 6 * MINUTE, 30 * MINUTE),
@@ -98,6 +100,10 @@ export async function playBuild(scenario: BuildScenario) {
   const checker = new BuildChecker(world, rollout.group ?? "blue");
   const isAllNew = () => world.instances().every(isVersion2) && checker.isAtRest();
 
+  if (scenario.hasLatecomer && rollout.group === undefined && !rollout.command) {
+    world.cloud.setDesired("blue", nodes + 1);
+    await pass(world, world.setup.switches.pendingMs + 10 * SECOND);
+  }
   TROUBLES[trouble](world, { victim: world.workloads.apps.get("app0"), afterMs, forMs });
   world.simulation.note(`INCIDENT ${scenario.rollout}, ${trouble}`);
   rollout.start?.(world);

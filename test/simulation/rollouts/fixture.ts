@@ -26,7 +26,7 @@ export async function rolloutFixture(groups = [group("blue")], setup: Partial<Se
     const node = world.api.nodeOf(id);
     cutOff.push(...(node ? world.api.podsOn(node.name) : []).map(({ name }) => name));
   });
-  for (const { name } of groups) newVersion(world, name);
+  for (const { name, launchConfiguration } of groups) if (!launchConfiguration) newVersion(world, name);
   return Object.assign(world, { simulation, cutOff, firstIds: world.instances().map(({ id }) => id) });
 }
 
