@@ -71,6 +71,24 @@ export function overlookOtherEvictions(ports: Ports): Ports {
   return { ...ports, cluster: { ...cluster, pods } };
 }
 
+/** A pod that stops being Ready seems to have done so just after its start. */
+export function timeFailuresFromTheStart(ports: Ports): Ports {
+  const { cluster } = ports;
+  const backdated = (pod: PodView) =>
+    pod.ready ? pod : { ...pod, readyChangedAtMs: Math.min(pod.readyChangedAtMs, pod.startedAtMs + 3000) };
+  const pods: typeof cluster.pods = (query) => {
+    const real = cluster.pods(query);
+    const watch: typeof real.watch = (version, onChange, signal) =>
+      real.watch(
+        version,
+        (change) => onChange("item" in change ? { ...change, item: backdated(change.item) } : change),
+        signal,
+      );
+    return { ...real, watch };
+  };
+  return { ...ports, cluster: { ...cluster, pods } };
+}
+
 function misreading(misread: (real: DeploymentView) => Partial<DeploymentView>) {
   return (ports: Ports): Ports => {
     const deployment: Ports["cluster"]["deployment"] = async (namespace, name) => {

@@ -15,6 +15,7 @@ import {
   roundMaxUnavailableUp,
   skipFinalCheck,
   skipTheCopy,
+  timeFailuresFromTheStart,
   treatErrorAsEmpty,
 } from "./planted.ts";
 import { play, type Scenario, scenarios } from "./scenario.ts";
@@ -66,12 +67,12 @@ test("the verdict is right in 300 random rollouts, of every kind and with every 
 });
 
 test.for([
-  ["with no trial, a bad build", { trialPeriodMs: 0 }, "one app fails later", /^(apps-keep-limits|bad-builds-stop): /],
-  ["with a brake that fires at once, a blip", { timings: { confirmation: 0 } }, "blips", /^brakes-have-cause: /],
-] as const)("%s is caught", async ([, policy, trouble, breach]) => {
+  ["trying no app", { policy: { trialPeriodMs: 0 } }, "one app fails later", /^(apps-keep-limits|bad-builds-stop): /],
+  ["timing a failure from the start", { tamper: timeFailuresFromTheStart }, "blips", /^brakes-have-cause: /],
+] as const)("the planted bug of %s is caught", async ([, bug, trouble, breach]) => {
   let caught = "";
   const escapes = fc.property(buildScenarios, async (scenario) => {
-    const error = await playBuild({ ...scenario, trouble, policy }).catch((thrown) => thrown);
+    const error = await playBuild({ ...scenario, trouble, ...bug }).catch((thrown) => thrown);
     if (!(error instanceof Breach && breach.test(error.message))) return true;
     await playBuild({ ...scenario, trouble });
     caught = error.message;

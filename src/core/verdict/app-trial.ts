@@ -46,7 +46,7 @@ export function longestTrialMs(policy: Policy): number {
 function endOf(pod: PodView, usualMs: number, policy: Policy, nowMs: number): number {
   const endsAtMs = pod.ready
     ? pod.readyChangedAtMs + policy.trialPeriodMs
-    : (troubleOf(pod, policy, nowMs, usualMs)?.provenAtMs ?? 0) + VERDICT_LAG_MS;
+    : Math.max(troubleOf(pod, policy, nowMs, usualMs)?.provenAtMs ?? 0, pod.readyChangedAtMs) + VERDICT_LAG_MS;
   const startedAtMs = pod.phase === "pending" && pod.startedAtMs === undefined ? nowMs : startOf(pod);
   return Math.min(endsAtMs, startedAtMs + 2 * usualMs + longestTrialMs(policy));
 }

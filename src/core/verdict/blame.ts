@@ -127,7 +127,8 @@ export function blameOf(facts: BlameFacts, ask: Ask, policy: Policy, nowMs: numb
     return typeof app === "string" ? [] : { ref, app };
   });
   const moved = apps.flatMap(({ app }) => app.pods.filter(({ nodeName }) => facts.ageOf(nodeName) === "new"));
-  const pods = new Map([...sampled, ...moved].map((pod) => [pod.uid, pod]));
+  // Two watches can disagree for a moment. The one that is kept whatever is found comes last, and counts.
+  const pods = new Map([...moved, ...sampled].map((pod) => [pod.uid, pod]));
 
   const findings = apps.flatMap(({ ref, app }) => misfitIn(app, ref, context) ?? []);
   const lasted = new Set<string>();

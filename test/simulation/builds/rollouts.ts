@@ -93,8 +93,15 @@ export const ROLLOUTS = {
   policy: {
     start(world) {
       useVersion(world, "2");
-      for (const node of world.api.nodes.all())
-        world.api.nodes.update(node.uid, { createdAtMs: node.createdAtMs - 480 * HOUR });
+      const { api, cloud, clock } = world;
+      const createdAtMs = clock.now() - 480 * HOUR;
+      function age() {
+        for (const { uid, instanceId } of api.nodes.all())
+          if (cloud.instance(instanceId).template.version === 1) api.nodes.update(uid, { createdAtMs });
+      }
+      age();
+      // For one that was still booting.
+      clock.after(MINUTE, age);
       setTag(world, "lastcall/max-age", "14d");
     },
     stop: (world) => setTag(world, "lastcall/max-age", "90d"),
