@@ -21,8 +21,10 @@ export type NodeOptions = {
   labels?: Record<string, string>;
   name?: (instance: Instance) => string;
   withoutProviderId?: boolean;
-  /** A bad AMI: the Node is Ready, and the apps that start on it never are. */
+  /** A bad AMI on a stand-in: the Node is Ready, and the apps that start on it never are. */
   breaksApps?: boolean;
+  /** A bad AMI on a real machine: its firewall keeps pods from the kubelet's port, as a hardened image's can. */
+  hidesKubelet?: boolean;
   /** Changes the Node before it is registered. */
   dress?: (node: KubeObject) => void;
 };

@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { isServing } from "../lab/kube/pods.ts";
+import { newVersion, versionsOf } from "../e2e/support/commands.ts";
 import type { Stream } from "../lab/real/client.ts";
 import { until } from "../lab/support/until.ts";
 import { APPS } from "./support/apps.ts";
@@ -64,26 +64,34 @@ test("with no drain, a power cut costs every app on the node some requests", asy
   expect(harmed.map(({ name }) => name)).toEqual(exposed);
 });
 
-// Last, since it leaves the ASG braked.
-test("an AMI on which pods never turn Ready stops a plain refresh, and costs no request", async ({ site }) => {
-  const { lab, real, group, workers } = site;
-  // Pods that stay silent are doubted after five minutes by default, and after two at the least.
-  await real.upgradeLastcall({ roomTimeout: "1m" });
-  lab.machines.configure(group, { breaksApps: true });
-  const isOnOldNode = ({ spec }) => workers.some(({ node }) => node === spec.nodeName);
-  const isBack = ({ name, replicas = workers.length }) =>
-    lab.cluster.podsOf(name).filter((pod) => isServing(pod) && isOnOldNode(pod)).length >= replicas;
+// Last, since it takes lastcall off its defaults.
+test("an AMI that breaks an app which the first node lacks is stopped and rolled back, and costs no request", async ({
+  site,
+}) => {
+  const { lab, real, group, workers, busiest } = site;
+  // By default a crash is believed after two minutes, and each app's trial takes one.
+  await real.upgradeLastcall({ roomTimeout: "1m", trialPeriod: "5s" });
+  const first = workers.find(({ id }) => id !== busiest.id);
+  lab.cloud.switches.victimOrder = first === workers[0] ? "oldestFirst" : "newestFirst";
+  lab.machines.configure(group, { hidesKubelet: true }, 2);
+  newVersion(lab, group);
+  const brakes = async () => JSON.parse((await lab.lastcall(["status", "-o", "json"]).exited).stdout).brakes;
 
-  const stopCounting = await site.startCounting();
-  lab.cloud.apply("autoscaling", "StartInstanceRefresh", {
-    AutoScalingGroupName: group,
-    Preferences: { InstanceWarmup: 240 },
+  const streams = await site.countRequestsDuring(async () => {
+    const Preferences = { MinHealthyPercentage: 100, MaxHealthyPercentage: 110, InstanceWarmup: 20 };
+    lab.cloud.apply("autoscaling", "StartInstanceRefresh", { AutoScalingGroupName: group, Preferences });
+    await until(() => lab.isWaiting(first), PATIENCE);
+    expect(lab.isWaiting(busiest)).toBe(false);
+    await expect
+      .poll(brakes, { timeout: PATIENCE.timeoutMs, interval: 3000 })
+      .toMatchObject([{ group, stage: "stopped", workloads: [{ name: "Deployment default/single" }] }]);
+    expect(lab.isWaiting(busiest)).toBe(true);
+
+    const back = await lab.lastcall(["refresh", group, "--rollback", "--yes"]).exited;
+    expect(back).toMatchObject({ code: 0 });
   });
-  await until(() => lab.cloud.group(group).suspended.has("InstanceRefresh"), PATIENCE);
-  await until(() => APPS.filter(({ pool }) => !pool).every(isBack), PATIENCE);
 
-  expectNoneLost(await stopCounting());
-  expect(workers.map(({ id }) => lab.cloud.instance(id).ec2State)).toEqual(["running", "running"]);
-  const status = await lab.lastcall(["status", "-o", "json"]).exited;
-  expect(JSON.parse(status.stdout).brakes).toMatchObject([{ group, stage: "stopped" }]);
+  expectNoneLost(streams);
+  expect(versionsOf(lab, group)).toEqual([1, 1]);
+  expect(await brakes()).toEqual([]);
 });

@@ -70,8 +70,7 @@ export class RealMachines implements MachineKind {
       ...options.labels,
     }).map((label) => label.join("="));
     const access = `--kubeconfig=${this.#kubeconfig}`;
-    // A firewall rule that turns the kubelet's probes away, as a hardened image can have.
-    const firewall = options.breaksApps ? "iptables -I OUTPUT -p tcp --dport 8080 -j DROP; " : "";
+    const firewall = options.hidesKubelet ? "iptables -I INPUT -p tcp --dport 10250 -j REJECT; " : "";
     computer.powerOn(
       node,
       `${firewall}kubelet ${access} --config=kubelet.json --node-ip=${computer.port.address} --node-labels=${labels} 2>log/kubelet.log &

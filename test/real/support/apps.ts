@@ -17,6 +17,8 @@ export type App = {
   /** How long it takes over each request. */
   requestMs?: number;
   lacksPreStop?: boolean;
+  /** It crashes as it starts, unless it can connect to its node's kubelet. */
+  needsKubelet?: boolean;
   pool?: "system";
   tolerations?: KubeObject[];
 };
@@ -25,7 +27,7 @@ export type App = {
 export const APPS: App[] = [
   { name: "pdb", title: "2 replicas and a PDB", kind: "Deployment", replicas: 2, budget: { maxUnavailable: 1 } },
   { name: "plain", title: "2 replicas, no PDB", kind: "Deployment", replicas: 2 },
-  { name: "single", title: "1 replica", kind: "Deployment", replicas: 1 },
+  { name: "single", title: "1 replica", kind: "Deployment", replicas: 1, needsKubelet: true },
   { name: "stateful", title: "StatefulSet of 2, no PDB", kind: "StatefulSet", replicas: 2 },
   { name: "slow", title: "2 replicas, 8 s requests", kind: "Deployment", replicas: 2, requestMs: 8000 },
   { name: "daemon", title: "DaemonSet", kind: "DaemonSet" },
@@ -46,10 +48,11 @@ export const APPS: App[] = [
   },
 ];
 
-function podSpecOf({ name, lacksPreStop, pool, tolerations }: App) {
+function podSpecOf({ name, lacksPreStop, needsKubelet, pool, tolerations }: App) {
   const container = {
     name: "main",
     image: APP_IMAGE,
+    env: needsKubelet ? [{ name: "NODE_IP", valueFrom: { fieldRef: { fieldPath: "status.hostIP" } } }] : undefined,
     resources: { requests: { cpu: "100m" } },
     readinessProbe: { tcpSocket: { port: PORT }, periodSeconds: 1, timeoutSeconds: 5 },
     lifecycle: lacksPreStop ? undefined : { preStop: { sleep: { seconds: PRE_STOP_SECONDS } } },
