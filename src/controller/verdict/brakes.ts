@@ -108,12 +108,9 @@ export class Brakes {
     const { nodes, policy, clock } = this.#deps;
     const suspects = new Set(suspectsOf(brake, groups).map(({ name }) => name));
     const { isEvicted } = this.#failedPods;
-    return planRecovery(
-      { brake, nodes: nodes.all(), suspects, isEvicted, budgetsOf: this.#budgetsOf },
-      ask,
-      policy,
-      clock.now(),
-    );
+    const isCalledOff = groups.get(brake.group)?.refresh?.status === "Cancelling";
+    const facts = { brake, nodes: nodes.all(), suspects, isCalledOff, isEvicted, budgetsOf: this.#budgetsOf };
+    return planRecovery(facts, ask, policy, clock.now());
   }
 
   #adopt(brakes: readonly Brake[], groups: Groups): void {

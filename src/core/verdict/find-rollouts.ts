@@ -148,7 +148,9 @@ function ofScaleToZero(all: readonly GroupState[], known: readonly RolloutRecord
 }
 
 function begun(found: Found, earlier: RolloutRecord | undefined, brake: Brake | undefined): RolloutRecord {
-  const failed = brake && isInForce(brake) ? brake : earlier?.verdict === "failed" ? earlier : undefined;
+  // One that follows a failure stands for it until it has passed itself.
+  const isUnmended = earlier?.verdict === "failed" || (earlier?.back !== undefined && earlier.passedAt === undefined);
+  const failed = brake && isInForce(brake) ? brake : isUnmended ? earlier : undefined;
   const before = earlier?.back ?? earlier?.from ?? [];
   const back = failed ? (failed.back ?? failed.from) : areAllAmong(before, found.to ?? []) ? before : undefined;
   return { ...found, back, verdict: "joining" };

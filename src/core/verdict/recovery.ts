@@ -32,6 +32,8 @@ export interface RecoveryFacts {
   nodes: readonly NodeView[];
   /** By name. */
   suspects: ReadonlySet<string>;
+  /** Someone is cancelling the refresh, and so has judged it. */
+  isCalledOff: boolean;
   isEvicted(pod: PodView): boolean;
   /** Undefined until the PDBs have been listed. */
   budgetsOf(pod: PodView): readonly BudgetView[] | undefined;
@@ -107,10 +109,10 @@ function mayMove(pod: PodView, context: Context): boolean {
  * An outage elsewhere may end just as the pods are moved back, and they would seem to have been cured by the move. The
  * question is open until one that has started on an old node since has outlasted the longest back-off of a failed one.
  */
-function isInQuestion({ elsewhere }: Patient, { brake, policy, isPast }: Context): boolean {
+function isInQuestion({ elsewhere }: Patient, { brake, isCalledOff, policy, isPast }: Context): boolean {
   const isControl = (pod: PodView): boolean =>
     pod.ready && isCreatedSince(brake.at, pod) && isPast(pod.readyChangedAtMs + timingMs("slowStart", policy));
-  return brake.stage === "stopped" && !elsewhere.some(isControl);
+  return brake.stage === "stopped" && !isCalledOff && !elsewhere.some(isControl);
 }
 
 /** Meanwhile one failed pod that has never served stays to show whether it recovers, if its app can be whole without it. */
