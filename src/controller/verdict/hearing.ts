@@ -78,10 +78,11 @@ export class Hearing {
 
     const moves = nodesOf(leaving).flatMap((node) => recordOf(node)?.moves ?? []);
     const untried = moves.filter(({ owner }) => !this.#passed.has(owner.uid));
-    const apps = [...new Map([...untried, ...this.#troubled].map((ref) => [ref.owner.uid, ref])).values()];
+    const apps = [...untried, ...this.#troubled];
+    const remaining = sampleOf(nodesOf(old), nowMs);
     const fresh = nodesOf(members);
     const sample = sampleOf(fresh, nowMs);
-    const blame = blameOf({ ...this.#factsOf(rollout, fresh, sample, scene), apps }, ask, policy, nowMs);
+    const blame = blameOf({ ...this.#factsOf(rollout, fresh, sample, scene), apps, remaining }, ask, policy, nowMs);
     const { lasted, pods } = blame;
     const { failed, doubted } = isExcused(rollout, brake) ? { failed: [], doubted: [] } : blame;
 
@@ -128,14 +129,14 @@ export class Hearing {
     fresh: readonly NodeView[],
     sample: readonly NodeView[],
     { doubtful }: Scene,
-  ): Omit<BlameFacts, "apps"> {
+  ): Omit<BlameFacts, "apps" | "remaining"> {
     const { nodes, inventory } = this.#deps;
     const names = new Set<string | undefined>(fresh.map(({ name }) => name));
     const evidence = (revision: string): ReturnType<typeof evidenceOf> =>
       evidenceOf(revision, this.#revisions.values());
     const isOutside = ({ instanceId }: NodeView): boolean =>
       !concerns(rollout, inventory.instance(instanceId)?.groupName ?? "");
-    const others = (): NodeView[] => nodes.all().filter((node) => node.ready && isOutside(node));
+    const others = (): NodeView[] => nodes.all().filter((node) => node.ready && !recordOf(node) && isOutside(node));
     // A gradual rollout may tell its new nodes by their build only once it has launched one.
     const old = [...this.#oldNodes.values()].filter(({ name }) => !names.has(name));
     // Pods are moving, and the ASG has nothing else to do.

@@ -145,6 +145,11 @@ function stepOf(
     members.filter(({ instance }) => isTerminating(instance) && !(withData.length > 0 && plan.kept.has(instance.id))),
     (member) => (isHeldForData(member) ? "held" : "terminating"),
   );
+  const [open] = nodesOf(terminating);
+  if (isAwsAtWork && refresh.status === "Cancelling" && open) {
+    const text = `AWS launches only the failed build until ${open.name} has left; lastcall why ${open.name} says what its pods need`;
+    return wait(STAGE, text, options.roomTimeoutMs);
+  }
   const isAdded = (member: Member): boolean => !plan.kept.has(member.instance.id) && !failed.includes(member);
   const awaited =
     awaitDesiredCapacity(STAGE, group, snapshot, options, isAdded) ??

@@ -3,6 +3,7 @@
 import type { App } from "../drain/apps/app.ts";
 import { appOf, appOwnedBy, appText, asOwner } from "../drain/apps/app.ts";
 import { ownerOf } from "../drain/surge-record.ts";
+import { isWorkload } from "../drain/verdict.ts";
 import { type NodeView, nameOf, type Owner, type PodView } from "../model/cluster.ts";
 import type { Policy } from "../model/policy.ts";
 import type { Ask } from "../model/queries.ts";
@@ -14,7 +15,7 @@ import type { FailedWorkload } from "./brake.ts";
 import type { Evidence } from "./evidence.ts";
 import { revisionOf } from "./evidence.ts";
 import type { MisfitFacts } from "./misfit.ts";
-import { misfitOfBuild } from "./misfit.ts";
+import { looksDifferent, misfitOfBuild } from "./misfit.ts";
 import { hasFailedLate, isInDoubt, isSteady, startOf, troubleOf, usualStartMs } from "./trouble.ts";
 
 export interface AppRef {
@@ -37,6 +38,8 @@ export interface BlameFacts {
   troubledSinceMs: ReadonlyMap<string, number>;
   /** Undefined where the new nodes are not meant to be like the old ones. */
   fit: MisfitFacts | undefined;
+  /** Some of the old nodes that are still there. */
+  remaining: readonly NodeView[];
 }
 
 export interface Blame {
@@ -118,11 +121,24 @@ function misfitIn(app: App, { owner }: AppRef, { fit, policy }: Context): Findin
   return { pod, app, symptom, doubtedAtMs: 0, provenAtMs, more: { doesNotFit: true } };
 }
 
+/** Such an app would otherwise show only when its turn came, and have no old node but its own by then. */
+function misfitsAhead({ fit, remaining, ask }: Context): AppRef[] {
+  if (fit === undefined || !looksDifferent(fit)) return [];
+  const lists = remaining.map(({ name }) => ask("pods", { on: "node", nodeName: name }));
+  return lists
+    .flatMap((list) => (typeof list === "string" ? [] : list))
+    .flatMap((pod) => {
+      const owner = isWorkload(pod) && !pod.runsToCompletion ? ownerOf(pod) : undefined;
+      return owner && misfitOfBuild(pod, fit) ? { namespace: pod.namespace, owner } : [];
+    });
+}
+
 export function blameOf(facts: BlameFacts, ask: Ask, policy: Policy, nowMs: number): Blame {
   const context = { ...facts, ask, policy, nowMs };
   const lists = facts.sample.map(({ name }) => ask("pods", { on: "node", nodeName: name }));
   const sampled = lists.flatMap((list) => (typeof list === "string" ? [] : list));
-  const apps = facts.apps.flatMap((ref) => {
+  const refs = new Map([...facts.apps, ...misfitsAhead(context)].map((ref) => [ref.owner.uid, ref]));
+  const apps = [...refs.values()].flatMap((ref) => {
     const app = appOwnedBy(ref.namespace, ref.owner, ask);
     return typeof app === "string" ? [] : { ref, app };
   });

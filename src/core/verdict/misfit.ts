@@ -28,6 +28,15 @@ export function misfitOn(node: NodeView, pod: PodView, inPlaceOf: NodeView = nod
   return misfitOf(pod, [], { ...shape, labels: { ...shape.labels, ...Object.fromEntries(chosen) } });
 }
 
+/** Whether it is worth reading the pods that have yet to move. */
+export function looksDifferent({ old: [model], fresh: [first] }: MisfitFacts): boolean {
+  if (model === undefined || first === undefined) return false;
+  return (
+    Object.entries(model.labels).some(([key, value]) => !CHOSEN_BY_AWS.test(key) && first.labels[key] !== value) ||
+    shapeLike(first, model.name, model.zone).taints.some(({ key }) => !model.taints.some((each) => each.key === key))
+  );
+}
+
 /** The symptom, if the pod could run on every old node, and on no new one or any other. */
 export function misfitOfBuild(pod: PodView, { old, fresh, others }: MisfitFacts): string | undefined {
   const [model] = old;

@@ -7,6 +7,7 @@ import { HOUR, MINUTE, SECOND } from "../world/clock.ts";
 import { brakesOf, historyOf, overrule, rolloutsOf } from "../world/controls.ts";
 import { buildFixture, LAUNCH_FIRST } from "./fixture.ts";
 import { ROLLOUTS } from "./rollouts.ts";
+import { BAD_BUILDS, POOL } from "./troubles.ts";
 
 const WEB = { name: "web", replicas: 6 };
 const FAILS_LATER = { as: "crash", afterMs: 30 * SECOND, apps: ["web"] } as const;
@@ -154,6 +155,19 @@ test.for([
   expect(new Set(historyOf(s.world).departures.map((each) => each.cause))).toEqual(
     new Set([cause === "policy" ? "age" : cause]),
   );
+});
+
+test("a build that lacks an app's label is stopped at its first node, before that app's turn", async () => {
+  const apps = [{ ...WEB, on: Array(6).fill(3), nodeSelector: POOL }];
+  const s = await buildFixture({ desired: 4 }, { apps, nodeLabels: () => POOL });
+  BAD_BUILDS["a label is missing"](s.world);
+
+  ROLLOUTS.policy.start(s.world);
+  await s.untilSaid("BrakeApplied");
+  await pass(s.world, HOUR);
+
+  expect(s.said("BrakeApplied")[0].text).toContain("Deployment default/web (needs a label that they lack)");
+  expect(s.versions()).toEqual([1, 1, 1, 2]);
 });
 
 test("--on-bad-image alert does not stop replacement by policy", async () => {

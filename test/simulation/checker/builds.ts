@@ -67,7 +67,11 @@ export class BuildChecker {
 
   async requireBack(failure: string | undefined, ignoresSecondCancel: boolean) {
     const world = this.#world;
-    if (failure?.includes("fits no other node") && ignoresSecondCancel && this.#canOnlyLaunchBadBuild()) {
+    if (
+      failure?.includes("AWS launches only the failed build") &&
+      ignoresSecondCancel &&
+      this.#canOnlyLaunchBadBuild()
+    ) {
       world.simulation.tally.set(
         "rollbacks left to a person: AWS launches only the bad build until a held node has left",
         1,
