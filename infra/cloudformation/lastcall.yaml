@@ -69,7 +69,7 @@ Parameters:
     ConstraintDescription: must be elasticloadbalancing ARNs
   NodeRoleArns:
     Type: CommaDelimitedList
-    Description: The IAM roles of the nodes; wildcards work. With any, the operator policy allows lastcall refresh --version.
+    Description: The IAM roles of the nodes; wildcards work. With any, the operator policy allows lastcall refresh --version and --rollback.
     Default: ""
     AllowedPattern: '^(arn:[a-z-]+:iam::\d{12}:role/[\w+=.@/*-]+)?$'
     ConstraintDescription: must be the ARNs of IAM roles and not of instance profiles
@@ -628,7 +628,8 @@ Resources:
             - HasLoadBalancerArns
             - !Join ['","', !Ref LoadBalancerArns]
             - !Sub arn:${AWS::Partition}:elasticloadbalancing:${AWS::Region}:${AWS::AccountId}:*
-          # Auto Scaling checks these when a refresh names a launch template version. lastcall never calls them itself.
+          # Auto Scaling checks the first three when a call names a launch template version. lastcall never calls them itself.
+          # Whoever adds a version chooses what runs with the nodes' role, so the last is granted only with them.
           LaunchStatements: !If
             - HasNodeRoles
             - !Sub
@@ -659,6 +660,13 @@ Resources:
                   "Condition": {
                     "StringEquals": { "iam:PassedToService": ["ec2.amazonaws.com", "ec2.amazonaws.com.cn"] }
                   }
+                },
+                {
+                  "Sid": "PinImages",
+                  "Effect": "Allow",
+                  "Action": ["ec2:CreateLaunchTemplateVersion"],
+                  "Resource": "arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:launch-template/*",
+                  "Condition": { "StringLike": { "aws:ResourceTag/kubernetes.io/cluster/${ClusterName}": "*" } }
                 },
               - NodeRoles: !Join ['","', !Ref NodeRoleArns]
             - ""

@@ -1,5 +1,6 @@
 locals {
-  # Auto Scaling checks these when a refresh names a launch template version. lastcall never calls them itself.
+  # Auto Scaling checks the first three when a call names a launch template version. lastcall never calls them itself.
+  # Whoever adds a version chooses what runs with the nodes' role, so the last is granted only with them.
   launch_statements = [
     {
       Sid       = "LaunchFromTemplates"
@@ -21,6 +22,13 @@ locals {
       Action    = "iam:PassRole"
       Resource  = var.node_role_arns
       Condition = { StringEquals = { "iam:PassedToService" = ["ec2.amazonaws.com", "ec2.amazonaws.com.cn"] } }
+    },
+    {
+      Sid       = "PinImages"
+      Effect    = "Allow"
+      Action    = "ec2:CreateLaunchTemplateVersion"
+      Resource  = "${local.arn_start}:ec2:${local.place}:launch-template/*"
+      Condition = { StringLike = { "aws:ResourceTag/kubernetes.io/cluster/${var.cluster_name}" = "*" } }
     },
   ]
 }

@@ -106,7 +106,7 @@ variable "load_balancer_arns" {
 }
 
 variable "node_role_arns" {
-  description = "The IAM roles of the nodes; wildcards work. With any, the operator policy allows lastcall refresh --version."
+  description = "The IAM roles of the nodes; wildcards work. With any, the operator policy allows lastcall refresh --version and --rollback."
   type        = list(string)
   default     = []
   nullable    = false

@@ -9,8 +9,18 @@ test("the controller's policy grants what the controller calls, and nothing else
 });
 
 test("the operator's policy grants what the commands call, and nothing else", () => {
-  // Not a call of its own: AWS checks it when a hook is given a role.
-  expect(grantedActions("operator")).toEqual([...neededBy("operator"), "iam:PassRole"].sort());
+  // Not calls of their own: AWS checks them when a hook is given a role, or an ASG a launch template version.
+  const checked = ["iam:PassRole", "ec2:RunInstances", "ec2:CreateTags"];
+  expect(grantedActions("operator", "with node roles")).toEqual([...neededBy("operator"), ...checked].sort());
+});
+
+test("only with the nodes' roles may the operator choose what runs with them", () => {
+  const plain = grantedActions("operator");
+  expect(grantedActions("operator", "with node roles").filter((action) => !plain.includes(action))).toEqual([
+    "ec2:CreateLaunchTemplateVersion",
+    "ec2:CreateTags",
+    "ec2:RunInstances",
+  ]);
 });
 
 test("every action in the adapters is traced to the controller or to a command", () => {

@@ -256,6 +256,17 @@ describe.each(["template", "module"] as const)("the %s", (kind) => {
     expect([...NODE_ROLES, HOOK_ROLE].map(mayPass)).toEqual([true, true, false]);
   });
 
+  test("lets the operator add a version only to a launch template with the cluster's tag", async () => {
+    const policy = await policyOf("operator");
+    const mayAdd = (tag: string) =>
+      allows(policy, {
+        action: "ec2:CreateLaunchTemplateVersion",
+        resource: `arn:aws:ec2:${REGION}:${ACCOUNT}:launch-template/lt-1`,
+        context: { [`aws:ResourceTag/${tag}`]: "owned" },
+      });
+    expect([CLUSTER_TAG, `${CLUSTER_TAG}2`, "Name"].map(mayAdd)).toEqual([true, false, false]);
+  });
+
   test("lets the controller write one tag and start a refresh, only on a group that asks for that", async () => {
     const policy = await policyOf("controller");
     const asking = { ...OURS, [AUTO_REFRESH_TAG]: "true" };

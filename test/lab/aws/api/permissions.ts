@@ -2,11 +2,11 @@ import type { StartInstanceRefreshType } from "@aws-sdk/client-auto-scaling";
 import type { DescribeLaunchTemplateVersionsRequest } from "@aws-sdk/client-ec2";
 import { AwsError } from "../errors.ts";
 import { findTemplate, parameterOf, resolveVersion, specificationsOf } from "../model/templates.ts";
-import type { Call } from "../model/types.ts";
+import type { Call, LaunchSource } from "../model/types.ts";
 import type { World } from "../model/world.ts";
 
-function checkLaunchRights(world: World, { DesiredConfiguration = {} }: StartInstanceRefreshType, may: May) {
-  for (const spec of specificationsOf(DesiredConfiguration)) {
+function checkLaunchRights(world: World, source: LaunchSource, may: May) {
+  for (const spec of specificationsOf(source)) {
     const template = findTemplate(world, spec);
     if (!template) continue;
     const { data } = template.versions[resolveVersion(template, spec.Version) - 1];
@@ -31,7 +31,9 @@ type May = (permission: string) => boolean;
 /** Some calls are also checked for actions other than their own. */
 export function checkDependentActions(world: World, { action, input }: Call, policy: ReadonlySet<string> | undefined) {
   const may = (permission: string) => policy?.has(permission) ?? true;
-  if (action === "StartInstanceRefresh") checkLaunchRights(world, input as StartInstanceRefreshType, may);
+  if (action === "StartInstanceRefresh")
+    checkLaunchRights(world, (input as StartInstanceRefreshType).DesiredConfiguration ?? {}, may);
+  if (action === "UpdateAutoScalingGroup") checkLaunchRights(world, input as LaunchSource, may);
   if (action === "DescribeLaunchTemplateVersions")
     checkParameterRights(world, input as DescribeLaunchTemplateVersionsRequest, may);
 }
