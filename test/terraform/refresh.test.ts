@@ -1,8 +1,18 @@
 import { UNTIL_TOLD, untilStopping } from "../e2e/support/fixture.ts";
-import { expect, expectUnharmed, populate, startController, succeeds, test, until } from "./support/fixture.ts";
+import type { Lab } from "../lab/lab.ts";
+import {
+  expect,
+  expectUnharmed,
+  populate,
+  startController,
+  succeeds,
+  type Terraform,
+  test,
+  until,
+} from "./support/fixture.ts";
 import { type Edit, group, recipe, template } from "./support/recipes.ts";
 
-const [SECOND_AMI, THIRD_AMI] = ["ami-00000000000000002", "ami-00000000000000003"];
+const [FIRST_AMI, SECOND_AMI, THIRD_AMI] = ["ami-00000000000000001", "ami-00000000000000002", "ami-00000000000000003"];
 /** The default is five minutes for each node. */
 const warmUp = (seconds: number): Edit => [/skip_matching.*/, `$&\n instance_warmup = ${seconds}`];
 const imagesOf = ({ cloud }, name) => cloud.instancesOf(name).map(({ imageId }) => imageId);
@@ -67,4 +77,53 @@ test("an AMI that breaks apps fails lastcall wait, and neither recipe's apply re
   expect(lab.cloud.group(name).max).toBe(12);
   expect(lab.cloud.calls.filter(({ action }) => action === "ResumeProcesses")).toEqual([]);
   expect(lab.observer.cutOff).toEqual([]);
+});
+
+/** Applies an AMI on which the apps crash, two nodes at once, and returns when the brake holds them in their hooks. */
+async function brakeWithHooksOpen(lab: Lab, terraform: Terraform) {
+  const twoAtOnce: Edit = [
+    /min_healthy_percentage = 100\s+max_healthy_percentage = 110\s+(?=skip)/,
+    "min_healthy_percentage = 30\n",
+  ];
+  const web = group("web", twoAtOnce, warmUp(1));
+  const [controller] = await Promise.all([
+    startController(lab, { flags: ["--room-timeout", "20s"] }),
+    terraform.apply(template(FIRST_AMI), web),
+  ]);
+  const { name, machines } = await populate(lab, "web");
+  lab.crashAppsOn(name, 2);
+  await terraform.apply(template(SECOND_AMI), web);
+  await controller.untilLogged("BrakeApplied");
+  expect(machines.filter(lab.isWaiting).length).toBeGreaterThanOrEqual(2);
+  return { name, web, machines: lab.machinesOf(name) };
+}
+
+test.for(["ends", "ignored"] as const)(
+  "reverting the AMI under the brake goes back, with hooks open (a second cancellation: %s)",
+  async (secondCancel, { lab, terraform }) => {
+    lab.cloud.switches.secondCancel = secondCancel;
+    const { name, web, machines } = await brakeWithHooksOpen(lab, terraform);
+
+    await terraform.apply(template(FIRST_AMI), web);
+    await succeeds(wait(lab, name));
+
+    expect(lab.awsCalls("CancelInstanceRefresh")).toMatchObject([{ input: { WaitForTransitioningInstances: false } }]);
+    expect(lab.cloud.group(name).refreshes.map(({ Status }) => Status)).toEqual(["Cancelled", "Successful"]);
+    expect(imagesOf(lab, name)).toEqual(Array(3).fill(FIRST_AMI));
+    await expectUnharmed(lab, machines);
+    await terraform.expectNoDrift();
+  },
+);
+
+test("after refresh --rollback, reverting the AMI applies, and leaves no drift", async ({ lab, terraform }) => {
+  const { name, web, machines } = await brakeWithHooksOpen(lab, terraform);
+  await succeeds(lab.lastcall(["refresh", name, "--rollback", "--yes", "--poll-interval", "500ms"]));
+  expect(imagesOf(lab, name)).toEqual(Array(3).fill(FIRST_AMI));
+
+  await terraform.apply(template(FIRST_AMI), web);
+  await succeeds(wait(lab, name));
+
+  expect(imagesOf(lab, name)).toEqual(Array(3).fill(FIRST_AMI));
+  await expectUnharmed(lab, machines);
+  await terraform.expectNoDrift();
 });
