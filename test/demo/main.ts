@@ -79,10 +79,13 @@ async function play(lab: Lab, narrator: Narrator) {
   narrator.heading("3. Refresh green onto an AMI on which the apps crash");
   await refreshOntoBadImage(lab, narrator);
 
-  narrator.heading("4. The morning after");
+  narrator.heading("4. Go back");
+  await rollBack(lab, narrator);
+
+  narrator.heading("5. The morning after");
   narrator.showCommand(["lastcall", "history"]);
   const history = async () => (await lab.lastcall(["history"]).exited).stdout;
-  await until(async () => (await history()).includes("RefreshSuspended"));
+  await until(async () => (await history()).includes("BrakeLifted"));
   console.log();
   // In a pipe, lastcall wraps nothing.
   for (const line of (await history()).trimEnd().split("\n")) {
@@ -111,15 +114,25 @@ async function scaleToZeroWithNoRoom(lab: Lab, narrator: Narrator) {
 }
 
 async function refreshOntoBadImage(lab: Lab, narrator: Narrator) {
-  lab.crashAppsOn("green");
+  lab.crashAppsOn("green", 2);
+  const LaunchTemplateData = { ImageId: "ami-0bad" };
+  lab.cloud.apply("ec2", "CreateLaunchTemplateVersion", { LaunchTemplateName: "green", LaunchTemplateData });
   await aws(lab, narrator, [
     "start-instance-refresh",
     "--auto-scaling-group-name green",
     "--preferences MinHealthyPercentage=90,InstanceWarmup=60",
   ]);
-  await until(() => lab.cloud.group("green").suspended.has("InstanceRefresh"), { timeoutMs: 90_000 });
+  await until(() => lab.controllers[0].logged("BrakeApplied")[0], { timeoutMs: 90_000 });
   await until(() => lab.observer.apps.values().every((app) => lab.cluster.readyCount(app.name) === app.replicas));
-  lab.machines.configure("green", { breaksApps: false, labels: {} });
+  narrator.showCluster();
+}
+
+async function rollBack(lab: Lab, narrator: Narrator) {
+  narrator.showCommand(["lastcall", "refresh green --rollback"]);
+  const command = lab.lastcall(["refresh", "green", "--rollback", "--yes", "--poll-interval", "500ms"]);
+  const { code, stdout, stderr } = await command.exited;
+  if (code !== 0) throw new Error(`the rollback failed:\n${stdout}${stderr}`);
+  await until(() => lab.cluster.nodes.all().length === lab.machinesOf("green").length);
   narrator.showCluster();
 }
 

@@ -101,11 +101,7 @@ test("refresh --cancel lifts only our marks, and what is already leaving still d
   });
   await until(() => marksIn(lab).some((mark) => mark.endsWith("lastcall-outdated")));
 
-  const [rollback, rival] = await Promise.all([
-    start(lab, "refresh blue --rollback").exited,
-    start(lab, "rotate --group blue").exited,
-  ]);
-  expect(rollback).toMatchObject({ code: 1, stderr: expect.stringContaining("AWS cannot roll back blue") });
+  const rival = await start(lab, "rotate --group blue").exited;
   expect(rival).toMatchObject({ code: 1, stderr: expect.stringContaining("in the middle of an instance refresh") });
   expect(await runForJson(lab, "refresh blue --cancel")).toMatchObject({ code: 0 });
 

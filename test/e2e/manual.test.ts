@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { PROJECT_ROOT } from "../lab/controller.ts";
 import type { Lab } from "../lab/lab.ts";
 import { Child } from "../lab/support/child.ts";
+import { ask } from "./support/asking.ts";
 import { newVersion } from "./support/commands.ts";
 import { expect, test, until } from "./support/fixture.ts";
 
@@ -63,8 +64,8 @@ test("every command in the runbook works, in the trouble that it is for", { time
       AutoScalingGroupName: "workers",
       Preferences: { InstanceWarmup: 15 },
     });
-    await controller.untilLogged("RefreshSuspended");
-    await until(() => lab.cluster.readyCount("web") === 2);
+    await controller.untilLogged("BrakeApplied");
+    await until(async () => (await ask(lab, ["status"])).includes("Brake:") && lab.cluster.readyCount("web") >= 2);
   }
 
   const output = await follow(lab, "runbook", variables, {

@@ -1,6 +1,6 @@
 import { untilCauses, why } from "./support/asking.ts";
 import { expect, test, UNTIL_TOLD, until, untilStopping } from "./support/fixture.ts";
-import { replace } from "./support/replacement.ts";
+import { replace, routeRefreshEvents, startRefresh } from "./support/replacement.ts";
 
 test("why tells apart all that can stall a group or an instance in AWS", async ({ lab }) => {
   const { cloud } = lab;
@@ -26,7 +26,7 @@ test("why tells apart all that can stall a group or an instance in AWS", async (
   const abandon = (group: string, LifecycleHookName: string, InstanceId: string) =>
     call("CompleteLifecycleAction", group, { LifecycleHookName, InstanceId, LifecycleActionResult: "ABANDON" });
 
-  for (const name of ["full", "surging", "misbuilt", "frozen", "alarmed", "rotating", "canary"]) await one(name);
+  for (const name of ["full", "surging", "misbuilt", "frozen", "alarmed", "rotating", "halted"]) await one(name);
   for (const name of ["full", "surging", "alarmed"]) cloud.failLaunches(name);
   cloud.failLaunches("misbuilt", "The image id does not exist.");
   call("SuspendProcesses", "frozen", { ScalingProcesses: ["Launch"] });
@@ -35,9 +35,8 @@ test("why tells apart all that can stall a group or an instance in AWS", async (
   await until(() => cloud.group("alarmed").refresh.record.Status === "InProgress");
   cloud.failRefresh("alarmed");
   tag("rotating", { kind: "rotate", stage: "replace" });
-  tag("canary", { kind: "refresh", stage: "canary", suspended: "InstanceRefresh" });
-  refresh("canary");
-  call("SuspendProcesses", "canary", { ScalingProcesses: ["InstanceRefresh"] });
+  refresh("halted");
+  call("SuspendProcesses", "halted", { ScalingProcesses: ["InstanceRefresh"] });
 
   const shielded = await one("shielded", { protect: true });
   cloud.setDesired("shielded", 0);
@@ -68,7 +67,7 @@ test("why tells apart all that can stall a group or an instance in AWS", async (
 
   const entries = await untilCauses(lab, {
     ...{ full: "no-capacity", surging: "no-capacity", misbuilt: "launch-failed", frozen: "suspended" },
-    ...{ alarmed: "refresh-failed", rotating: "rollout", canary: "canary", resting: "checkpoint" },
+    ...{ alarmed: "refresh-failed", rotating: "rollout", halted: "suspended", resting: "checkpoint" },
     ...{ shielded: "protected", parked: "standby", abandoned: "failed-join,joining", absent: "joining" },
     ...{ "backed-up-1": "foreign-hook", "gated-1": "foreign-hook", "balanced-1": "balancer", "kept-1": "retained" },
     ...{ "fallen-1": "not-ready", cluster: "no-controller" },
@@ -125,4 +124,15 @@ test("why sees past a hold that has run out, into a copy that cannot start, and 
   expect(entries[b.node].chain.at(-1)).toMatch(/^no node .*is open to it/);
   expect(entries[lone.node]).toMatchObject({ group: null, instanceId: lone.id });
   expect(entries[lone.node].secondsLeft).toBeLessThanOrEqual(120);
+});
+
+test("why tells the controller's own suspension of a refresh from someone else's", async ({ lab }) => {
+  await lab.group("blue", { nodes: { joinMs: 600_000 } });
+  routeRefreshEvents(lab);
+  await lab.startController({ trialPeriod: "1m" });
+
+  await startRefresh(lab, { InstanceWarmup: 600 });
+
+  await until(() => lab.cloud.group("blue").suspended.has("InstanceRefresh"));
+  expect(await why(lab, ["blue"])).toContainEqual(expect.objectContaining({ group: "blue", cause: "canary" }));
 });
