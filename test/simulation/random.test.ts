@@ -71,14 +71,15 @@ test.for([
   ["timing a failure from the start", { tamper: timeFailuresFromTheStart }, "blips", /^brakes-have-cause: /],
 ] as const)("the planted bug of %s is caught", async ([, bug, trouble, breach]) => {
   let caught = "";
-  const escapes = fc.property(buildScenarios, async (scenario) => {
-    const error = await playBuild({ ...scenario, trouble, ...bug }).catch((thrown) => thrown);
+  const escapes = fc.property(buildScenarios, async (random) => {
+    const scenario = { ...random, trouble, forMs: 30 * MINUTE, apps: random.apps.slice(0, 1) };
+    const error = await playBuild({ ...scenario, ...bug }).catch((thrown) => thrown);
     if (!(error instanceof Breach && breach.test(error.message))) return true;
-    await playBuild({ ...scenario, trouble });
+    await playBuild(scenario);
     caught = error.message;
     return false;
   });
-  await expect(fc.assert(escapes, { numRuns: 100, seed: 2026, endOnFailure: true })).rejects.toThrow();
+  await expect(fc.assert(escapes, { numRuns: 300, seed: 2026, endOnFailure: true })).rejects.toThrow();
   expect(caught).toMatch(breach);
 });
 

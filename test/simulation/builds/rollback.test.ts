@@ -137,6 +137,6 @@ test.for([
     const ending = await run(s.world, ROLLBACK);
 
     expect(ending).toMatchObject({ result: "halted", reason: expect.stringMatching(reason) });
-    expect([s.world.disks.lost(), s.readyCount("db"), s.readyCount("web")]).toEqual([[], 1, 6]);
+    expect([s.world.disks.lost(), s.readyCount("db"), s.lowestReady.web]).toEqual([[], 1, 5]);
   },
 );

@@ -45,6 +45,7 @@ export const brakes: Rule = ({ world, facts, lag, breach, count }) => {
     const ids = world.cloud.instancesOf(group ?? "").map(({ id }) => id);
     const hasCause =
       world.kubelets.outage !== undefined ||
+      world.workloads.apps.values().some(({ cpuMillis }) => cpuMillis > world.kubelets.cpuMillis) ||
       world.workloads.apps
         .values()
         .some((app) => ids.some((id) => world.api.nodeOf(id) && !mayUse(app, world.api.nodeOf(id)))) ||

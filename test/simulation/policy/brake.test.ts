@@ -72,14 +72,16 @@ test.each(["crash", "unready"] as const)(
   },
 );
 
+/** So that the drain has no copy left, and more pods fail than a PDB allows. */
+async function failAfterTheTrial(apps: object[]) {
+  const fault = { as: "crash", afterMs: 100 * SECOND, apps: ["web"] } as const;
+  const s = await refreshOnto(fault, { apps }, { ...LAUNCH_FIRST, InstanceWarmup: 300 });
+  await s.until(() => s.world.workloads.podsOf("web").some(({ waitingReason }) => waitingReason), HOUR);
+  return s;
+}
+
 test("failed pods that their PDB keeps get copies on the old nodes, and then go", async () => {
-  const apps = [{ ...WEB, budgets: [1] }];
-  const { pass, readyCount, onNewNodes, calls, logged } = await refreshOnto(
-    // Past the trial period, so that more pods fail than the PDB allows.
-    { as: "crash", afterMs: 100 * SECOND, apps: ["web"] },
-    { apps },
-    { ...LAUNCH_FIRST, InstanceWarmup: 300 },
-  );
+  const { pass, readyCount, onNewNodes, calls, logged } = await failAfterTheTrial([{ ...WEB, budgets: [1] }]);
 
   await pass(HOUR);
 
@@ -89,8 +91,7 @@ test("failed pods that their PDB keeps get copies on the old nodes, and then go"
 
 test("failed pods get no more copies at once than their maxSurge", async () => {
   const apps = [{ ...WEB, budgets: [3], maxSurge: { count: 1 } }];
-  const s = await refreshOnto({ as: "crash", afterMs: 20 * SECOND, apps: ["web"] }, { apps });
-  await s.untilLogged("Waiting", { blocker: "probation" });
+  const s = await failAfterTheTrial(apps);
   s.world.api.evict = () => ({ kind: "budget" });
   const failed = () => s.world.workloads.podsOf("web").filter(({ ready, stopping }) => !ready && !stopping);
 
@@ -104,13 +105,9 @@ test("failed pods get no more copies at once than their maxSurge", async () => {
 test.for(["--room-timeout", "an overrule"])(
   "after %s, a failed pod that a PDB still keeps goes back to its ReplicaSet",
   async (end) => {
-    const s = await refreshOnto(
-      { as: "crash", afterMs: 20 * SECOND, apps: ["web"] },
-      { apps: [{ ...WEB, budgets: [1] }] },
-    );
+    const s = await failAfterTheTrial([{ ...WEB, budgets: [1] }]);
     const surged = () =>
       s.world.api.pods.all().filter(({ owner, ready, stopping }) => owner.kind === "Deployment" && !ready && !stopping);
-    await s.untilLogged("Waiting", { blocker: "probation" });
     s.world.api.evict = () => ({ kind: "budget" });
     await s.until(() => s.logged("MovedBack").length > 0 && surged().length > 0);
 

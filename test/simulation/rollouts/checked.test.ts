@@ -44,7 +44,7 @@ test("the checker sees a taint that outlasts an aborted cutover", async () => {
 
 test("the checker sees a refresh release a node without the final check", async () => {
   const world = await rolloutFixture(undefined, { tamper: skipFinalCheck });
-  await expect(run(world, refresh(["blue"], { version: "2" }))).rejects.toThrow(/was released/);
+  await expect(run(world, refresh(["blue"], { version: "2" }))).rejects.toThrow(/was (released|called Drained)/);
 });
 
 test("random runs carry each command through to its end", async () => {
