@@ -123,7 +123,7 @@ async function refreshOntoBadImage(lab: Lab, narrator: Narrator) {
     "--preferences MinHealthyPercentage=90,InstanceWarmup=60",
   ]);
   await until(() => lab.controllers[0].logged("BrakeApplied")[0], { timeoutMs: 90_000 });
-  await until(() => lab.observer.apps.values().every((app) => lab.cluster.readyCount(app.name) === app.replicas));
+  await until(() => lab.observer.apps.values().every((app) => lab.cluster.readyCount(app.name) >= app.replicas));
   narrator.showCluster();
 }
 

@@ -117,7 +117,7 @@ test("going back to an AMI that a parameter no longer names takes the nodes' rol
   const denied = await start(lab, "refresh blue --rollback").exited;
 
   expect(denied.code).toBe(1);
-  expect(denied.stderr).toMatch(/ec2:CreateLaunchTemplateVersion/);
+  expect(denied.stderr).toMatch(/ec2:CreateLaunchTemplateVersion.*node_role_arns/);
   const writes = operatorWrites(lab).filter((call) => lab.cloud.calls.indexOf(call) >= callsBefore);
   expect(writes.filter(({ error }) => !error)).toEqual([]);
   expect([refreshStatus(lab), isSuspended(lab)]).toEqual(["InProgress", true]);

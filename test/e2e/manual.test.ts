@@ -51,7 +51,7 @@ async function blockedNode(lab: Lab) {
   const controller = await lab.startController({ flags: ["--room-timeout", "10s"], trialPeriod: "1s" });
   lab.cloud.scaleIn(a.id);
   await controller.untilLogged("Blocked");
-  return { controller, variables: { GROUP: "workers", NODE: a.node, NAMESPACE: "default", GOOD_VERSION: "1" } };
+  return { controller, variables: { GROUP: "workers", NODE: a.node, NAMESPACE: "default" } };
 }
 
 test("every command in the runbook works, in the trouble that it is for", { timeout: 180_000 }, async ({ lab }) => {
