@@ -58,6 +58,11 @@ export function groupStates(deps: FleetDeps): Map<string, GroupState> {
   );
 }
 
+/** When to run a loop that looks at every node, which it does less often as they grow many. */
+export function soonAtMs({ clock, nodes }: Pick<LeaderDeps, "clock" | "nodes">, msPerNode = 0.2): number {
+  return clock.now() + Math.floor((nodes.informer.items?.size ?? 0) * msPerNode);
+}
+
 export function capacities(deps: FleetDeps): Map<string, Capacity> {
   return new Map(groupFacts(deps).map(({ name, capacity }) => [name, capacity]));
 }

@@ -18,12 +18,10 @@ import { AUTO_REFRESH_TAG } from "../../core/rollout/auto-refresh.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
 import type { Budgets } from "../drain/budgets.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
-import { groupStates } from "../leader/deps.ts";
+import { groupStates, soonAtMs } from "../leader/deps.ts";
 import type { Verdicts } from "../verdict/verdicts.ts";
 import { AutoRefresh } from "./auto-refresh.ts";
 
-/** A reconcile looks at every instance, so it runs less often as they grow many. */
-const DELAY_MS_PER_NODE = 0.2;
 const EXAMINE_AGAIN_MS = 2 * MINUTE_MS;
 const MOST_PASSED_OVER_STORED = 20;
 const POLICY_TAGS = [MAX_AGE_TAG, WINDOW_TAG, ORDER_TAG, AUTO_REFRESH_TAG];
@@ -64,8 +62,7 @@ export class Replacements {
   }
 
   readonly #soon = (): void => {
-    const { clock, nodes } = this.#deps;
-    this.#reconciler.enqueue("policy", clock.now() + Math.floor((nodes.informer.items?.size ?? 0) * DELAY_MS_PER_NODE));
+    this.#reconciler.enqueue("policy", soonAtMs(this.#deps));
   };
 
   get #isInUse(): boolean {

@@ -15,12 +15,12 @@ import { throwFirstFailure } from "../../runtime/batcher.ts";
 import { Listeners } from "../../runtime/listeners.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
-import { capacities } from "../leader/deps.ts";
+import { capacities, soonAtMs } from "../leader/deps.ts";
 import type { ActiveRollouts } from "./active-rollouts.ts";
 
 /** Few enough that a Spot fence is never stuck behind thousands of these. */
 const PATCHES_AT_ONCE = 8;
-/** A reconcile looks at every node, so it runs less often as they grow many. */
+/** Drains wait for these marks. */
 const DELAY_MS_PER_NODE = 0.1;
 
 function summaryOf({ groupName, outdated }: ActiveRollout, { effects, wanted }: MarksPlan): string | undefined {
@@ -77,9 +77,8 @@ export class OutdatedMarks {
   }
 
   readonly #soon = (): void => {
-    const { clock, nodes } = this.#deps;
     this.#isStale = true;
-    this.#reconciler.enqueue("marks", clock.now() + Math.floor((nodes.informer.items?.size ?? 0) * DELAY_MS_PER_NODE));
+    this.#reconciler.enqueue("marks", soonAtMs(this.#deps, DELAY_MS_PER_NODE));
   };
 
   #reconcile(): number | undefined {

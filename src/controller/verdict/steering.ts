@@ -15,11 +15,9 @@ import type { Suspension } from "../../core/verdict/suspension.ts";
 import { isRoutineSuspension, purposeOf, SUSPENSIONS, suspensionsOn } from "../../core/verdict/suspension.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
 import type { Departures } from "../drain/departures.ts";
-import { groupStates, type LeaderDeps } from "../leader/deps.ts";
+import { groupStates, type LeaderDeps, soonAtMs } from "../leader/deps.ts";
 import type { Verdicts } from "./verdicts.ts";
 
-/** A reconcile looks at every instance, so it runs less often as they grow many. */
-const DELAY_MS_PER_NODE = 0.2;
 /** Whoever cancels or undoes a suspended refresh waits for the controller to notice. */
 const LOOK_AGAIN_MS = 10 * SECOND_MS;
 
@@ -54,11 +52,7 @@ export class Steering {
   }
 
   readonly soon = (): void => {
-    const { clock, nodes } = this.#deps;
-    this.#reconciler.enqueue(
-      "steering",
-      clock.now() + Math.floor((nodes.informer.items?.size ?? 0) * DELAY_MS_PER_NODE),
-    );
+    this.#reconciler.enqueue("steering", soonAtMs(this.#deps));
   };
 
   #reconcile(): number | undefined {

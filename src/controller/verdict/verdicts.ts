@@ -19,7 +19,7 @@ import { standingOf, triesApps, verdictNews } from "../../core/verdict/verdict.t
 import { Listeners } from "../../runtime/listeners.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
-import { groupStates } from "../leader/deps.ts";
+import { groupStates, soonAtMs } from "../leader/deps.ts";
 import { Brakes } from "./brakes.ts";
 import type { Findings } from "./hearing.ts";
 import { Hearing } from "./hearing.ts";
@@ -27,8 +27,6 @@ import type { JoinFindings, Start } from "./joins.ts";
 import { Joins } from "./joins.ts";
 import { Rollouts } from "./rollouts.ts";
 
-/** A reconcile looks at every instance, so it runs less often as they grow many. */
-const DELAY_MS_PER_NODE = 0.2;
 const LONGEST_FIRST_LOOK_MS = MINUTE_MS;
 /** A cancellation that was told not to wait, and has not ended by then, is waiting all the same. */
 const CANCELLING_TAKES_MS = MINUTE_MS;
@@ -161,11 +159,7 @@ export class Verdicts {
   readonly #start: Start = (name, task) => this.#reconciler.start("verdicts", name, task);
 
   readonly #soon = (): void => {
-    const { clock, nodes } = this.#deps;
-    this.#reconciler.enqueue(
-      "verdicts",
-      clock.now() + Math.floor((nodes.informer.items?.size ?? 0) * DELAY_MS_PER_NODE),
-    );
+    this.#reconciler.enqueue("verdicts", soonAtMs(this.#deps));
   };
 
   #reconcile(): number | undefined {

@@ -19,13 +19,13 @@ export const PHASES = [
 ] as const;
 export type Phase = (typeof PHASES)[number];
 
-const owner = z.object({ kind: z.string(), name: z.string(), uid: z.string() });
+export const storedOwner = z.object({ kind: z.string(), name: z.string(), uid: z.string() });
 
 /** An app of which the node had a Ready pod, or one with local data. */
 const moved = z.object({
   namespace: z.string(),
-  owner,
-  deployment: owner.optional(),
+  owner: storedOwner,
+  deployment: storedOwner.optional(),
   /** How many of the app's pods had a node. */
   pods: z.number(),
   /** Its controller cannot be read, so `pods` stands for its replicas. */

@@ -1,6 +1,7 @@
 /** The verdict that a rollout's new nodes break applications. It outlasts the rollout, until those nodes have gone. */
 
 import { z } from "zod";
+import { storedOwner } from "../drain/record.ts";
 import { isLeaseLive } from "../leader/election.ts";
 import { leaseValue } from "../leader/lease-value.ts";
 import type { Member } from "../model/capacity.ts";
@@ -10,13 +11,11 @@ import { listOf } from "../model/text.ts";
 import { buildKeyOf, buildsText } from "./build.ts";
 import { BUILD_CHANGE, cameUpAtMs, concerns } from "./rollout-record.ts";
 
-const owner = z.object({ kind: z.string(), name: z.string(), uid: z.string() });
-
 const workload = z.object({
   namespace: z.string(),
   /** The pods' direct owner, which is a ReplicaSet for a Deployment. */
-  owner,
-  deployment: owner.optional(),
+  owner: storedOwner,
+  deployment: storedOwner.optional(),
   /** For people, such as `Deployment shop/web`. */
   name: z.string(),
   symptom: z.string(),
