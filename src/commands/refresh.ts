@@ -84,7 +84,7 @@ export function refreshProposer(operands: readonly string[]): Proposer<RefreshFl
     if (flags.rollback) {
       const proposal = await proposeRollback(groups, flags, session);
       const pods = await podsOn(nodesOf(proposal.leaving), session.cluster);
-      return { ...common, ...proposal, podCounts: podCountsOf(pods), findings: [] };
+      return { ...common, ...proposal, podCounts: podCountsOf(pods) };
     }
 
     const isUndo = flags.cancel || flags.abort;

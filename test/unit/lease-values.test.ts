@@ -34,7 +34,7 @@ const VERSION_1 = [
   ],
   [
     ROLLOUTS,
-    `{"v":1,"rollouts":[{"id":"r-1","cause":"rolling-update","group":"blue","holds":["blue"],"at":${AT},"builds":["0a1b2c3d"],"since":${AT},"inPlace":true,"from":[{"configuration":"old"}],"to":[{"template":{"id":"lt-1","name":"blue","version":"2"},"image":"ami-2","instanceType":"m5.large"}],"back":[{"configuration":"older"}],"verdict":"failed","failsToJoin":true,"passedAt":${AT},"endedAt":${AT}}]}`,
+    `{"v":1,"rollouts":[{"id":"r-1","cause":"rolling-update","group":"blue","holds":["blue"],"at":${AT},"builds":["0a1b2c3d"],"since":${AT},"inPlace":true,"from":[{"configuration":"old"}],"to":[{"template":{"id":"lt-1","name":"blue","version":"2"},"image":"ami-2","instanceType":"m5.large"}],"back":[{"configuration":"older"}],"verdict":"failed","failsToJoin":true,"passedAt":${AT},"endedAt":${AT},"late":["i-1"]}],"changes":[{"group":"blue","at":${AT},"back":[{"configuration":"old","types":["m5.large"]}],"left":[{"configuration":"new"}]}]}`,
   ],
   [SUSPENSIONS, '{"v":1,"suspensions":[{"group":"blue","reason":"local-data","instances":["i-1"]}]}'],
   [QUEUE_DELETION, `{"v":1,"at":${AT}}`],

@@ -22,11 +22,15 @@ function closingLines(outcome: Outcome, elapsedMs: number, isUndo: boolean): str
 }
 
 /** Why the plan may not go ahead, if it may not. */
-function refusalOf({ findings }: RolloutPlan, { mode }: Proposal, { force }: RolloutFlags): string | undefined {
+function refusalOf(
+  { findings }: RolloutPlan,
+  { mode, isRollback }: Proposal,
+  { force }: RolloutFlags,
+): string | undefined {
   const codes = blockersAmong(findings).map(({ code }) => code);
   const refusal = `Nothing was changed: ${countOf(codes.length, "blocker")}.`;
   if (codes.includes(NO_CONTROLLER)) return refusal;
-  if (mode === "resume" || mode === "undo" || force || codes.length === 0) return undefined;
+  if (mode === "resume" || (mode === "undo" && !isRollback) || force || codes.length === 0) return undefined;
   return `${refusal} --force goes ahead regardless, and so does --allow ${[...new Set(codes)].join(",")}.`;
 }
 

@@ -60,6 +60,7 @@ export async function groupSnapshotOf(
     state: liveRolloutOf(group, refresh),
     isBraked: isBraked(group.name, session.lease, session.clock.now()),
     rollout: ROLLOUTS.of(session.lease).rollouts.find(isOwn),
+    lastChange: ROLLOUTS.of(session.lease).changes.find(isOwn),
     brake: BRAKES.of(session.lease).brakes.find(isOwn),
     suspension: suspensionsOn(session.lease).find(isOwn),
     launchFailure: newestLaunch?.status === "failed" ? newestLaunch.message : undefined,

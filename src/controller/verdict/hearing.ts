@@ -5,7 +5,7 @@ import type { GroupState, Member } from "../../core/model/capacity.ts";
 import type { NodeView, PodView } from "../../core/model/cluster.ts";
 import { isStaying } from "../../core/model/fleet.ts";
 import type { Ask } from "../../core/model/queries.ts";
-import { earliest, SECOND_MS } from "../../core/model/time.ts";
+import { earliest, HOUR_MS, SECOND_MS } from "../../core/model/time.ts";
 import { nodesOf } from "../../core/rollout/snapshot.ts";
 import { hasStarted } from "../../core/scheduling/usable.ts";
 import { hasLasted, longestTrialMs } from "../../core/verdict/app-trial.ts";
@@ -25,6 +25,7 @@ import type { LeaderDeps } from "../leader/deps.ts";
 
 /** Enough to tell a label that every old node has from one that was put on a few by hand. */
 const MOST_OLD_NODES = 10;
+const LONG_SERVICE_MS = HOUR_MS;
 
 export interface Scene {
   groups: ReadonlyMap<string, GroupState>;
@@ -79,7 +80,8 @@ export class Hearing {
     const moves = nodesOf(leaving).flatMap((node) => recordOf(node)?.moves ?? []);
     const untried = moves.filter(({ owner }) => !this.#passed.has(owner.uid));
     const apps = [...untried, ...this.#troubled];
-    const remaining = sampleOf(nodesOf(old), nowMs);
+    // No suspension stops a rolling update, so an app that it has not reached is no reason to hold another's node.
+    const remaining = rollout.cause === "rolling-update" ? [] : sampleOf(nodesOf(old), nowMs);
     const fresh = nodesOf(members);
     const sample = sampleOf(fresh, nowMs);
     const blame = blameOf({ ...this.#factsOf(rollout, fresh, sample, scene), apps, remaining }, ask, policy, nowMs);
@@ -105,13 +107,14 @@ export class Hearing {
       this.#first?.untilMs ?? 0,
       (rollout.endedAt ?? Infinity) + LINGER_MS,
     ];
-    const isEarlier = (pod: PodView): boolean =>
-      isWorkload(pod) && pod.ready && pod.createdAtMs + SECOND_MS < rollout.at;
+    // Within an ASG, an earlier node of the same gradual rollout has not served for long.
+    const beforeMs = rollout.at - (isWithinGroup(rollout) ? LONG_SERVICE_MS : SECOND_MS);
+    const isEarlier = (pod: PodView): boolean => isWorkload(pod) && pod.ready && pod.createdAtMs < beforeMs;
     if (pods.length > 0) this.#haveServed ||= pods.some(isEarlier);
     return {
       ...{ rollout, members, leaving, failed, doubted, first },
       ...{ passed: this.#passed, isSettling: blame.isSettling, hasJoined: this.#hasJoined },
-      haveServed: !isWithinGroup(rollout) && !!this.#haveServed,
+      haveServed: !!this.#haveServed,
       wakeAtMs: earliest(timesMs.filter((atMs) => atMs > nowMs)),
     };
   }

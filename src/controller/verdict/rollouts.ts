@@ -4,8 +4,9 @@ import { REPLACEMENTS } from "../../core/replacement/record.ts";
 import type { Brake } from "../../core/verdict/brake.ts";
 import { unreadIn, withBuilds } from "../../core/verdict/build-change.ts";
 import { membersOf, rolloutsOf } from "../../core/verdict/find-rollouts.ts";
-import type { RolloutRecord } from "../../core/verdict/rollout-record.ts";
+import type { LastChange, RolloutRecord } from "../../core/verdict/rollout-record.ts";
 import { isNewIn, isOldIn, ROLLOUTS } from "../../core/verdict/rollout-record.ts";
+import { changesAfter } from "../../core/verdict/way-back.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
 import { groupStates } from "../leader/deps.ts";
 
@@ -14,6 +15,7 @@ export class Rollouts {
   readonly #deps: LeaderDeps;
   readonly #brakes: () => readonly Brake[];
   #records: readonly RolloutRecord[];
+  #changes: readonly LastChange[];
   #isStale = true;
 
   constructor(brakes: () => readonly Brake[], deps: LeaderDeps) {
@@ -21,6 +23,7 @@ export class Rollouts {
     this.#deps = deps;
     this.#brakes = brakes;
     this.#records = lease.get(ROLLOUTS).rollouts;
+    this.#changes = lease.get(ROLLOUTS).changes;
     const goStale = (): void => {
       this.#isStale = true;
     };
@@ -37,7 +40,13 @@ export class Rollouts {
 
   follow(groups: ReadonlyMap<string, GroupState>): readonly RolloutRecord[] {
     const { lease, clock } = this.#deps;
-    const facts = { groups, started: lease.get(REPLACEMENTS).started, brakes: this.#brakes(), known: this.#records };
+    const facts = {
+      groups,
+      started: lease.get(REPLACEMENTS).started,
+      brakes: this.#brakes(),
+      known: this.#records,
+      changes: this.#changes,
+    };
     this.#isStale = false;
     this.#records = rolloutsOf(facts, clock.now());
     return this.#records;
@@ -54,6 +63,11 @@ export class Rollouts {
 
   adopt(records: readonly RolloutRecord[]): void {
     this.#records = records;
+    this.#changes = changesAfter(this.#changes, records, this.#deps.clock.now());
+  }
+
+  get changes(): readonly LastChange[] {
+    return this.#changes;
   }
 
   /** This and the next are as of the last look, and cost nothing however large the fleet is. */

@@ -7,7 +7,7 @@ import { earliest, MINUTE_MS } from "../../core/model/time.ts";
 import { nodesOf } from "../../core/rollout/snapshot.ts";
 import type { Trial } from "../../core/verdict/app-trial.ts";
 import type { Brake } from "../../core/verdict/brake.ts";
-import { BRAKES, isApplied, isSuspect } from "../../core/verdict/brake.ts";
+import { asStored, BRAKES, isApplied, isSuspect } from "../../core/verdict/brake.ts";
 import { membersOf } from "../../core/verdict/find-rollouts.ts";
 import type { BrakeHold } from "../../core/verdict/holds.ts";
 import { keptForRoom, probationHold, revertingHold, stoppedHold } from "../../core/verdict/holds.ts";
@@ -168,8 +168,8 @@ export class Verdicts {
     const groups = groupStates(this.#deps);
     const wakeAtMs = cache.decide(this.#soon, (ask) => this.#judge(groups, ask));
     const rollouts = this.rollouts.current();
-    this.#save(ROLLOUTS, { v: 1, rollouts: [...rollouts] });
-    this.#save(BRAKES, { v: 1, brakes: [...this.brakes.all] });
+    this.#save(ROLLOUTS, { v: 1, rollouts: [...rollouts], changes: [...this.rollouts.changes] });
+    this.#save(BRAKES, { v: 1, brakes: this.brakes.all.map(asStored) });
 
     const stages = rollouts.map(({ id, endedAt }) => [id, endedAt]);
     const cancelling = this.brakes.all.map(({ group }) => this.#isStillCancelling(group));

@@ -8,7 +8,7 @@ import type { NodePatch } from "../model/ports.ts";
 import type { Ask } from "../model/queries.ts";
 import type { Brake } from "../verdict/brake.ts";
 import type { Build } from "../verdict/build.ts";
-import type { RolloutRecord } from "../verdict/rollout-record.ts";
+import type { LastChange, RolloutRecord } from "../verdict/rollout-record.ts";
 import type { Suspension } from "../verdict/suspension.ts";
 import type { RolloutState } from "./state.ts";
 
@@ -21,8 +21,9 @@ export interface GroupSnapshot {
   launchFailure: string | undefined;
   /** A running controller has its brake applied to the group. */
   isBraked?: boolean;
-  /** These three are the controller's records. It resumes the refresh itself after a `suspension`. */
+  /** These four are the controller's records. It resumes the refresh itself after a `suspension`. */
   rollout?: RolloutRecord | undefined;
+  lastChange?: LastChange | undefined;
   brake?: Brake | undefined;
   suspension?: Suspension | undefined;
 }

@@ -16,9 +16,7 @@ import { buildKeyOf } from "./build.ts";
 import { isBeingDrained, LINGER_MS, rolloutIdOf } from "./find-rollouts.ts";
 import type { Recovery } from "./recovery.ts";
 import type { RolloutRecord } from "./rollout-record.ts";
-import { cameUpAtMs } from "./rollout-record.ts";
-
-const MOST_WORKLOADS = 20;
+import { cameUpAtMs, isWithinGroup } from "./rollout-record.ts";
 
 /** An operator has overruled the rollout's brake, or is undoing the rollout. */
 export function isExcused({ id }: RolloutRecord, known: Brake | undefined): boolean {
@@ -56,7 +54,7 @@ export function applied(
     since: earliest([earlier?.since, ...nodesOf(members).map((node) => cameUpAtMs(node, inPlace))]),
     staysOpen: same ? same.staysOpen : haveServed || undefined,
     wasCleared: same ? same.wasCleared : (known?.trial === id && known.stage === "cleared") || undefined,
-    workloads: [...workloads, ...added].slice(0, MOST_WORKLOADS),
+    workloads: [...workloads, ...added],
   };
 }
 
@@ -105,7 +103,7 @@ export function advanced(known: Brake, facts: StageFacts, nowMs: number): Brake 
   const brake = { ...known, from, to, back, workloads: recovery.workloads };
   if (facts.isOverruled) return { ...brake, stage: "overruled" };
   if (needsPerson(brake) && recovery.hasRecovered) return { ...brake, stage: "cleared" };
-  if (brake.staysOpen)
+  if (brake.staysOpen && !isWithinGroup(brake))
     return facts.holdsNodes || (rollout && !rollout.endedAt) ? brake : { ...brake, stage: "cleared" };
   if (launchesAnother === "pending") return brake;
 

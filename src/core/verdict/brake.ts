@@ -66,6 +66,13 @@ export type FailedWorkload = z.output<typeof workload>;
 const format = storedFormat(z.object({ v: z.literal(1), brakes: z.array(brake) }));
 export const BRAKES = leaseValue("lastcall/brakes", format, { v: 1, brakes: [] });
 
+const MOST_STORED_WORKLOADS = 20;
+
+/** A new leader finds the other workloads again, for as long as they have failed pods to move back. */
+export function asStored(brake: Brake): Brake {
+  return { ...brake, workloads: brake.workloads.slice(0, MOST_STORED_WORKLOADS) };
+}
+
 /** It steers pods, and does not only inform. */
 export function isApplied({ stage }: Brake): boolean {
   return stage === "stopped" || stage === "reverting";
@@ -80,7 +87,7 @@ export function isInForce(brake: Brake): boolean {
 }
 
 export function closesSuspects(brake: Brake): boolean {
-  return isApplied(brake) && !brake.staysOpen;
+  return brake.stage === "reverting" || (brake.stage === "stopped" && !brake.staysOpen);
 }
 
 export function isSuspect({ instance, node }: Pick<Member, "instance" | "node">, brake: Brake): boolean {

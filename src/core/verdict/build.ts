@@ -12,10 +12,13 @@ export const storedBuild = z.object({
   image: z.string().optional(),
   /** Set where the AMI came from this type's override in a mixed instances policy. */
   instanceType: z.string().optional(),
+  /** The instance types that ran it. They are no part of what tells builds apart. */
+  types: z.array(z.string()).optional(),
 });
 
 export type Build = z.output<typeof storedBuild>;
 
+const MOST_TYPES = 10;
 const keys = new WeakMap<Instance, string>();
 
 /** As far as Auto Scaling tells builds apart, which does not see an AMI behind a Systems Manager parameter. */
@@ -53,13 +56,24 @@ export function areAllAmong(builds: readonly Build[], some: readonly Build[]): b
   return some.length > 0 && some.every((build) => isAmong(builds, build));
 }
 
+export function haveSameImages(builds: readonly Build[], some: readonly Build[]): boolean {
+  return (
+    some.length > 0 && some.every(({ image }) => image !== undefined && builds.some((each) => each.image === image))
+  );
+}
+
 /** The commonest of each launch template, commonest first. An ASG with overrides may launch from several. */
 export function buildsAmong(members: readonly Member[], launches: Launches): Build[] {
-  const all = members.map(({ instance }) => buildOf(instance, launches));
-  const alike = Map.groupBy(all, ({ template, configuration, image, instanceType }) =>
-    [template?.id, template?.version, configuration, image, instanceType].join(),
-  );
-  const ranked = [...alike.values()].sort((a, b) => b.length - a.length).flatMap(([first]) => first ?? []);
+  const alike = Map.groupBy(members, ({ instance }) => {
+    const { template, configuration, image, instanceType } = buildOf(instance, launches);
+    return [template?.id, template?.version, configuration, image, instanceType].join();
+  });
+  const ranked = [...alike.values()]
+    .sort((a, b) => b.length - a.length)
+    .flatMap((same): Build[] => {
+      const types = [...new Set(same.flatMap(({ instance }) => instance.type ?? []))].sort().slice(0, MOST_TYPES);
+      return same.slice(0, 1).map(({ instance }) => ({ ...buildOf(instance, launches), types }));
+    });
   const byOrigin = Map.groupBy(ranked, ({ template, instanceType }) => [template?.id, instanceType].join());
   return [...byOrigin.values()].flatMap(([first]) => first ?? []);
 }

@@ -2,7 +2,7 @@
 
 import { recordOf } from "../drain/record.ts";
 import type { GroupState, Member } from "../model/capacity.ts";
-import { isJoining } from "../model/capacity.ts";
+import { isJoining, unitsOf } from "../model/capacity.ts";
 import type { LaunchSpec } from "../model/fleet.ts";
 import { isBeforeTerminateHook, isInTerminateHook, isRefreshAdvancing, isStaying } from "../model/fleet.ts";
 import { digestOf } from "../model/text.ts";
@@ -14,8 +14,9 @@ import type { RolloutState } from "../rollout/state.ts";
 import { isWindingDown, rolloutOf } from "../rollout/state.ts";
 import type { Brake } from "./brake.ts";
 import { isInForce } from "./brake.ts";
+import type { Build } from "./build.ts";
 import { areAllAmong, buildKeyOf, buildsNamedBy } from "./build.ts";
-import type { RolloutRecord } from "./rollout-record.ts";
+import type { LastChange, RolloutRecord } from "./rollout-record.ts";
 import { isOldIn } from "./rollout-record.ts";
 
 type Found = Pick<RolloutRecord, "id" | "cause" | "group" | "holds" | "at" | "since" | "builds" | "inPlace" | "to">;
@@ -26,6 +27,7 @@ export interface RolloutFacts {
   started: readonly StartedReplacement[];
   brakes: readonly Brake[];
   known: readonly RolloutRecord[];
+  changes: readonly LastChange[];
 }
 
 /** A pod that was moved last may fail after the rollout is over, and the next batch may follow a pause. */
@@ -111,6 +113,12 @@ function launchedLately({ group, members }: GroupState): LaunchSpec {
   });
 }
 
+function isLaunching({ group, members }: GroupState, nowMs: number): boolean {
+  const staying = members.filter(({ instance }) => isStaying(instance));
+  const isYoung = (member: Member): boolean => isJoining(member) || (member.node?.createdAtMs ?? 0) > nowMs - LINGER_MS;
+  return unitsOf(staying) < group.desired || staying.some(isYoung);
+}
+
 /** Nothing announces a rolling update. It shows as a sound node that leaves while its ASG launches another build. */
 function ofRollingUpdate(state: GroupState, known: RolloutRecord | undefined, nowMs: number): Found | undefined {
   const { group, members } = state;
@@ -124,6 +132,8 @@ function ofRollingUpdate(state: GroupState, known: RolloutRecord | undefined, no
   // These are the last hooks of a rollout that has been cancelled.
   if (known && known.cause !== "rolling-update" && areAllAmong(to, known.to ?? [])) return undefined;
   const id = `update ${digestOf(target)}`;
+  // A scale-in takes the outdated nodes first too, and launches nothing.
+  if (known?.id !== id && !isLaunching(state, nowMs)) return undefined;
   const at = known?.id === id ? known.at : nowMs;
   const builds = keysOf(members.filter(({ instance }) => !isOutdated(instance, target)));
   return { id, cause: "rolling-update", group: group.name, holds: [group.name], at, since: at, builds, to };
@@ -147,11 +157,15 @@ function ofScaleToZero(all: readonly GroupState[], known: readonly RolloutRecord
     });
 }
 
-function begun(found: Found, earlier: RolloutRecord | undefined, brake: Brake | undefined): RolloutRecord {
+function begun(
+  found: Found,
+  earlier: RolloutRecord | undefined,
+  brake: Brake | undefined,
+  before: Build[] = [],
+): RolloutRecord {
   // One that follows a failure stands for it until it has passed itself.
   const isUnmended = earlier?.verdict === "failed" || (earlier?.back !== undefined && earlier.passedAt === undefined);
   const failed = brake && isInForce(brake) ? brake : isUnmended ? earlier : undefined;
-  const before = earlier?.back ?? earlier?.from ?? [];
   const back = failed ? (failed.back ?? failed.from) : areAllAmong(before, found.to ?? []) ? before : undefined;
   return { ...found, back, verdict: "joining" };
 }
@@ -204,6 +218,7 @@ export function rolloutsOf(facts: RolloutFacts, nowMs: number): RolloutRecord[] 
       found,
       known,
       brakes.find(({ group }) => group === name),
+      facts.changes.find(({ group }) => group === name)?.back,
     );
   });
 }

@@ -23,7 +23,7 @@ import { findRoom } from "../scheduling/search.ts";
 import { tolerates } from "../scheduling/selectors.ts";
 import { isUsable } from "../scheduling/usable.ts";
 import type { Brake, FailedWorkload } from "./brake.ts";
-import { isApplied } from "./brake.ts";
+import { closesSuspects, isApplied } from "./brake.ts";
 import { misfitOn } from "./misfit.ts";
 import { hasBeenReady, startOf, troubleOf } from "./trouble.ts";
 
@@ -98,7 +98,8 @@ function hasRoom(pod: PodView, { nodes, suspects, isEvicted, plan, ask }: Contex
 function mayMove(pod: PodView, context: Context): boolean {
   const { brake, closed, ask } = context;
   // Where the suspects stay open, a pod gets one try at landing on an old node.
-  if (brake.staysOpen ? isCreatedSince(brake.at, pod) : !closed.every((node) => keepsOff(node, pod))) return false;
+  if (closesSuspects(brake) ? !closed.every((node) => keepsOff(node, pod)) : isCreatedSince(brake.at, pod))
+    return false;
   const node = closed.find(({ name }) => name === pod.nodeName);
   if (node && localDataOf(pod, node, [pod], ask) !== undefined) return false;
   // A surged pod already has its successor.

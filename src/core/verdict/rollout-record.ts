@@ -6,7 +6,7 @@ import type { Member } from "../model/capacity.ts";
 import type { NodeView } from "../model/cluster.ts";
 import { storedFormat, storedTime } from "../model/stored.ts";
 import { SECOND_MS } from "../model/time.ts";
-import { areAllAmong, buildKeyOf, buildOf, isAmong, storedBuild } from "./build.ts";
+import { areAllAmong, buildKeyOf, buildOf, haveSameImages, isAmong, storedBuild } from "./build.ts";
 
 export const BUILD_CHANGE = {
   /** What the old nodes run. */
@@ -43,16 +43,25 @@ const rollout = z.object({
   endedAt: storedTime.optional(),
 });
 
+/** What a rollback of the ASG would undo. It outlasts the rollout. */
+const lastChange = z.object({
+  group: z.string(),
+  at: storedTime,
+  back: z.array(storedBuild),
+  left: z.array(storedBuild),
+});
+
+export type LastChange = z.output<typeof lastChange>;
 export type RolloutRecord = z.output<typeof rollout>;
 export type Verdict = RolloutRecord["verdict"];
 export type BuildChange = Pick<RolloutRecord, keyof typeof BUILD_CHANGE>;
 
-const format = storedFormat(z.object({ v: z.literal(1), rollouts: z.array(rollout) }));
-export const ROLLOUTS = leaseValue("lastcall/rollouts", format, { v: 1, rollouts: [] });
+const format = storedFormat(z.object({ v: z.literal(1), rollouts: z.array(rollout), changes: z.array(lastChange) }));
+export const ROLLOUTS = leaseValue("lastcall/rollouts", format, { v: 1, rollouts: [], changes: [] });
 
 /** Its cause, for people. `refresh --rollback` ends the failed instances one by one, as a rolling update does. */
 export function kindOf({ cause, back = [], to = [] }: RolloutRecord): string {
-  return cause === "rolling-update" && areAllAmong(back, to) ? "rollback" : cause;
+  return cause === "rolling-update" && (areAllAmong(back, to) || haveSameImages(back, to)) ? "rollback" : cause;
 }
 
 /** A Node's creation time is cut to whole seconds, so this is the latest that it can have been. */

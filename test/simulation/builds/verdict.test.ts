@@ -2,11 +2,11 @@
 import { expect, test } from "vitest";
 import { BRAKES } from "../../../src/core/verdict/brake.ts";
 import { group, leftoversIn, newVersion, refreshesOf } from "../rollouts/fixture.ts";
-import { pass } from "../rollouts/operator.ts";
+import { pass, run } from "../rollouts/operator.ts";
 import { HOUR, MINUTE, SECOND } from "../world/clock.ts";
 import { brakesOf, historyOf, overrule, rolloutsOf } from "../world/controls.ts";
 import { buildFixture, LAUNCH_FIRST } from "./fixture.ts";
-import { ROLLOUTS } from "./rollouts.ts";
+import { ROLLBACK, ROLLOUTS, useVersion } from "./rollouts.ts";
 import { BAD_BUILDS, POOL } from "./troubles.ts";
 
 const WEB = { name: "web", replicas: 6 };
@@ -168,6 +168,63 @@ test("a build that lacks an app's label is stopped at its first node, before tha
 
   expect(s.said("BrakeApplied")[0].text).toContain("Deployment default/web (needs a label that they lack)");
   expect(s.versions()).toEqual([1, 1, 1, 2]);
+});
+
+test("the brake brings back every app that fails, however many", async () => {
+  const apps = Array.from({ length: 26 }, (_, index) => ({
+    name: `app${index}`,
+    replicas: 2,
+    on: [0, 1],
+    budgets: [1],
+  }));
+  const s = await buildFixture({ desired: 2 }, { apps, nodeSize: { podsPerNode: 110 } });
+  s.spoil({ as: "crash", afterMs: 45 * SECOND, apps: apps.map(({ name }) => name) });
+
+  s.apply(LAUNCH_FIRST, "2");
+  await s.untilSaid("BrakeApplied");
+  await pass(s.world, 20 * MINUTE);
+
+  expect(apps.map(({ name }) => s.readyCount(name))).toEqual(Array(26).fill(2));
+});
+
+/** Two nodes of version 1 with `web`, beside six of version 2 that have served `shop` for hours and would break `web`. */
+async function withStragglers() {
+  const s = await buildFixture({ desired: 2 }, { apps: [{ name: "web", replicas: 2, on: [0, 1] }] });
+  s.spoil({ as: "crash", apps: ["web"] });
+  useVersion(s.world, "2");
+  s.world.cloud.setDesired("blue", 8);
+  await pass(s.world, 5 * MINUTE);
+  s.world.workloads.apply({ name: "shop", replicas: 24 });
+  await pass(s.world, 6 * HOUR);
+  const taints = () =>
+    s.world.api.nodes
+      .all()
+      .filter(({ instanceId }) => !s.world.firstIds.includes(instanceId))
+      .flatMap((node) => node.taints);
+  return { ...s, taints };
+}
+
+test("a scale-in that takes an outdated node is no rollout, and its app keeps its limit all the same", async () => {
+  const s = await withStragglers();
+
+  s.world.cloud.scaleIn(s.world.firstIds[0]);
+  await pass(s.world, 30 * MINUTE);
+
+  expect([rolloutsOf(s.world), s.taints(), s.lowestReady.web]).toEqual([[], [], 2]);
+});
+
+test("nodes of the failed build that have long served other apps stay open, until they are rolled back", async () => {
+  const s = await withStragglers();
+
+  s.onBlue("TerminateInstanceInAutoScalingGroup", {
+    InstanceId: s.world.firstIds[0],
+    ShouldDecrementDesiredCapacity: false,
+  });
+  await s.untilSaid("BrakeApplied");
+  expect([s.taints(), s.openHooks()]).toEqual([[], 1]);
+
+  expect(await run(s.world, ROLLBACK)).toMatchObject({ result: "done" });
+  expect([s.versions(), s.lowestReady.web]).toEqual([Array(8).fill(1), 2]);
 });
 
 test("--on-bad-image alert does not stop replacement by policy", async () => {
