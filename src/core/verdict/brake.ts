@@ -1,6 +1,7 @@
 /** The verdict that a rollout's new nodes break applications. It outlasts the rollout, until those nodes have gone. */
 
 import { z } from "zod";
+import { storedOwner } from "../drain/record.ts";
 import { isLeaseLive } from "../leader/election.ts";
 import { leaseValue } from "../leader/lease-value.ts";
 import type { Member } from "../model/capacity.ts";
@@ -10,13 +11,11 @@ import { listOf } from "../model/text.ts";
 import { buildKeyOf, buildsText } from "./build.ts";
 import { BUILD_CHANGE, cameUpAtMs, concerns } from "./rollout-record.ts";
 
-const owner = z.object({ kind: z.string(), name: z.string(), uid: z.string() });
-
 const workload = z.object({
   namespace: z.string(),
   /** The pods' direct owner, which is a ReplicaSet for a Deployment. */
-  owner,
-  deployment: owner.optional(),
+  owner: storedOwner,
+  deployment: storedOwner.optional(),
   /** For people, such as `Deployment shop/web`. */
   name: z.string(),
   symptom: z.string(),
@@ -67,6 +66,13 @@ export type FailedWorkload = z.output<typeof workload>;
 const format = storedFormat(z.object({ v: z.literal(1), brakes: z.array(brake) }));
 export const BRAKES = leaseValue("lastcall/brakes", format, { v: 1, brakes: [] });
 
+const MOST_STORED_WORKLOADS = 20;
+
+/** A new leader finds the other workloads again, for as long as they have failed pods to move back. */
+export function asStored(brake: Brake): Brake {
+  return { ...brake, workloads: brake.workloads.slice(0, MOST_STORED_WORKLOADS) };
+}
+
 /** It steers pods, and does not only inform. */
 export function isApplied({ stage }: Brake): boolean {
   return stage === "stopped" || stage === "reverting";
@@ -81,7 +87,7 @@ export function isInForce(brake: Brake): boolean {
 }
 
 export function closesSuspects(brake: Brake): boolean {
-  return isApplied(brake) && !brake.staysOpen;
+  return brake.stage === "reverting" || (brake.stage === "stopped" && !brake.staysOpen);
 }
 
 export function isSuspect({ instance, node }: Pick<Member, "instance" | "node">, brake: Brake): boolean {
