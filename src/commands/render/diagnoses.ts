@@ -27,7 +27,7 @@ function block(entry: Entry, others: readonly Entry[]): string {
   const times = [
     waitingSeconds !== null && `waiting for ${formatSeconds(waitingSeconds)}`,
     secondsLeft !== null && `${formatSeconds(secondsLeft)} left until the deadline`,
-    secondsLeft === null && entry.advice !== null && "no deadline ends the wait",
+    secondsLeft === null && entry.advice !== null && instanceId !== null && "no deadline ends the wait",
   ];
   return [
     `${styled("bold", subject)}: ${routine ? styled("dim", `${cause} (routine)`) : styled("yellow", cause)}`,

@@ -113,10 +113,8 @@ function launchedLately({ group, members }: GroupState): LaunchSpec {
   });
 }
 
-function isLaunching({ group, members }: GroupState, nowMs: number): boolean {
-  const staying = members.filter(({ instance }) => isStaying(instance));
-  const isYoung = (member: Member): boolean => isJoining(member) || (member.node?.createdAtMs ?? 0) > nowMs - LINGER_MS;
-  return unitsOf(staying) < group.desired || staying.some(isYoung);
+function awaitsNodes({ group, members }: GroupState): boolean {
+  return members.some(isJoining) || unitsOf(members.filter(({ instance }) => isStaying(instance))) < group.desired;
 }
 
 /** Nothing announces a rolling update. It shows as a sound node that leaves while its ASG launches another build. */
@@ -133,7 +131,8 @@ function ofRollingUpdate(state: GroupState, known: RolloutRecord | undefined, no
   if (known && known.cause !== "rolling-update" && areAllAmong(to, known.to ?? [])) return undefined;
   const id = `update ${digestOf(target)}`;
   // A scale-in takes the outdated nodes first too, and launches nothing.
-  if (known?.id !== id && !isLaunching(state, nowMs)) return undefined;
+  const hasLaunched = nodesOf(members).some(({ createdAtMs }) => createdAtMs > nowMs - LINGER_MS);
+  if (known?.id !== id && !hasLaunched && !awaitsNodes(state)) return undefined;
   const at = known?.id === id ? known.at : nowMs;
   const builds = keysOf(members.filter(({ instance }) => !isOutdated(instance, target)));
   return { id, cause: "rolling-update", group: group.name, holds: [group.name], at, since: at, builds, to };
@@ -180,12 +179,12 @@ function afterItsCause(
   if (state === undefined) return undefined;
   const isUnfinished =
     membersOf(record.holds, groups).some((member) => isBeingDrained(member) && isOldIn(record, member)) ||
-    (record.failsToJoin && state.members.some(isJoining));
+    (record.failsToJoin && awaitsNodes(state));
   const endedAt = record.endedAt ?? (isUnfinished ? undefined : nowMs);
   const isBraked = brakes.some(
     (brake) => brake.trial === record.id && brake.group === record.group && isInForce(brake),
   );
-  const isAwaited = record.verdict === "joining" && state.members.some(isJoining);
+  const isAwaited = record.verdict === "joining" && awaitsNodes(state);
   return isUnfinished || isBraked || isAwaited || nowMs < (endedAt ?? Infinity) + LINGER_MS
     ? { ...record, endedAt }
     : undefined;

@@ -202,7 +202,8 @@ test.for([2, 4])(
     await s.untilSaid("BrakeApplied");
     const failed = s.world.instances().filter(({ template }) => template.version === 3);
 
-    const { result, nodes } = await run(s.world, ROLLBACK);
+    const { nodes } = await run(s.world, refresh(["blue"], { rollback: "true", dryRun: "true" }));
+    const { result } = await run(s.world, ROLLBACK);
 
     expect([result, nodes.map(({ instanceId }) => instanceId).sort()]).toEqual(["done", failed.map(({ id }) => id)]);
     expect([s.versions().includes(3), s.versions().length, s.readyCount("web")]).toEqual([false, 7, 14]);
