@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { LeaseState } from "../../src/controller/leader/lease-state.ts";
 import { CONTROLS } from "../../src/core/controls/controls.ts";
 import { QUEUE_DELETION } from "../../src/core/enrolment/removal.ts";
 import { LISTED_GROUPS } from "../../src/core/enrolment/wanted-hook.ts";
@@ -49,6 +50,17 @@ test.each(VERSION_1.map(([value, text]) => ({ key: value.key, value, text })))(
     expect(read("{not json")).toEqual(read(undefined));
   },
 );
+
+test("the Lease does not hold a value while a save that would replace it is on its way", () => {
+  const lease = new LeaseState();
+  const suspended = { v: 1, suspensions: [{ group: "blue", reason: "canary" }] };
+  lease.observe({ annotations: { [SUSPENSIONS.key]: SUSPENSIONS.write(suspended) } });
+  expect(lease.holds(SUSPENSIONS, suspended)).toBe(true);
+
+  void lease.save(SUSPENSIONS, { v: 1, suspensions: [] });
+
+  expect(lease.holds(SUSPENSIONS, suspended)).toBe(false);
+});
 
 test("the history stays within what a Lease holds, drops the oldest first, and says up to when", () => {
   const [left] = HISTORY.of({ annotations: { [HISTORY.key]: VERSION_1[3][1] } }).departures;

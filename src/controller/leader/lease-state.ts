@@ -21,6 +21,11 @@ export class LeaseState {
     return stored.of({ annotations: this.#annotations });
   }
 
+  /** Whether the Lease has this value, and no save is on its way that would replace it. */
+  holds<Value>(stored: LeaseValue<Value>, value: Value): boolean {
+    return !this.#unsaved.has(stored.key) && stored.write(value) === stored.write(this.get(stored));
+  }
+
   /** Resolves once `get` returns the value, or a later one. If the Lease is lost first, it never does. */
   save<Value>(stored: LeaseValue<Value>, value: Value): Promise<void> {
     return new Promise((resolve) => {

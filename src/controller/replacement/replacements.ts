@@ -108,8 +108,7 @@ export class Replacements {
     for (const name of plan.refresh)
       this.#reconciler.start("policy", `refresh ${name}`, () => this.#autoRefresh.start(name));
     for (const due of plan.replace) this.#reconciler.start("policy", due.instanceId, () => this.#replace(due));
-    if (REPLACEMENTS.write(this.#record()) !== REPLACEMENTS.write(lease.get(REPLACEMENTS)))
-      this.#reconciler.start("policy", "save", () => this.#save());
+    if (!lease.holds(REPLACEMENTS, this.#record())) this.#reconciler.start("policy", "save", () => this.#save());
     const timesMs = [
       ...this.#allPassedOver().map(({ untilMs }) => untilMs),
       ...this.#started.map(({ at }) => at + REQUEST_SHOWS_WITHIN_MS),

@@ -224,10 +224,7 @@ export class Steering {
   }
 
   get #isUnsaved(): boolean {
-    return (
-      SUSPENSIONS.write({ v: 1, suspensions: [...this.#suspensions] }) !==
-      SUSPENSIONS.write(this.#deps.lease.get(SUSPENSIONS))
-    );
+    return !this.#deps.lease.holds(SUSPENSIONS, { v: 1, suspensions: [...this.#suspensions] });
   }
 
   #save(): Promise<void> {

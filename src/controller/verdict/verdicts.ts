@@ -258,7 +258,6 @@ export class Verdicts {
 
   #save<Value>(stored: LeaseValue<Value>, value: Value): void {
     const { lease } = this.#deps;
-    if (stored.write(value) !== stored.write(lease.get(stored)))
-      this.#start(`save ${stored.key}`, () => lease.save(stored, value));
+    if (!lease.holds(stored, value)) this.#start(`save ${stored.key}`, () => lease.save(stored, value));
   }
 }

@@ -1,7 +1,6 @@
 /** A brake's life, from the verdict until its last suspect has gone. */
 
 import type { GroupState, Member } from "../model/capacity.ts";
-import { isJoining } from "../model/capacity.ts";
 import { isRefreshActive, isRefreshAdvancing, isStaying } from "../model/fleet.ts";
 import type { Policy } from "../model/policy.ts";
 import type { Report } from "../model/reports.ts";
@@ -13,7 +12,7 @@ import { waysOutOf } from "./advice.ts";
 import type { Brake, FailedWorkload } from "./brake.ts";
 import { faultOf, isInForce, isSuspect, needsPerson } from "./brake.ts";
 import { buildKeyOf } from "./build.ts";
-import { isBeingDrained, LINGER_MS, rolloutIdOf } from "./find-rollouts.ts";
+import { awaitsNodes, isBeingDrained, LINGER_MS, rolloutIdOf } from "./find-rollouts.ts";
 import type { Recovery } from "./recovery.ts";
 import type { RolloutRecord } from "./rollout-record.ts";
 import { cameUpAtMs, isWithinGroup } from "./rollout-record.ts";
@@ -83,8 +82,8 @@ function undoneAtMs(brake: Brake, state: GroupState, launchesAnother: boolean, n
     !isOwn && isRefreshActive(refresh) ? refresh.startedAtMs : undefined,
     tag?.kind === "rotate" ? tag.at * SECOND_MS : undefined,
   ];
-  // While its refresh can still go on, an ASG that has lost its suspects would only launch more.
-  const mayHaveMore = (isOwn && isRefreshAdvancing(refresh)) || members.some(isJoining);
+  // While its refresh can still go on, or it is short of nodes, an ASG that has lost its suspects would only launch more.
+  const mayHaveMore = (isOwn && isRefreshAdvancing(refresh)) || awaitsNodes(state);
   const areGone = !mayHaveMore && !suspects.some(({ instance }) => isStaying(instance));
   return startsMs.find((atMs) => atMs !== undefined && atMs > brake.at) ?? (areGone ? nowMs : undefined);
 }

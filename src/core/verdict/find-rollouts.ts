@@ -113,7 +113,7 @@ function launchedLately({ group, members }: GroupState): LaunchSpec {
   });
 }
 
-function awaitsNodes({ group, members }: GroupState): boolean {
+export function awaitsNodes({ group, members }: GroupState): boolean {
   return members.some(isJoining) || unitsOf(members.filter(({ instance }) => isStaying(instance))) < group.desired;
 }
 

@@ -155,8 +155,8 @@ export const refresh: Workload = {
       lab.cloud.apply("autoscaling", "StartInstanceRefresh", { AutoScalingGroupName: name, Preferences }),
     );
     lab.cloud.off("hookOpened", noteHook);
-    // Auto Scaling starts each wave one warm-up after the last, whatever the drainer does. No pod but the first node's
-    // may move during the trial period.
+    // Auto Scaling starts each wave one warm-up after the last, unless it is suspended. No app is through its trial
+    // sooner than one trial period from the start.
     const mayGoAtMs = (node: string) => Math.max(openedAtMs.get(node) ?? 0, trial.running.trialPeriodMs ?? 0);
     const floorSeconds = Math.max(...work.apps.map((on) => floorMs(on.map(mayGoAtMs), 1, STEADY))) / 1000;
     return trial.finish({ ...timing, floorSeconds }, work);

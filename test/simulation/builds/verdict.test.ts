@@ -255,6 +255,18 @@ test("while a node is held for room, the refresh opens no hook on that app's oth
   expect([s.versions(), s.suspended()]).toEqual([[2, 2, 2], []]);
 });
 
+test("the brake stays on when its only failed node is ended, and the ASG launches the same build again", async () => {
+  const s = await buildFixture({}, { apps: [WEB], switches: { pendingMs: 20 * SECOND } });
+  s.spoil(FAILS_LATER);
+  ROLLOUTS.policy.start(s.world);
+  await s.untilSaid("BrakeApplied");
+
+  s.world.cloud.terminateInstance(s.world.instances().at(-1).id);
+  await pass(s.world, HOUR);
+
+  expect([s.said("BrakeLifted"), s.openHooks(), s.readyCount("web")]).toEqual([[], 1, 6]);
+});
+
 test("a brake that the last release stored is kept, and the suspension that it made is ended with it", async () => {
   const s = await buildFixture({}, { apps: [WEB] });
   const { api } = s.world;
