@@ -6,6 +6,13 @@ import { tagsOf } from "./shapes.ts";
 /** Each is several kilobytes, and the controller holds a whole page in memory. */
 const INSTANCES_PER_PAGE = 200;
 
+function addressOf({
+  id,
+  name,
+}: TemplateRef): { LaunchTemplateId: string } | { LaunchTemplateName: string | undefined } {
+  return id ? { LaunchTemplateId: id } : { LaunchTemplateName: name };
+}
+
 export class Ec2 {
   readonly #account: Account;
   readonly #client: () => Promise<EC2>;
@@ -25,22 +32,26 @@ export class Ec2 {
     return { latest: template.LatestVersionNumber ?? 1, default: template.DefaultVersionNumber ?? 1 };
   }
 
-  async templateImage({ id, name, version }: TemplateRef, how?: "resolved"): Promise<string | undefined> {
+  async templateImage(template: TemplateRef, how?: "resolved"): Promise<string | undefined> {
     const client = await this.#client();
-    const template = id ? { LaunchTemplateId: id } : { LaunchTemplateName: name };
     // EC2 reads the parameter as the caller, so that is the permission which a denial has to name.
     const action = how === "resolved" ? "ssm:GetParameters" : "ec2:DescribeLaunchTemplateVersions";
     const reply = await this.#account.call(action, () =>
-      client.describeLaunchTemplateVersions({ ...template, Versions: [version], ResolveAlias: how === "resolved" }),
+      client.describeLaunchTemplateVersions({
+        ...addressOf(template),
+        Versions: [template.version],
+        ResolveAlias: how === "resolved",
+      }),
     );
     return reply.LaunchTemplateVersions?.[0]?.LaunchTemplateData?.ImageId;
   }
 
-  async addVersion({ id, name, version }: TemplateRef, ImageId: string): Promise<string> {
+  async addVersion(template: TemplateRef, ImageId: string): Promise<string> {
+    const { version } = template;
     const client = await this.#client();
     const reply = await this.#account.call("ec2:CreateLaunchTemplateVersion", () =>
       client.createLaunchTemplateVersion({
-        ...(id ? { LaunchTemplateId: id } : { LaunchTemplateName: name }),
+        ...addressOf(template),
         SourceVersion: version,
         VersionDescription: `lastcall: version ${version} as it was, with ${ImageId}`,
         LaunchTemplateData: { ImageId },

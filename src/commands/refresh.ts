@@ -3,7 +3,7 @@ import { UsageError } from "../core/model/errors.ts";
 import { type Group, isInTerminateHook, isRefreshActive } from "../core/model/fleet.ts";
 import { listOf } from "../core/model/text.ts";
 import { hasLeftovers } from "../core/rollout/clean-up.ts";
-import { canRollBack, refreshing, type Undoing } from "../core/rollout/refresh.ts";
+import { isReversible, refreshing, type Undoing } from "../core/rollout/refresh.ts";
 import { type GroupSurvey, nodesOf } from "../core/rollout/snapshot.ts";
 import { rolloutOf } from "../core/rollout/state.ts";
 import type { ExitCode } from "./cli/exit-codes.ts";
@@ -23,9 +23,7 @@ import { itemsOf } from "./session/watch.ts";
 
 /** `--abort` takes AWS's own rollback where there is one. */
 function undoingOf(survey: GroupSurvey, { cancel }: RefreshFlags): Undoing {
-  const { refresh } = survey;
-  const isReversible = isRefreshActive(refresh) && refresh.status !== "Cancelling" && canRollBack(survey);
-  return !cancel && (isReversible || refresh?.status === "RollbackSuccessful") ? "roll-back" : "cancel";
+  return !cancel && (isReversible(survey) || survey.refresh?.status === "RollbackSuccessful") ? "roll-back" : "cancel";
 }
 
 type Outline = Pick<Proposal, "mode" | "summary">;

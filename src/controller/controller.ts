@@ -8,8 +8,8 @@ import type { BudgetView, PodView } from "../core/model/cluster.ts";
 import type { Reporter } from "../core/model/reports.ts";
 import { skewWarning } from "../core/model/skew.ts";
 import { earliest } from "../core/model/time.ts";
-import { causeOf, type FailureSummary, summaryOf } from "../core/verdict/advice.ts";
-import { needsPerson } from "../core/verdict/brake.ts";
+import { type FailureSummary, summaryOf } from "../core/verdict/advice.ts";
+import { needsPerson, rolloutStoppedBy } from "../core/verdict/brake.ts";
 import type { Context } from "./context.ts";
 import { Departures } from "./drain/departures.ts";
 import { shieldPausedNodes } from "./drain/pause-shields.ts";
@@ -118,7 +118,7 @@ export class Controller {
       brakes:
         verdicts?.brakes.all
           .filter(needsPerson)
-          .map((brake) => summaryOf(brake, causeOf(brake, verdicts.rollouts.current()))) ?? [],
+          .map((brake) => summaryOf(brake, rolloutStoppedBy(brake, verdicts.rollouts.current())?.cause)) ?? [],
       departures: (this.#leaderLoops?.departures.all() ?? []).map(({ status: { phase, blockers, trigger } }) => ({
         phase,
         blockers,

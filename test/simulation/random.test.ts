@@ -22,6 +22,26 @@ import { play, type Scenario, scenarios } from "./scenario.ts";
 import { Breach } from "./simulation.ts";
 import { MINUTE } from "./world/clock.ts";
 
+/** A bug may break other promises on the way. The run that shows it must be sound without it. */
+async function expectCaught<Run>(
+  runs: fc.Arbitrary<Run>,
+  playOne: (run: Run) => Promise<unknown>,
+  plant: (run: Run) => Run,
+  breach: RegExp,
+  numRuns: number,
+) {
+  let caught = "";
+  const escapes = fc.property(runs, async (run) => {
+    const error = await playOne(plant(run)).catch((thrown) => thrown);
+    if (!(error instanceof Breach && breach.test(error.message))) return true;
+    await playOne(run);
+    caught = error.message;
+    return false;
+  });
+  await expect(fc.assert(escapes, { numRuns, seed: 2026, endOnFailure: true })).rejects.toThrow();
+  expect(caught).toMatch(breach);
+}
+
 test("every promise holds through 50 random runs", async () => {
   let played = 0;
   await explore({ runs: 50, seed: 1, shrink: false, onRun: () => played++ });
@@ -70,17 +90,8 @@ test.for([
   ["trying no app", { policy: { trialPeriodMs: 0 } }, "one app fails later", /^(apps-keep-limits|bad-builds-stop): /],
   ["timing a failure from the start", { tamper: timeFailuresFromTheStart }, "blips", /^brakes-have-cause: /],
 ] as const)("the planted bug of %s is caught", async ([, bug, trouble, breach]) => {
-  let caught = "";
-  const escapes = fc.property(buildScenarios, async (random) => {
-    const scenario = { ...random, trouble, forMs: 30 * MINUTE, apps: random.apps.slice(0, 1) };
-    const error = await playBuild({ ...scenario, ...bug }).catch((thrown) => thrown);
-    if (!(error instanceof Breach && breach.test(error.message))) return true;
-    await playBuild(scenario);
-    caught = error.message;
-    return false;
-  });
-  await expect(fc.assert(escapes, { numRuns: 300, seed: 2026, endOnFailure: true })).rejects.toThrow();
-  expect(caught).toMatch(breach);
+  const sound = buildScenarios.map((each) => ({ ...each, trouble, forMs: 30 * MINUTE, apps: each.apps.slice(0, 1) }));
+  await expectCaught(sound, playBuild, (scenario) => ({ ...scenario, ...bug }), breach, 300);
 });
 
 test("a scenario plays out the same way every time", async () => {
@@ -105,15 +116,6 @@ test.for([
   ["releasing a node before its pods have a place", releaseBeforePodsHaveAPlace, /^pods-have-a-place: .* was released/],
   ["holding for ever", holdForEver, /^every-hook-ends: /],
 ] as const)("the planted bug of %s is caught", async ([, tamper, breach, needs = () => true]) => {
-  // A bug may break other promises on the way. The run that shows it must be sound without it.
-  let caught = "";
-  const escapes = fc.property(scenarios.filter(needs), async (scenario) => {
-    const error = await play({ ...scenario, setup: { ...scenario.setup, tamper } }).catch((thrown) => thrown);
-    if (!(error instanceof Breach && breach.test(error.message))) return true;
-    await play(scenario);
-    caught = error.message;
-    return false;
-  });
-  await expect(fc.assert(escapes, { numRuns: 600, seed: 2026, endOnFailure: true })).rejects.toThrow();
-  expect(caught).toMatch(breach);
+  const plant = (scenario: Scenario) => ({ ...scenario, setup: { ...scenario.setup, tamper } });
+  await expectCaught(scenarios.filter(needs), play, plant, breach, 600);
 });

@@ -5,10 +5,9 @@ import { UserError } from "../../core/model/errors.ts";
 import type { Fleet, LeaseView } from "../../core/model/ports.ts";
 import { listOf, plainText } from "../../core/model/text.ts";
 import { PAUSE_PROCESS } from "../../core/rollout/state.ts";
-import { causeOf } from "../../core/verdict/advice.ts";
+import { causeBehind } from "../../core/verdict/advice.ts";
 import type { Brake } from "../../core/verdict/brake.ts";
 import { BRAKES, faultOf, isInForce } from "../../core/verdict/brake.ts";
-import { ROLLOUTS } from "../../core/verdict/rollout-record.ts";
 import { suspensionsOn } from "../../core/verdict/suspension.ts";
 import { explain } from "../cli/advice.ts";
 import type { ResumeFlags } from "../cli/control-flags.ts";
@@ -58,8 +57,7 @@ export async function overrule(typed: readonly string[], flags: ResumeFlags): Pr
     );
 
   // A new controller takes a suspension of which it has no record for someone else's.
-  const { rollouts } = ROLLOUTS.of(desk?.lease);
-  const refreshed = brakes.flatMap((brake) => (causeOf(brake, rollouts) === "refresh" ? brake.group : []));
+  const refreshed = brakes.flatMap((brake) => (causeBehind(brake, desk?.lease) === "refresh" ? brake.group : []));
   const asked = [...unknown, ...refreshed.filter((name) => !steered.includes(name))];
   const found =
     asked.length === 0

@@ -10,7 +10,7 @@ import { DAY_MS, latest } from "../../core/model/time.ts";
 import { REPLACEMENTS } from "../../core/replacement/record.ts";
 import { isOutdated, templatesOf, versionKeyOf } from "../../core/rollout/drift.ts";
 import { idsOf, theyAre } from "../../core/rollout/members.ts";
-import { canRollBack } from "../../core/rollout/refresh.ts";
+import { canRollBack, isReversible } from "../../core/rollout/refresh.ts";
 import { type RollbackPlan, rollingBack } from "../../core/rollout/rollback.ts";
 import type { GroupSurvey } from "../../core/rollout/snapshot.ts";
 import { wayBackFrom } from "../../core/verdict/advice.ts";
@@ -139,7 +139,7 @@ async function proposeGroupRollback(
   const isUnderWay = isRefreshActive(refresh) || !!brake || members.some(({ instance }) => isTerminating(instance));
   const plan = {
     ...{ groupName: group.name, named: group.launch, back, spec, pins, repoints, leaving },
-    isNative: isRefreshActive(refresh) && refresh.status !== "Cancelling" && canRollBack(survey) && !repoints,
+    isNative: isReversible(survey) && !repoints,
     kept: new Set(idsOf(members.filter(stays))),
     hasWork: repoints || leaving.length > 0 || isUnderWay || survey.state !== undefined,
   };
@@ -150,7 +150,7 @@ async function proposeGroupRollback(
 async function whyNotBack(plans: readonly ProposedRollback[], session: Session): Promise<string | undefined> {
   for (const { group, instances } of await session.operations.listings(plans.map(({ groupName }) => groupName))) {
     const { back = [], kept, spec, pins = [] } = plans.find(({ groupName }) => groupName === group.name) ?? {};
-    const launches = await session.fleet.instanceLaunches(group.name);
+    const launches = pins.length > 0 ? await session.fleet.instanceLaunches(group.name) : {};
     const isBack = ({ instance }: Member): boolean =>
       pins.length > 0
         ? back.some(({ image }) => image === launches[instance.id]?.imageId)

@@ -7,7 +7,14 @@ import type { Ask } from "../../core/model/queries.ts";
 import { earliest } from "../../core/model/time.ts";
 import { nodesOf } from "../../core/rollout/snapshot.ts";
 import type { Brake } from "../../core/verdict/brake.ts";
-import { BRAKES, closesSuspects, isApplied, isInForce, isSuspect } from "../../core/verdict/brake.ts";
+import {
+  BRAKES,
+  closesSuspects,
+  isApplied,
+  isInForce,
+  rolloutStoppedBy,
+  suspectsAmong,
+} from "../../core/verdict/brake.ts";
 import type { Conviction, StageFacts } from "../../core/verdict/brake-stages.ts";
 import { advanced, applied, newsOf, revertStallsAtMs } from "../../core/verdict/brake-stages.ts";
 import { launchesAnother } from "../../core/verdict/failed-nodes.ts";
@@ -23,7 +30,7 @@ import type { Start } from "./joins.ts";
 type Groups = ReadonlyMap<string, GroupState>;
 
 function suspectsOf(brake: Brake, groups: Groups): NodeView[] {
-  return nodesOf(membersOf([brake.group], groups).filter((member) => isSuspect(member, brake)));
+  return nodesOf(suspectsAmong(membersOf([brake.group], groups), brake));
 }
 
 /** Takes each brake through its stages, and brings its failed pods back to the old nodes. */
@@ -76,17 +83,14 @@ export class Brakes {
     }
 
     for (const brake of next.values()) {
-      const news = newsOf(
-        this.of(brake.group),
-        brake,
-        rollouts.find(({ id }) => id === brake.trial),
-      );
+      const news = newsOf(this.of(brake.group), brake, rolloutStoppedBy(brake, rollouts));
       if (news) report(news);
     }
     this.#adopt([...next.values()], groups);
     const stallsMs = this.all.filter(isApplied).map((brake) => {
       const state = groups.get(brake.group);
-      return state && revertStallsAtMs(brake, state) > clock.now() ? revertStallsAtMs(brake, state) : undefined;
+      const atMs = state ? revertStallsAtMs(brake, state) : 0;
+      return atMs > clock.now() ? atMs : undefined;
     });
     const movesMs = this.#failedPods.carryOut([...recoveries.values()]);
     return earliest([movesMs, ...stallsMs, ...recoveries.values().map(({ wakeAtMs }) => wakeAtMs)]);
@@ -97,7 +101,7 @@ export class Brakes {
     const { overrules } = this.#deps.lease.get(CONTROLS);
     return {
       state,
-      rollout: rollouts.find(({ id, group }) => id === brake.trial && group === brake.group),
+      rollout: rolloutStoppedBy(brake, rollouts),
       holdsNodes: membersOf(brake.holds, groups).some(({ instance }) => isInTerminateHook(instance)),
       launchesAnother: !!state && isInForce(brake) && launchesAnother(brake, state, ask),
       isOverruled: overrules.some(({ group, at }) => group === brake.group && at >= brake.at),

@@ -52,8 +52,8 @@ export class Joins {
   assess(rollout: RolloutRecord, { group, refresh, members }: GroupState, start: Start): JoinFindings {
     const { nodes, clock, policy } = this.#deps;
     const { shortfall, joining } = capacityOf(group, members);
-    // A refresh that launches first has an instance on its way before anything else shows it.
     const isOpen = !rollout.endedAt || rollout.verdict === "joining";
+    // A refresh that launches first has an instance on its way before anything else shows it.
     const mayLaunch = isRefreshAdvancing(refresh) || this.#wasFailing || (isOpen && shortfall + joining > 0);
     const rereadAtMs = mayLaunch ? this.#readAtMs + Math.min(LONGEST_REREAD_MS, policy.joinTimeoutMs / 4) : Infinity;
     if (clock.now() >= rereadAtMs) start("launches", () => this.#read(rollout));

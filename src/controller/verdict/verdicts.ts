@@ -7,7 +7,7 @@ import { earliest, MINUTE_MS } from "../../core/model/time.ts";
 import { nodesOf } from "../../core/rollout/snapshot.ts";
 import type { Trial } from "../../core/verdict/app-trial.ts";
 import type { Brake } from "../../core/verdict/brake.ts";
-import { asStored, BRAKES, isApplied, isSuspect } from "../../core/verdict/brake.ts";
+import { asStored, BRAKES, isApplied, isOverruled, isSuspect, suspectsAmong } from "../../core/verdict/brake.ts";
 import { membersOf } from "../../core/verdict/find-rollouts.ts";
 import type { BrakeHold } from "../../core/verdict/holds.ts";
 import { keptForRoom, probationHold, revertingHold, stoppedHold } from "../../core/verdict/holds.ts";
@@ -121,9 +121,7 @@ export class Verdicts {
 
   trialOf(instanceId: string): Trial | undefined {
     const rollouts = triesApps(this.#deps.policy) ? this.rollouts.taking(instanceId) : [];
-    const tried = rollouts.filter(
-      ({ group, id }) => !(this.brakes.of(group)?.trial === id && this.brakes.of(group)?.stage === "overruled"),
-    );
+    const tried = rollouts.filter((rollout) => !isOverruled(rollout, this.brakes.of(rollout.group)));
     const [likeliest] = tried;
     return (
       likeliest && {
@@ -188,7 +186,7 @@ export class Verdicts {
     const records = this.rollouts.follow(groups).map((record) => this.rollouts.withBuilds(record, groups, ask));
     const suspects = this.brakes.all
       .filter(isApplied)
-      .flatMap((brake) => membersOf([brake.group], groups).filter((member) => isSuspect(member, brake)));
+      .flatMap((brake) => suspectsAmong(membersOf([brake.group], groups), brake));
     const fresh = records.flatMap((record) =>
       membersOf([record.group], groups).filter((member) => isNewIn(record, member)),
     );

@@ -11,16 +11,16 @@ import { outdatedAmong, presentAmong } from "../rollout/refresh-request.ts";
 import type { GroupSurvey } from "../rollout/snapshot.ts";
 import { nodesOf } from "../rollout/snapshot.ts";
 import {
-  causeOf,
+  causeBehind,
   type FailureSummary,
   overruleCommand,
   summaryOf,
-  wayBackUnder,
+  wayBackFrom,
   waysOutOf,
 } from "../verdict/advice.ts";
 import type { Brake } from "../verdict/brake.ts";
 import { BRAKES, faultOf, needsPerson } from "../verdict/brake.ts";
-import { concerns, ROLLOUTS } from "../verdict/rollout-record.ts";
+import { concerns } from "../verdict/rollout-record.ts";
 import type { Diagnosis, DiagnosisInput } from "./input.ts";
 import { isInFocus } from "./input.ts";
 import { secondsBetween } from "./status.ts";
@@ -63,7 +63,7 @@ export function pauseStatus({ node, at, until, reason }: Pause): PauseStatus {
 export function brakeStatus(brake: Brake, lease: LeaseView | undefined): BrakeStatus {
   const { stage, at, workloads } = brake;
   return {
-    ...summaryOf(brake, causeOf(brake, ROLLOUTS.of(lease).rollouts)),
+    ...summaryOf(brake, causeBehind(brake, lease)),
     ...{ stage, since: formatTime(at) },
     workloads: workloads.map(({ name, symptom }) => ({ name, symptom })),
   };
@@ -94,7 +94,8 @@ export function resumeCommandFor({ node }: Pause): string {
 
 function brakeDiagnosis(brake: Brake, { lease }: DiagnosisInput): Diagnosis {
   const { group, stage, at, workloads } = brake;
-  const { next } = wayBackUnder(brake, lease);
+  const cause = causeBehind(brake, lease);
+  const { next } = wayBackFrom(brake, cause);
   const pod = workloads.find((each) => each.pod)?.pod;
   const isOutage = workloads.every(({ failsElsewhere }) => failsElsewhere);
   return {
@@ -107,7 +108,7 @@ function brakeDiagnosis(brake: Brake, { lease }: DiagnosisInput): Diagnosis {
         : []),
     ],
     evidence: pod && `${pod} failed first: kubectl -n ${pod.replace("/", " events --for pod/")}`,
-    advice: waysOutOf(brake, causeOf(brake, ROLLOUTS.of(lease).rollouts)),
+    advice: waysOutOf(brake, cause),
     otherwise: overruleCommand(brake),
   };
 }

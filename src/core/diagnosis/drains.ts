@@ -6,7 +6,7 @@ import { type NodeView, nameOf, type PodView } from "../model/cluster.ts";
 import type { Group } from "../model/fleet.ts";
 import { listOf, shellWord } from "../model/text.ts";
 import { budgetsOf } from "../scheduling/selectors.ts";
-import { wayBackUnder } from "../verdict/advice.ts";
+import { causeBehind, wayBackFrom } from "../verdict/advice.ts";
 import { BRAKES, type Brake, needsPerson } from "../verdict/brake.ts";
 import type { Cause, DiagnosisInput } from "./input.ts";
 import { explain, ownerName, skippedCause, stoppingCause, type Told } from "./pods.ts";
@@ -42,7 +42,7 @@ function nextStepFor({ kind, pod }: Told, node: NodeView, input: DiagnosisInput)
   if (kind === "probation" && pod) return `kubectl -n ${pod.replace("/", " describe pod ")}`;
   const holding = ({ holds }: Brake): boolean => holds.includes(groupOf(node, input)?.name ?? "");
   const brake = kind === "brake" ? BRAKES.of(input.lease).brakes.filter(needsPerson).find(holding) : undefined;
-  return brake ? wayBackUnder(brake, input.lease).next : (NEXT_STEPS.get(kind) ?? WATCH_COMMAND);
+  return brake ? wayBackFrom(brake, causeBehind(brake, input.lease)).next : (NEXT_STEPS.get(kind) ?? WATCH_COMMAND);
 }
 
 function causeOf(told: Told, node: NodeView, input: DiagnosisInput): Cause {

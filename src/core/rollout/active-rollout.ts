@@ -5,7 +5,7 @@ import type { Policy } from "../model/policy.ts";
 import { SECOND_MS } from "../model/time.ts";
 import { dueTimesOf } from "../replacement/due.ts";
 import { rulesOf } from "../replacement/rules.ts";
-import { type Brake, closesSuspects, isSuspect } from "../verdict/brake.ts";
+import { type Brake, closesSuspects, isSuspect, suspectsAmong } from "../verdict/brake.ts";
 import { LINGER_MS, membersOf } from "../verdict/find-rollouts.ts";
 import { concerns, isNewIn, isOldIn, type RolloutRecord } from "../verdict/rollout-record.ts";
 import { driftOf } from "./drift.ts";
@@ -128,7 +128,7 @@ export function withBrakes(
     const sound = nodesOf(all.filter((member) => !isSuspect(member, brake) && !member.leaving));
     return {
       ...{ groupName: `${brake.group} (failed new nodes)`, startedAtMs: brake.at, paused: false },
-      outdated: nodesOf(all.filter((member) => isSuspect(member, brake))),
+      outdated: nodesOf(suspectsAmong(all, brake)),
       replacements: sound,
       // cluster-autoscaler would take the old nodes that the drains had emptied.
       scaleDownDisabled: brake.stage === "stopped" ? sound : [],

@@ -130,6 +130,11 @@ export function canRollBack({ group, refresh }: GroupSnapshot): boolean {
   return whyNoRollback(group, template && Number(template.version)) === undefined;
 }
 
+/** And whether it would take that order now. */
+export function isReversible(group: GroupSnapshot): boolean {
+  return isRefreshActive(group.refresh) && group.refresh.status !== "Cancelling" && canRollBack(group);
+}
+
 function undo(group: GroupSnapshot, snapshot: RolloutSnapshot, intent: Undoing, options: RefreshOptions): Step {
   const { refresh } = group;
   const { waits } = options;

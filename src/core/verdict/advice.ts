@@ -3,6 +3,7 @@
 import type { LeaseView } from "../model/ports.ts";
 import { listOf, shellWord } from "../model/text.ts";
 import type { Brake } from "./brake.ts";
+import { rolloutStoppedBy } from "./brake.ts";
 import { areAllAmong, buildsText } from "./build.ts";
 import type { BuildChange, RolloutRecord } from "./rollout-record.ts";
 import { isWithinGroup, ROLLOUTS } from "./rollout-record.ts";
@@ -54,15 +55,9 @@ export function joinFaultOf({ group, to }: RolloutRecord): string {
   return `replacements in ${group}${to?.length ? ` (${buildsText(to)})` : ""} keep failing to join the cluster`;
 }
 
-export function causeOf(
-  { group, trial }: Brake,
-  rollouts: readonly RolloutRecord[],
-): RolloutRecord["cause"] | undefined {
-  return rollouts.find((each) => each.group === group && each.id === trial)?.cause;
-}
-
-export function wayBackUnder(brake: Brake, lease: LeaseView | undefined): WayBack {
-  return wayBackFrom(brake, causeOf(brake, ROLLOUTS.of(lease).rollouts));
+/** That of the rollout which the brake stopped, as far as the Lease has it. */
+export function causeBehind(brake: Brake, lease: LeaseView | undefined): RolloutRecord["cause"] | undefined {
+  return rolloutStoppedBy(brake, ROLLOUTS.of(lease).rollouts)?.cause;
 }
 
 /** In JSON and in metrics. */

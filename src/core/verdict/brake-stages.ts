@@ -10,7 +10,7 @@ import { nodesOf } from "../rollout/snapshot.ts";
 import { rolloutOf } from "../rollout/state.ts";
 import { waysOutOf } from "./advice.ts";
 import type { Brake, FailedWorkload } from "./brake.ts";
-import { faultOf, isInForce, isSuspect, needsPerson } from "./brake.ts";
+import { faultOf, isInForce, needsPerson, suspectsAmong } from "./brake.ts";
 import { buildKeyOf } from "./build.ts";
 import { awaitsNodes, isBeingDrained, LINGER_MS, rolloutIdOf } from "./find-rollouts.ts";
 import type { Recovery } from "./recovery.ts";
@@ -73,7 +73,7 @@ export interface StageFacts {
 /** Since when something has been replacing the suspects, if anything is. */
 function undoneAtMs(brake: Brake, state: GroupState, launchesAnother: boolean, nowMs: number): number | undefined {
   const { group, refresh, members } = state;
-  const suspects = members.filter((member) => isSuspect(member, brake));
+  const suspects = suspectsAmong(members, brake);
   const isOwn = refresh?.id === brake.trial;
   const isWindingUp = refresh?.status === "Cancelling" || suspects.some(isBeingDrained);
   if ((isOwn && refresh.status === "RollbackInProgress") || (launchesAnother && isWindingUp)) return nowMs;
@@ -113,7 +113,7 @@ export function advanced(known: Brake, facts: StageFacts, nowMs: number): Brake 
     if (atMs === undefined) return brake;
     return { ...brake, until, revertedAt: nowMs, stage: brake.stage === "stopped" ? "reverting" : "overruled" };
   }
-  const suspects = state.members.filter((member) => isSuspect(member, brake));
+  const suspects = suspectsAmong(state.members, brake);
   if (suspects.length === 0 && !facts.holdsNodes) return { ...brake, stage: "undone" };
   const hasStalled = atMs === undefined && nowMs >= revertStallsAtMs(brake, state);
   return { ...brake, until, stage: hasStalled && suspects.length > 0 ? "stopped" : "reverting" };

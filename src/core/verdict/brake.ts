@@ -9,6 +9,7 @@ import type { LeaseView } from "../model/ports.ts";
 import { storedFormat, storedTime } from "../model/stored.ts";
 import { listOf } from "../model/text.ts";
 import { buildKeyOf, buildsText } from "./build.ts";
+import type { RolloutRecord } from "./rollout-record.ts";
 import { BUILD_CHANGE, cameUpAtMs, concerns } from "./rollout-record.ts";
 
 const workload = z.object({
@@ -95,6 +96,21 @@ export function isSuspect({ instance, node }: Pick<Member, "instance" | "node">,
   if (instance.groupName !== group || node === undefined) return false;
   const atMs = cameUpAtMs(node, inPlace);
   return atMs >= since && atMs < until && builds.includes(buildKeyOf(instance));
+}
+
+export function suspectsAmong(members: readonly Member[], brake: Brake): Member[] {
+  return members.filter((member) => isSuspect(member, brake));
+}
+
+export function rolloutStoppedBy(
+  { group, trial }: Brake,
+  rollouts: readonly RolloutRecord[],
+): RolloutRecord | undefined {
+  return rollouts.find((each) => each.group === group && each.id === trial);
+}
+
+export function isOverruled({ id }: RolloutRecord, brake: Brake | undefined): boolean {
+  return brake?.trial === id && brake.stage === "overruled";
 }
 
 export function faultOf({ group, workloads, from, to, staysOpen }: Brake): string {

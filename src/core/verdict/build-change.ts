@@ -45,6 +45,7 @@ export function unreadIn(record: RolloutRecord, members: readonly Member[]): Mem
 
 /** An instance that was still booting as the rollout began has the old build, on which every app would pass. */
 function withLate(record: RolloutRecord, members: readonly Member[], launches: Launches): RolloutRecord {
+  if (!goesByAge(record)) return record;
   const { since } = record;
   const byId = new Map(members.map((member) => [member.instance.id, member]));
   const late = Object.entries(launches).flatMap(([id, { atMs }]) => {
@@ -53,7 +54,7 @@ function withLate(record: RolloutRecord, members: readonly Member[], launches: L
     const isLate = member ? !member.node || cameUpAtMs(member.node, false) >= since : atMs > since - LINGER_MS;
     return isLate && atMs + SECOND_MS <= since ? id : [];
   });
-  return goesByAge(record) && late.length > 0 ? { ...record, late } : record;
+  return late.length > 0 ? { ...record, late } : record;
 }
 
 export function withBuilds(

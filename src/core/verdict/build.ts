@@ -43,7 +43,7 @@ export function templateOf({ template }: Build): TemplateRef | undefined {
 }
 
 /** An AMI that has not been read is no difference. */
-export function isSameBuild(a: Build, b: Build): boolean {
+function isSameBuild(a: Build, b: Build): boolean {
   const isSameSource = a.template ? isSameVersion(templateOf(a), templateOf(b)) : a.configuration === b.configuration;
   return isSameSource && (a.image === undefined || b.image === undefined || a.image === b.image);
 }

@@ -8,7 +8,7 @@ import { isInService, isInTerminateHook, isRefreshActive, isStaying, type Launch
 import type { Ask, Looked } from "../model/queries.ts";
 import { isOutdated, pinnedBy } from "../rollout/drift.ts";
 import type { Brake } from "./brake.ts";
-import { isSuspect } from "./brake.ts";
+import { isSuspect, suspectsAmong } from "./brake.ts";
 import { buildOf, isAmong } from "./build.ts";
 import { keptForRoom } from "./holds.ts";
 import type { RolloutRecord } from "./rollout-record.ts";
@@ -21,7 +21,7 @@ function launching({ group, refresh }: GroupState, ask: Ask): Looked<LaunchSpec>
 
 /** Whether that is another build than the suspects'. */
 export function launchesAnother(brake: Brake, state: GroupState, ask: Ask): boolean | "pending" {
-  const suspects = state.members.filter((member) => isSuspect(member, brake));
+  const suspects = suspectsAmong(state.members, brake);
   const target = suspects.length > 0 ? launching(state, ask) : "unavailable";
   if (typeof target === "string") return target === "pending" && target;
   return suspects.every(({ instance }) => isOutdated(instance, target));

@@ -32,9 +32,13 @@ export function stoppedHold(brake: Brake): BrakeHold {
   return { blocker: { kind: "brake", text }, untilMs: Infinity, reopens: true };
 }
 
+function soundAmong(members: readonly Member[], brake: Brake): Member[] {
+  return members.filter((member) => isServing(member) && !isSuspect(member, brake));
+}
+
 /** Suspects are no room, so each sound node that the ASG lacks keeps one old node that is in its hook. */
 export function keptForRoom(brake: Brake, { group, members }: GroupState, old: readonly Member[]): string[] {
-  const sound = members.filter((member) => isServing(member) && !isSuspect(member, brake));
+  const sound = soundAmong(members, brake);
   const waiting = old.filter((member) => isInTerminateHook(member.instance) && !isSuspect(member, brake));
   return idsOf(waiting)
     .sort()
@@ -42,7 +46,7 @@ export function keptForRoom(brake: Brake, { group, members }: GroupState, old: r
 }
 
 export function revertingHold(brake: Brake, { group, members }: GroupState, policy: Policy): BrakeHold {
-  const sound = nodesOf(members.filter((member) => isServing(member) && !isSuspect(member, brake)));
+  const sound = nodesOf(soundAmong(members, brake));
   const movedAtMs = latest([brake.revertedAt ?? brake.until, ...sound.map(({ readyChangedAtMs }) => readyChangedAtMs)]);
   const text = `the nodes of ${group.name} that failed are being replaced, and this one keeps its pods until there is room`;
   return { blocker: { kind: "room", text }, untilMs: movedAtMs + timingMs("routine", policy), reopens: true };

@@ -203,7 +203,11 @@ function appOfFailed({ namespace, owner, deployment }: FailedWorkload, ask: Ask)
 export function planRecovery(facts: RecoveryFacts, ask: Ask, policy: Policy, nowMs: number): Recovery {
   const { brake, nodes, suspects, isEvicted } = facts;
   const timesMs: number[] = [];
-  const isPast = (atMs: number): boolean => nowMs >= atMs || timesMs.push(atMs) < 0;
+  const isPast = (atMs: number): boolean => {
+    if (nowMs >= atMs) return true;
+    timesMs.push(atMs);
+    return false;
+  };
   const plan: Context["plan"] = { toMove: [], toGiveBack: [] };
   const closed = nodes.filter(({ name }) => suspects.has(name));
   const context = { ...facts, ask, policy, nowMs, closed, plan, isPast };

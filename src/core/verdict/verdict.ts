@@ -8,7 +8,7 @@ import { earliest, SECOND_MS } from "../model/time.ts";
 import { joinFaultOf, wayBackFrom } from "./advice.ts";
 import { longestTrialMs } from "./app-trial.ts";
 import type { Brake } from "./brake.ts";
-import { isInForce } from "./brake.ts";
+import { isInForce, isOverruled } from "./brake.ts";
 import { buildsText } from "./build.ts";
 import type { RolloutRecord } from "./rollout-record.ts";
 
@@ -62,10 +62,10 @@ export function standingOf(facts: VerdictFacts, policy: Policy, nowMs: number): 
 
   const trialsMs = triesApps(policy) ? leaving.map((member) => triedByMs(member, facts, policy, nowMs)) : [];
   const wakeAtMs = earliest(trialsMs.filter((atMs) => atMs > nowMs));
-  const isOverruled = brake?.trial === rollout.id && brake.stage === "overruled";
-  if (wakeAtMs < Infinity && !isOverruled)
+  const isWaived = isOverruled(rollout, brake);
+  if (wakeAtMs < Infinity && !isWaived)
     return { ...rest, verdict: "proving", wakeAtMs, awaits: rollout.passedAt ? undefined : "canary" };
-  const isTried = passed.size > 0 || rollout.passedAt || rollout.endedAt || isOverruled || !triesApps(policy);
+  const isTried = passed.size > 0 || rollout.passedAt || rollout.endedAt || isWaived || !triesApps(policy);
   return isTried
     ? { ...rest, verdict: "passed", passedAt: rollout.passedAt ?? nowMs }
     : { ...rest, verdict: "proving" };
