@@ -132,11 +132,13 @@ function wouldShedSoundNode({ group, members, refresh }: GroupState): boolean {
 
 /**
  * A plain cancellation waits for the open hooks, and bars the refresh that would give their nodes room. It is the right
- * one only while no node is held and an extra instance is launching, which would otherwise push a healthy one out.
+ * one only while no node is held and an extra instance may be launching, which would otherwise push a healthy one out.
+ * A refresh that launches first can have one that the inventory has yet to list.
  */
-export function cancelsAtOnce({ group, members }: GroupState): boolean {
+export function cancelsAtOnce({ group, refresh, members }: GroupState): boolean {
   const hasExtra = unitsOf(members.filter(({ instance }) => isStaying(instance))) > group.desired;
-  return !hasExtra || members.some((member) => isAwaited(member) && member.node?.ready);
+  const mayHaveExtra = hasExtra || launchesFirst(refresh?.healthyRange);
+  return !mayHaveExtra || members.some((member) => isAwaited(member) && member.node?.ready);
 }
 
 export function cancellationOf(facts: SteeringFacts): "at-once" | "plain" | undefined {

@@ -48,6 +48,11 @@ test.for<[string, object, string | undefined]>([
   ["new nodes that do not join, with an old one waiting", FAILS, "at-once"],
   ["the same with none waiting", { ...FAILS, state: "InService" }, "at-once"],
   ["the same with an extra instance launching", { ...FAILS, state: "Pending", group: { desired: 1 } }, "plain"],
+  [
+    "the same in a refresh that launches first, whose extra instance is not listed yet",
+    { ...FAILS, state: "InService", refresh: { id: "r1", status: "InProgress", healthyRange: { min: 100, max: 110 } } },
+    "plain",
+  ],
   ["the same under --on-bad-image alert", { ...FAILS, policy: { ...DEFAULT_POLICY, onBadImage: "alert" } }, undefined],
   ["a cancellation that waits for a held node", { status: "Cancelling", blocker: "brake" }, "at-once"],
   ["the same once that has been asked for", { status: "Cancelling", blocker: "brake", wasCancelled: true }, undefined],
