@@ -1,6 +1,6 @@
-import { markPatch } from "../../src/core/drain/marks.ts";
 import { planDrain } from "../../src/core/drain/planner.ts";
 import { UNSTARTED_DRAIN } from "../../src/core/drain/view.ts";
+import { marksPatch } from "../../src/core/marks/patch.ts";
 import { DEFAULT_POLICY } from "../../src/core/model/policy.ts";
 import { node, pod } from "./rollout/views.ts";
 
@@ -21,7 +21,7 @@ export const unmarkedNode = () => node({ instanceId: "i-1", annotations: {}, cor
 export function markedNode(record = {}, changes = {}) {
   const bare = unmarkedNode();
   const wanted = { v: 1, instanceId: "i-1", cause: "hook", fencedAt: START, drainStartedAt: START, ...record } as const;
-  const { labels, ...patch } = markPatch(bare, wanted);
+  const { labels, ...patch } = marksPatch(bare, { drain: { ...wanted, cordons: wanted.fencedAt !== undefined } });
   return { ...bare, ...patch, labels: { ...bare.labels, ...labels }, ...changes };
 }
 

@@ -5,10 +5,9 @@ import {
   isFenced,
   isHardFenced,
   LEAVING_TAINT,
-  markPatch,
-  unmarkPatch,
 } from "../../src/core/drain/marks.ts";
-import { SCALE_DOWN_DISABLED_ANNOTATION, shieldPatch } from "../../src/core/drain/shield.ts";
+import { SCALE_DOWN_DISABLED_ANNOTATION } from "../../src/core/drain/shield.ts";
+import { type DrainWish, marksPatch } from "../../src/core/marks/patch.ts";
 import type { NodeView } from "../../src/core/model/cluster.ts";
 import type { NodePatch } from "../../src/core/model/ports.ts";
 import type { Taint } from "../../src/core/model/scheduling.ts";
@@ -18,7 +17,6 @@ import {
   NO_MARKS,
   OUTDATED_TAINT_KEY,
   type RolloutMarks,
-  rolloutPatch,
   withoutOutdatedCordon,
 } from "../../src/core/rollout/marks.ts";
 import { instance, node } from "./rollout/views.ts";
@@ -27,6 +25,11 @@ const GPU_TAINT: Taint = { key: "gpu", effect: "NoSchedule" };
 
 const gpuNode = (changes: Partial<NodeView> = {}) =>
   node({ instanceId: "i-1", cordoned: false, annotations: {}, taints: [GPU_TAINT], ...changes });
+
+const markPatch = (each: NodeView, drain: DrainWish) =>
+  marksPatch(each, { drain: { cordons: drain.fencedAt !== undefined, ...drain } });
+const unmarkPatch = (each: NodeView) => marksPatch(each, { drain: null });
+const rolloutPatch = (each: NodeView, rollout: RolloutMarks) => marksPatch(each, { rollout });
 
 function patched(before: NodeView, patch: NodePatch = {}): NodeView {
   const merged = (field: "labels" | "annotations") =>
@@ -43,7 +46,7 @@ describe("a drain's cordon, taint and label", () => {
 
   test.each([
     ["a scheduled drain only leaves a record", scheduled, false, undefined],
-    ["a queued node is cordoned and tainted, but still gets traffic", cordoned, true, undefined],
+    ["a node that has yet to begin is closed, but still gets traffic", cordoned, true, undefined],
     ["a draining node also leaves its load balancers", draining, true, "true"],
   ])("%s, in one patch", (_, record, isCordoned, label) => {
     const after = marked(gpuNode(), record);
@@ -59,7 +62,7 @@ describe("a drain's cordon, taint and label", () => {
     ["removes the taint", { taints: [GPU_TAINT] }],
   ])("come back after someone %s", (_, change) => {
     const tampered = { ...marked(gpuNode(), draining), ...change };
-    expect([isFenced(tampered), isFenced(marked(tampered, draining))]).toEqual([false, true]);
+    expect([isHardFenced(tampered), isHardFenced(marked(tampered, draining))]).toEqual([false, true]);
   });
 
   test.each<[string, Partial<NodeView>]>([
@@ -69,6 +72,16 @@ describe("a drain's cordon, taint and label", () => {
   ])("are removed to leave %s as it was", (_, changes) => {
     const after = marked(marked(gpuNode(changes), cordoned), draining);
     expect(patched(after, unmarkPatch(after))).toEqual(gpuNode(changes));
+  });
+
+  test("one loop's patch keeps what the others wish for", () => {
+    const before = patched(
+      gpuNode(),
+      marksPatch(gpuNode(), { drain: draining, rollout: { ...NO_MARKS, taint: "hard" } }),
+    );
+    expect(marksPatch(before, {})).toBeUndefined();
+    expect(marksPatch(before, { isPaused: true })).toEqual({ annotations: { "lastcall/shield": expect.any(String) } });
+    expect([isFenced(before), before.cordoned]).toEqual([true, false]);
   });
 
   test("a record copied from another instance uncordons nothing", () => {
@@ -114,8 +127,8 @@ describe("the shield from cluster-autoscaler", () => {
     drain: (each: NodeView) => markPatch(each, { v: 1, instanceId: "i-1", cause: "spot", fencedAt: 1000 }),
     hook: (each: NodeView) => markPatch(each, { v: 1, instanceId: "i-1", cause: "hook" }),
     stay: unmarkPatch,
-    pause: (each: NodeView) => ({ annotations: shieldPatch(each, "pause", true) }),
-    resume: (each: NodeView) => ({ annotations: shieldPatch(each, "pause", false) }),
+    pause: (each: NodeView) => marksPatch(each, { isPaused: true }),
+    resume: (each: NodeView) => marksPatch(each, { isPaused: false }),
   };
 
   test.each([

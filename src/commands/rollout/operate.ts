@@ -1,5 +1,5 @@
 import { undoDrain } from "../../controller/drain/undo.ts";
-import { unmarkPatch } from "../../core/drain/marks.ts";
+import { marksPatch } from "../../core/marks/patch.ts";
 import type { NodeView } from "../../core/model/cluster.ts";
 import type { TemplateRef } from "../../core/model/fleet.ts";
 import type { NodePatch } from "../../core/model/ports.ts";
@@ -33,7 +33,7 @@ async function uncordon(
   const all = nodesByInstance(itemsOf(observer.nodes));
   const group = snapshot.groups.find(({ members }) => members.some((member) => member.node === node))?.group;
   await undoDrain(node, group, (instanceId) => all.has(instanceId), session);
-  await patchNode(node, unmarkPatch(node), session, observer);
+  await patchNode(node, marksPatch(node, { drain: null }) ?? {}, session, observer);
 }
 
 async function launchFrom(

@@ -1,13 +1,14 @@
 import type { Action, ActionResult } from "../../core/drain/actions.ts";
 import { DONE } from "../../core/drain/actions.ts";
 import { losesLocalData } from "../../core/drain/annotations.ts";
-import { isFenced, isHardFenced, reopenPatch } from "../../core/drain/marks.ts";
+import { isFenced, isHardFenced } from "../../core/drain/marks.ts";
 import type { Membership } from "../../core/drain/memberships.ts";
 import type { DepartureRecord } from "../../core/drain/record.ts";
 import { recordOf } from "../../core/drain/record.ts";
 import type { HandBack } from "../../core/drain/surge-record.ts";
 import { handBackPatch, ownerOf, surgeOf, surgePatch } from "../../core/drain/surge-record.ts";
 import { EXCEPTION_REASONS } from "../../core/drain/verdict.ts";
+import { marksPatch, reopening } from "../../core/marks/patch.ts";
 import type { NodeView, Owner, PodView } from "../../core/model/cluster.ts";
 import { nameOf } from "../../core/model/cluster.ts";
 import { failureOf, messageOf } from "../../core/model/errors.ts";
@@ -64,11 +65,12 @@ async function mark(node: NodeView, patch: NodePatch, { deps, trigger, report }:
   const { cause, deadline } = trigger();
   if (patch.taints !== undefined || patch.cordoned) {
     // An admission webhook can accept a patch and undo it.
-    const hasEffect = isHardFenced(marked) === isHardFenced({ ...marked, taints: patch.taints ?? node.taints });
-    if (!isFenced(marked) || !hasEffect)
+    const asked = { ...node, ...patch, labels: marked.labels, annotations: marked.annotations };
+    const differs = (is: (each: NodeView) => boolean): boolean => is(marked) !== is(asked);
+    if ([isFenced, isHardFenced].some(differs) || (patch.cordoned && !marked.cordoned))
       throw new Error("the API server accepted the taint and the cordon, but did not store them");
-    const text = `tainted and cordoned${deadline ? `; the deadline is ${formatTime(deadline.atMs)}` : ""}`;
-    if (!isFenced(node)) report({ event: "Fenced", text, cause });
+    const text = `tainted as leaving${deadline ? `; the deadline is ${formatTime(deadline.atMs)}` : ""}`;
+    if (!isFenced(node) && isFenced(marked)) report({ event: "Fenced", text, cause });
   }
   if (recordOf(node)?.drainStartedAt === undefined && recordOf(marked)?.drainStartedAt !== undefined) {
     report({ event: "Draining", text: "the drain has begun", cause });
@@ -83,7 +85,7 @@ async function reopen(
 ): Promise<ActionResult> {
   // The record goes last, so that a crash before then has all of this done again.
   await undoDrain(node, deps.inventory.group(entry().groupName)?.group, (id) => deps.nodes.of(id) !== undefined, deps);
-  if (!(await deps.nodes.patch(node, reopenPatch(node, moves)))) return DONE;
+  if (!(await deps.nodes.patch(node, marksPatch(node, reopening(node, moves)) ?? {}))) return DONE;
   const why = moves?.some(({ takenBackAt }) => takenBackAt)
     ? "until those that it lost have a place"
     : "for as long as the brake holds it";

@@ -1,6 +1,7 @@
 import type { Action } from "../../core/drain/actions.ts";
 import { taskNameOf } from "../../core/drain/actions.ts";
 import { groupWarnings } from "../../core/drain/annotations.ts";
+import { mayHaveOperator } from "../../core/drain/cordon.ts";
 import { daemonEvictionUnderWay } from "../../core/drain/daemon-pods.ts";
 import { cappedWait } from "../../core/drain/hold.ts";
 import { isFenced } from "../../core/drain/marks.ts";
@@ -142,6 +143,8 @@ export class Departure {
     this.#logbook.notePlan(trigger, plan.phase, this.#blockers);
     this.#pods?.noteHolds(plan.holds, nowMs);
 
+    if (plan.actions.some((action) => action.kind === "mark" && action.patch.cordoned))
+      this.#deps.noteCordon(workload?.filter(mayHaveOperator) ?? []);
     for (const action of plan.actions) reconciler.start(this.instanceId, taskNameOf(action), () => this.#run(action));
     // A scan made without the Nodes would take no balancer for the cluster's, and that answer would be kept.
     cache.need(this.#wakeSoon, this.#deps.nodes.known ? plan.needs : []);
@@ -236,7 +239,10 @@ export class Departure {
       unwritableSinceMs: this.#markFailingSinceMs && nodes.reachableSinceMs(this.#markFailingSinceMs),
       areBudgetsKnown: budgets.known,
       budgetsOf: (pod) => budgets.turnsOf(pod, this.#entry),
-      isEvicted: (pod) => disruptions.of(pod) !== undefined || surges.of(pod) === "retiring",
+      isEvicted: (pod) =>
+        disruptions.of(pod) !== undefined ||
+        surges.of(pod) === "retiring" ||
+        (pod.nodeName !== node?.name && this.#deps.cordons.of(pod) !== undefined),
       isSurging: (pod) => surges.of(pod) === "surging",
       moved: this.#deps.moves.all,
       brake: verdicts.holdOf(this.instanceId),

@@ -4,16 +4,18 @@ import { expiresAtMs, mostUrgent } from "../../core/drain/interruptions.ts";
 import { hasDepartureMarks } from "../../core/drain/marks.ts";
 import { recordOf } from "../../core/drain/record.ts";
 import type { Blocker } from "../../core/model/blockers.ts";
-import type { BudgetView, NodeView } from "../../core/model/cluster.ts";
+import type { BudgetView, NodeView, PodView } from "../../core/model/cluster.ts";
 import { isBeforeTerminateHook, isStaying } from "../../core/model/fleet.ts";
 import type { Interruption } from "../../core/model/notices.ts";
+import { SECOND_MS } from "../../core/model/time.ts";
 import { REQUEST_ANNOTATION } from "../../core/rollout/state.ts";
+import { sleep } from "../../runtime/clock.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
 import { Budgets } from "./budgets.ts";
 import { Departure } from "./departure.ts";
 import type { DrainDeps } from "./deps.ts";
-import { Disruptions } from "./disruptions.ts";
+import { Disruptions, OPERATOR_REACTS_WITHIN_MS } from "./disruptions.ts";
 import { type Advisers, DrainQueue } from "./drain-queue.ts";
 import { Moves } from "./moves.ts";
 import { NodeConditions } from "./node-conditions.ts";
@@ -66,6 +68,8 @@ export class Departures {
       ),
       disruptions: new Disruptions(clock),
       surges: new Disruptions(clock),
+      cordons: new Disruptions(clock),
+      noteCordon: (pods) => this.#noteCordon(pods),
       outlook: () => this.#drainQueue.outlook,
       replanGapMs: () => Math.min(LONGEST_REPLAN_GAP_MS, this.#departures.size * REPLAN_GAP_PER_NODE_MS),
       isShort: (groupName) => this.#isShort(groupName),
@@ -170,6 +174,15 @@ export class Departures {
     this.#drainQueue.notice(departure);
     const overAtMs = trigger.interruption ? expiresAtMs(trigger.interruption) : 0;
     return overAtMs > nowMs ? Math.min(requeueAtMs, overAtMs) : requeueAtMs;
+  }
+
+  #noteCordon(pods: readonly PodView[]): void {
+    const { cordons, disruptions, clock, signal } = this.#deps;
+    for (const pod of pods) cordons.set(pod, "cordoned");
+    if (pods.length === 0) return;
+    void sleep(clock, OPERATOR_REACTS_WITHIN_MS + SECOND_MS, signal).then(() => {
+      if (!signal.aborted && pods.some((pod) => disruptions.of(pod) !== "evicted")) this.#wakeDraining(undefined);
+    });
   }
 
   /** With no PDBs named, wakes them all. */

@@ -3,7 +3,7 @@ import type { QueueEntry } from "../../core/drain/queue.ts";
 import type { DrainTrigger } from "../../core/drain/trigger.ts";
 import type { VerdictFacts } from "../../core/drain/verdict.ts";
 import type { DepartureView } from "../../core/drain/view.ts";
-import type { NodeView } from "../../core/model/cluster.ts";
+import type { NodeView, PodView } from "../../core/model/cluster.ts";
 import type { Report } from "../../core/model/reports.ts";
 import type { Reconciler } from "../../runtime/reconciler.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
@@ -21,6 +21,9 @@ export interface DrainDeps extends LeaderDeps {
   disruptions: Disruptions;
   /** Apart from the evictions, since a pod can be evicted before any watch has shown its surge. */
   surges: Disruptions;
+  /** The pods that their operators may be about to restart, since their nodes have just been cordoned. */
+  cordons: Disruptions;
+  noteCordon(pods: readonly PodView[]): void;
   moves: Moves;
   verdicts: Verdicts;
   conditions: NodeConditions;

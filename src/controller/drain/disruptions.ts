@@ -2,12 +2,16 @@ import type { PodView } from "../../core/model/cluster.ts";
 import { HOUR_MS, MINUTE_MS } from "../../core/model/time.ts";
 import type { Clock } from "../../runtime/clock.ts";
 
+export const OPERATOR_REACTS_WITHIN_MS = 2 * MINUTE_MS;
+
 /** From the end of the request. */
 const REMEMBER_FOR_MS = {
   // By then a watch has shown what came of the request, or it never arrived.
   evicting: MINUTE_MS,
   surging: MINUTE_MS,
   retiring: MINUTE_MS,
+  // An operator that acts on a cordon has done so by then.
+  cordoned: OPERATOR_REACTS_WITHIN_MS,
   // A watch can be further behind than that, and an evicted pod never comes back.
   evicted: HOUR_MS,
 };

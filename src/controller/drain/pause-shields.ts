@@ -1,6 +1,7 @@
 import { reportFailure } from "../../cache/loop.ts";
 import { activePauses, CONTROLS, endOf } from "../../core/controls/controls.ts";
-import { isShieldedFor, shieldPatch } from "../../core/drain/shield.ts";
+import { isShieldedFor } from "../../core/drain/shield.ts";
+import { marksPatch } from "../../core/marks/patch.ts";
 import type { NodeView } from "../../core/model/cluster.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
@@ -18,8 +19,8 @@ export function shieldPausedNodes(deps: LeaderDeps): void {
     reconcile: (name) => {
       const node = inventory.known ? nodes.named(name) : undefined;
       const untilMs = node && pausedUntilMs(node);
-      const annotations = node && shieldPatch(node, "pause", untilMs !== undefined);
-      if (node && annotations) reconciler.start(name, "shield", () => nodes.patch(node, { annotations }));
+      const patch = node && marksPatch(node, { isPaused: untilMs !== undefined });
+      if (node && patch) reconciler.start(name, "shield", () => nodes.patch(node, patch));
       else reconciler.forget(name);
       return untilMs;
     },

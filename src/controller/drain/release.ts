@@ -16,9 +16,9 @@ type Verdicts = { pod: PodView; verdict: Verdict }[];
 
 /** The verdicts on what remains, if the node is still fenced and one consistent list shows no workload. */
 async function proveEmpty(context: ActionContext): Promise<Verdicts | ActionResult> {
-  const { deps, instanceId, entry, viewOf, reportOnce } = context;
-  const { fenceSeenAtMs } = entry();
+  const { deps, instanceId, viewOf, reportOnce } = context;
   const cached = deps.nodes.of(instanceId);
+  const fencedSinceMs = cached && viewOf(cached).hardFenceSeenAtMs;
   const node = cached && (await deps.nodes.reread(cached));
   if (node === undefined) return DONE;
   if (!isHardFenced(node)) {
@@ -31,7 +31,7 @@ async function proveEmpty(context: ActionContext): Promise<Verdicts | ActionResu
   const facts = viewOf(node);
   const verdicts = items.map((pod) => ({ pod, verdict: verdictFor(pod, facts, deps.clock.now()) }));
   if (verdicts.some(({ verdict }) => verdict === "workload")) return { kind: "occupied" };
-  if (entry().fenceSeenAtMs !== fenceSeenAtMs) return DONE;
+  if (facts.hardFenceSeenAtMs !== fencedSinceMs) return DONE;
   deps.conditions.note(node, isEmpty(verdicts) ? "empty" : "excepted-pods");
   return verdicts;
 }

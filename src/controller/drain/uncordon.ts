@@ -1,5 +1,6 @@
-import { hasDepartureMarks, unmarkPatch } from "../../core/drain/marks.ts";
+import { hasDepartureMarks } from "../../core/drain/marks.ts";
 import { recordOf } from "../../core/drain/record.ts";
+import { marksPatch } from "../../core/marks/patch.ts";
 import type { NodeView } from "../../core/model/cluster.ts";
 import { isInStandby, isRetained, isStaying } from "../../core/model/fleet.ts";
 import { claimsLooseInstances } from "../../core/model/ownership.ts";
@@ -61,7 +62,7 @@ export class UncordonReconciler {
     const group = deps.inventory.group(deps.inventory.instance(instanceId)?.groupName)?.group;
     await undoDrain(node, group, (id) => deps.nodes.of(id) !== undefined, deps);
     if (this.#isLeaving(instanceId)) return;
-    if (await deps.nodes.patch(node, unmarkPatch(node))) {
+    if (await deps.nodes.patch(node, marksPatch(node, { drain: null }) ?? {})) {
       deps.report({
         event: "MarksLifted",
         text: "the node is staying, so lastcall removed its cordon, taints and labels",

@@ -1,6 +1,7 @@
 import PQueue from "p-queue";
 import { reportFailure } from "../../cache/loop.ts";
 import { recordOf } from "../../core/drain/record.ts";
+import { marksPatch } from "../../core/marks/patch.ts";
 import type { NodeView } from "../../core/model/cluster.ts";
 import type { NodePatch } from "../../core/model/ports.ts";
 import type { Ask } from "../../core/model/queries.ts";
@@ -8,7 +9,7 @@ import { inquire } from "../../core/model/queries.ts";
 import { countOf } from "../../core/model/text.ts";
 import { earliest } from "../../core/model/time.ts";
 import type { ActiveRollout } from "../../core/rollout/active-rollout.ts";
-import { hasRolloutMarks, NO_MARKS, rolloutPatch } from "../../core/rollout/marks.ts";
+import { hasRolloutMarks, NO_MARKS } from "../../core/rollout/marks.ts";
 import type { MarksPlan } from "../../core/rollout/marks-plan.ts";
 import { planMarks, stuckPods } from "../../core/rollout/marks-plan.ts";
 import { throwFirstFailure } from "../../runtime/batcher.ts";
@@ -27,13 +28,14 @@ function summaryOf({ groupName, outdated }: ActiveRollout, { effects, wanted }: 
   const effect = effects.get(groupName);
   if (effect === undefined) return undefined;
   const { hard, softened } = effect;
-  const hasCordons = outdated.some(({ name }) => wanted.get(name)?.taint === "cordon");
-  const cordons = hasCordons ? ", or a cordon where a DaemonSet does not tolerate that" : "";
+  const others = outdated.filter(({ zone = "" }) => !softened.has(zone)).map(({ name }) => wanted.get(name)?.taint);
+  const standIn = others.includes("cordon") ? "a cordon" : others.includes("soft") && "PreferNoSchedule";
+  const standIns = standIn ? `, or ${standIn} where a DaemonSet does not tolerate that` : "";
   const exceptions =
     softened.size > 0
       ? `, but PreferNoSchedule in ${[...softened.keys()].join(", ")} where pods had nowhere to go`
       : "";
-  return hard ? `NoSchedule${cordons}${exceptions}` : "PreferNoSchedule";
+  return hard ? `NoSchedule${standIns}${exceptions}` : "PreferNoSchedule";
 }
 
 /** Keeps the outdated taint, its cordon and the scale-down annotation on the nodes that should have them, and off all others. */
@@ -115,7 +117,7 @@ export class OutdatedMarks {
     // Asked while the taint is still soft, so that the answer is there when it hardens.
     const daemonSets = rollouts.some(({ outdated }) => outdated.length > 0) ? ask("daemonSets") : [];
     const { effects } = this.#plan;
-    return planMarks({ rollouts, stuck, capacityComing, roomTimeoutMs, daemonSets, effects }, nowMs);
+    return planMarks({ rollouts, stuck, capacityComing, roomTimeoutMs, daemonSets, ask, effects }, nowMs);
   }
 
   #lacksTaints(plan: MarksPlan): boolean {
@@ -140,7 +142,8 @@ export class OutdatedMarks {
   #patchFor(node: NodeView, { wanted }: MarksPlan): NodePatch | undefined {
     const isHeld =
       recordOf(node)?.cause === "hook" || this.#deps.hooks.open(node.instanceId ?? "", "terminate").length > 0;
-    return isHeld ? undefined : rolloutPatch(node, wanted.get(node.name) ?? NO_MARKS);
+    const rollout = wanted.get(node.name) ?? (hasRolloutMarks(node) ? NO_MARKS : undefined);
+    return isHeld || rollout === undefined ? undefined : marksPatch(node, { rollout });
   }
 
   async #patchAll(wrong: readonly NodeView[]): Promise<void> {

@@ -66,7 +66,7 @@ function stoppingHold(pod: PodView, { view, nowMs }: PodContext): Hold | undefin
 function decide(pod: PodView, context: PodContext): Hold | Extract<Action, { kind: "evict" | "force-delete" }> {
   const { view, nowMs } = context;
   const stopping = stoppingHold(pod, context);
-  if (stopping !== undefined) return stopping;
+  if (stopping !== undefined) return { ...stopping, isLetGo: true };
   const dueAtMs = releasedAtMs(pod, view);
   let lifted: Report | undefined;
   for (const rule of PROTECTIONS) {
@@ -81,7 +81,8 @@ function decide(pod: PodView, context: PodContext): Hold | Extract<Action, { kin
   if (nowMs >= dueAtMs) return { kind: view.attempts.has(pod.uid) ? "force-delete" : "evict", pod, lifted };
   for (const rule of TURN_RULES) {
     const hold = unlessOver(rule(pod, context), context);
-    if (hold !== undefined) return withCopy(pod, onceLasting(pod, hold, context), context);
+    const isLetGo = view.attempts.has(pod.uid);
+    if (hold !== undefined) return { ...withCopy(pod, onceLasting(pod, hold, context), context), isLetGo };
   }
   return { kind: "evict", pod, lifted };
 }

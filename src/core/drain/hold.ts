@@ -21,6 +21,8 @@ export interface Hold {
   wantsCopy?: boolean;
   /** The removal of some leaving node may be what ends the wait. */
   awaitsRoom?: boolean;
+  /** It is the pod's turn. Only Kubernetes, or the order of stopping, still keeps it. */
+  isLetGo?: boolean;
   /** The node is open to its own pods again, or about to be. */
   takesBack?: boolean;
   /** Whose `best-effort` would lift it. */

@@ -1,3 +1,4 @@
+import { marksPatch } from "../marks/patch.ts";
 import type { Blocker } from "../model/blockers.ts";
 import type { NodeView, PodView } from "../model/cluster.ts";
 import { nameOf } from "../model/cluster.ts";
@@ -10,12 +11,13 @@ import { timingMs } from "../model/timings.ts";
 import type { Action } from "./actions.ts";
 import { taskNameOf } from "./actions.ts";
 import { unrecordedMoves } from "./apps/moves.ts";
+import { isCordonDue } from "./cordon.ts";
 import { daemonEvictionFrom, daemonEvictionUnderWay } from "./daemon-pods.ts";
 import { planEvictions } from "./evict.ts";
 import { unlessLifted } from "./exceptions.ts";
 import type { Hold } from "./hold.ts";
 import { lookupHold, unlessOver, wakeTimesOf } from "./hold.ts";
-import { isFenced, isHardFenced, markPatch } from "./marks.ts";
+import { isFenced, isHardFenced } from "./marks.ts";
 import type { DrainPlan, Stage } from "./plan.ts";
 import { isHeld, markFor, waitIn, workIn } from "./plan.ts";
 import type { Phase } from "./record.ts";
@@ -132,7 +134,8 @@ function planOnce(known: DepartureView, policy: Policy, nowMs: number): Omit<Dra
   };
   const tools = { ...inquiry, policy, nowMs, note, awaitAnswer };
   const view = retainingLocalData(known, tools);
-  const { phase, holds, actions, recheckAtMs } = stageOf(view, tools);
+  const stage = stageOf(view, tools);
+  const { phase, holds, actions, recheckAtMs } = stage;
   // Begun now, the scan overlaps the fence.
   if (phase === "fence") inquiry.prefetch("balancers");
 
@@ -143,9 +146,9 @@ function planOnce(known: DepartureView, policy: Policy, nowMs: number): Omit<Dra
     planned.some(({ kind }) => kind === "evict-daemon") || holds.some(({ blocker }) => blocker.kind === "daemon-pod");
   const daemonEviction =
     daemonEvictionUnderWay(node, nowMs) ?? (stopsDaemons ? daemonEvictionFrom(nowMs, view.pods ?? []) : undefined);
-  const patch =
-    node &&
-    markPatch(node, wantedRecord(view, node, { phase, ask: inquiry.ask, softTaint, daemonEviction }, policy, nowMs));
+  const record =
+    node && wantedRecord(view, node, { phase, ask: inquiry.ask, softTaint, daemonEviction }, policy, nowMs);
+  const patch = record && marksPatch(node, { drain: { ...record, cordons: isCordonDue(view, record, stage, nowMs) } });
   const marks: Action[] =
     node && patch && !planned.some(({ kind }) => kind === "reopen") ? [{ kind: "mark", node, patch }] : [];
   const deadlinesMs = deadline ? [deadline.atMs, deadline.atMs + LAST_CHECK_MS, deadline.hardAtMs] : [];

@@ -106,7 +106,11 @@ export function recordOf(node: NodeView): DepartureRecord | undefined {
 }
 
 /** The node is open again, until the pods that it lost have a place. */
-export function isTakingPodsBack(node: NodeView): boolean {
-  const { fencedAt, moves = [] } = recordOf(node) ?? {};
+export function takesPodsBack(record: Pick<DepartureRecord, "fencedAt" | "moves"> | null | undefined): boolean {
+  const { fencedAt, moves = [] } = record ?? {};
   return fencedAt === undefined && moves.some(({ takenBackAt }) => takenBackAt !== undefined);
+}
+
+export function isTakingPodsBack(node: NodeView): boolean {
+  return takesPodsBack(recordOf(node));
 }

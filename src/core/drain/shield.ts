@@ -34,20 +34,19 @@ export function isShieldedFor(node: NodeView, reason: ShieldReason): boolean {
   return reasonsOf(node).includes(reason);
 }
 
-/** The annotations that add or drop one reason, or undefined if they are right. The shield goes with its last reason. */
-export function shieldPatch(node: NodeView, reason: ShieldReason, isWanted: boolean): MetadataPatch | undefined {
+/** What the two annotations should be. The shield goes with its last reason, and one that someone else had set stays. */
+export function shieldAnnotations(node: NodeView, wishes: Readonly<Record<ShieldReason, boolean>>): MetadataPatch {
+  const reasons = REASONS.filter((reason) => wishes[reason]);
   const current = node.annotations[SCALE_DOWN_DISABLED_ANNOTATION];
   const isOn = current === "true";
-  if (isWanted ? isOn && isShieldedFor(node, reason) : !isShieldedFor(node, reason)) return undefined;
+  const areRecorded = REASONS.every((reason) => wishes[reason] === isShieldedFor(node, reason));
+  if (areRecorded && (isOn || reasons.length === 0)) return {};
   const record = shieldFormat.read(node.annotations[SHIELD_ANNOTATION]);
-  const isSomeoneElses = isOn && record === undefined;
-  if (isWanted && isSomeoneElses) return undefined;
-  const reasons = REASONS.filter((each) => (each === reason ? isWanted : isShieldedFor(node, each)));
+  if (isOn && record === undefined) return { [SHIELD_ANNOTATION]: null };
   const previous = isOn ? record?.previous : current;
-  if (reasons.length > 0)
-    return {
-      [SCALE_DOWN_DISABLED_ANNOTATION]: "true",
-      [SHIELD_ANNOTATION]: shieldFormat.write({ v: 1, previous, for: reasons }),
-    };
-  return { [SHIELD_ANNOTATION]: null, ...(isOn && record && { [SCALE_DOWN_DISABLED_ANNOTATION]: previous ?? null }) };
+  if (reasons.length === 0) return { [SCALE_DOWN_DISABLED_ANNOTATION]: previous ?? null, [SHIELD_ANNOTATION]: null };
+  return {
+    [SCALE_DOWN_DISABLED_ANNOTATION]: "true",
+    [SHIELD_ANNOTATION]: shieldFormat.write({ v: 1, previous, for: reasons }),
+  };
 }

@@ -1,10 +1,9 @@
-/** While a leaving node still runs workloads, its taint must not keep their DaemonSets off it. The cordon stops the rest. */
+/** While a leaving node still runs workloads, its taint must not keep their DaemonSets off it. */
 
 import type { NodeView, PodView } from "../model/cluster.ts";
 import type { Policy } from "../model/policy.ts";
 import type { Ask } from "../model/queries.ts";
 import { earliest, latest, SECOND_MS } from "../model/time.ts";
-import { isOutdatedTaint, OUTDATED_TAINT_KEY } from "../rollout/marks.ts";
 import { CORDON_TAINT, wouldShutOut } from "../scheduling/daemon-sets.ts";
 import { tolerates } from "../scheduling/selectors.ts";
 import { daemonCandidates, isToBeStopped } from "./daemon-pods.ts";
@@ -21,21 +20,20 @@ export interface SoftTaintPlan {
   wakeAtMs: number;
 }
 
-/** Only NoSchedule would have kept it off. A pod's creation time is cut to whole seconds. */
-function passedTheCordon({ createdAtMs, tolerations }: PodView, sinceMs: number): boolean {
-  const isNew = createdAtMs + SECOND_MS > sinceMs;
-  return isNew && tolerates(tolerations, CORDON_TAINT) && !tolerates(tolerations, LEAVING_TAINT);
+/** Only NoSchedule would have kept it off. A pod's times are cut to whole seconds. */
+function hasGotIn({ createdAtMs, startedAtMs = 0, tolerations }: PodView, node: NodeView, sinceMs: number): boolean {
+  const isNew = Math.max(createdAtMs, startedAtMs) + SECOND_MS > sinceMs;
+  return isNew && (!node.cordoned || tolerates(tolerations, CORDON_TAINT)) && !tolerates(tolerations, LEAVING_TAINT);
 }
 
 function shutsOutDaemonSet(node: NodeView, ask: Ask): boolean {
   const daemonSets = ask("daemonSets");
-  const keys = [LEAVING_TAINT.key, ...(node.taints.some(isOutdatedTaint) ? [OUTDATED_TAINT_KEY] : [])];
-  return typeof daemonSets === "object" && wouldShutOut(daemonSets, node, keys);
+  return typeof daemonSets === "object" && wouldShutOut(daemonSets, node, [LEAVING_TAINT.key]);
 }
 
 /**
- * The taint begins as NoSchedule, so that no read delays the cordon. It is softened at most once, and hardened for good
- * when the node is empty, when its deadline is `--settle` away, or when a pod has got past the cordon.
+ * The taint begins as NoSchedule, so that no read delays it. It is softened at most once, and hardened for good
+ * when the node is empty, when its deadline is `--settle` away, or when a pod has got in.
  */
 export function planSoftTaint(view: DepartureView, ask: Ask, policy: Policy, nowMs: number): SoftTaintPlan {
   const { node, pods = [], ownPod, deadline } = view;
@@ -56,6 +54,6 @@ export function planSoftTaint(view: DepartureView, ask: Ask, policy: Policy, now
     const softens = nowMs < hardenAtMs && shutsOutDaemonSet(node, ask);
     return { softTaint: softens ? { since: nowMs } : undefined, wakeAtMs: Infinity };
   }
-  const hardens = nowMs >= hardenAtMs || workload.some((pod) => passedTheCordon(pod, softTaint.since));
+  const hardens = nowMs >= hardenAtMs || workload.some((pod) => hasGotIn(pod, node, softTaint.since));
   return { softTaint: hardens ? { ...softTaint, until: nowMs } : softTaint, wakeAtMs: hardenAtMs };
 }

@@ -27,8 +27,9 @@ const LONGEST_SCHEDULER_LAG_MS = 5 * SECOND_MS;
 
 function hasReturned(pod: PodView, node: NodeView, returns: number): boolean {
   if (tolerates(pod.tolerations, LEAVING_TAINT)) return returns > 0;
-  const isPastTheScheduler =
-    !isFenced(node) || pod.createdAtMs > (recordOf(node)?.fencedAt ?? Infinity) + LONGEST_SCHEDULER_LAG_MS;
+  const { fencedAt = Infinity, softTaint } = recordOf(node) ?? {};
+  const closedAtMs = softTaint ? (softTaint.until ?? (node.cordoned ? fencedAt : Infinity)) : fencedAt;
+  const isPastTheScheduler = !isFenced(node) || pod.createdAtMs > closedAtMs + LONGEST_SCHEDULER_LAG_MS;
   return isPastTheScheduler && returns >= RETURNS_OF_A_PINNED_POD;
 }
 

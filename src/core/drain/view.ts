@@ -68,7 +68,7 @@ export interface DepartureView extends DrainTrigger, Observations {
   heldSinceMs(kind: BlockerKind, pod: PodView, progress?: string): number | undefined;
   areBudgetsKnown: boolean;
   budgetsOf(pod: PodView): readonly BudgetTurn[];
-  /** Some drain has asked for the pod's eviction or its surge, which a watch may not show yet. */
+  /** Some drain has asked for the pod's eviction or its surge, or has just cordoned its node. No watch may show that yet. */
   isEvicted(pod: PodView): boolean;
   isSurging(pod: PodView): boolean;
   moved: MovedApps;

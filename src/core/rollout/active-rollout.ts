@@ -23,6 +23,8 @@ export interface ActiveRollout {
   scaleDownDisabled: readonly NodeView[];
   /** Nothing says when the next outdated node leaves, or whether it does, so their taint stays soft. */
   paused: boolean;
+  /** The outdated nodes are a brake's suspects, which no pod may land on. */
+  haveFailed?: boolean;
 }
 
 export interface RefreshFacts {
@@ -127,7 +129,7 @@ export function withBrakes(
     const all = membersOf([...new Set([brake.group, ...brake.holds])], groups);
     const sound = nodesOf(all.filter((member) => !isSuspect(member, brake) && !member.leaving));
     return {
-      ...{ groupName: `${brake.group} (failed new nodes)`, startedAtMs: brake.at, paused: false },
+      ...{ groupName: `${brake.group} (failed new nodes)`, startedAtMs: brake.at, paused: false, haveFailed: true },
       outdated: nodesOf(suspectsAmong(all, brake)),
       replacements: sound,
       // cluster-autoscaler would take the old nodes that the drains had emptied.

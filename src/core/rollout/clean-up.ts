@@ -3,12 +3,13 @@ import { conditionsPatch, hasStaleConditions } from "../drain/conditions.ts";
 import { hasDepartureMarks } from "../drain/marks.ts";
 import { recordOf } from "../drain/record.ts";
 import { isShieldedFor } from "../drain/shield.ts";
+import { marksPatch } from "../marks/patch.ts";
 import type { NodeView } from "../model/cluster.ts";
 import { isRefreshActive, isTerminating } from "../model/fleet.ts";
 import { listOf } from "../model/text.ts";
 import { MINUTE_MS } from "../model/time.ts";
 import { record, request } from "./common-steps.ts";
-import { hasRolloutMarks, NO_MARKS, rolloutPatch } from "./marks.ts";
+import { hasRolloutMarks, NO_MARKS } from "./marks.ts";
 import { act, type GroupSnapshot, nodesOf, type Operation, type RolloutSnapshot, type Step, wait } from "./snapshot.ts";
 import { REQUEST_ANNOTATION, rolloutOf } from "./state.ts";
 
@@ -59,7 +60,7 @@ export function cleanUpNodes(stage: string, group: GroupSnapshot, snapshot: Roll
     kind: "patch-nodes",
     patches: nodes.map((node) => ({
       node,
-      patch: rolloutPatch(node, NO_MARKS) ?? conditionsPatch(node, undefined, snapshot.nowMs) ?? {},
+      patch: marksPatch(node, { rollout: NO_MARKS }) ?? conditionsPatch(node, undefined, snapshot.nowMs) ?? {},
     })),
   });
 }

@@ -1,3 +1,4 @@
+import { mayHaveOperator } from "../drain/cordon.ts";
 import type { DaemonSetView, NodeView } from "../model/cluster.ts";
 import type { Ask, Looked } from "../model/queries.ts";
 import { timingMs } from "../model/timings.ts";
@@ -5,12 +6,13 @@ import { wouldShutOut } from "../scheduling/daemon-sets.ts";
 import { volumePlacementsOf } from "../scheduling/fits.ts";
 import type { ActiveRollout } from "./active-rollout.ts";
 import type { RolloutMarks } from "./marks.ts";
-import { isOutdatedTaint, NO_MARKS, OUTDATED_TAINT_KEY, withoutOutdatedCordon } from "./marks.ts";
+import { NO_MARKS, OUTDATED_TAINT_KEY, rolloutMarksOn, withoutOutdatedCordon } from "./marks.ts";
 import type { StuckPod, TaintEffect, TaintEffectFacts } from "./taint-effect.ts";
 import { taintEffectOf } from "./taint-effect.ts";
 export interface MarksFacts extends Pick<TaintEffectFacts, "stuck" | "capacityComing" | "roomTimeoutMs"> {
   rollouts: readonly ActiveRollout[];
   daemonSets: Looked<readonly DaemonSetView[]>;
+  ask: Ask;
   /** By group, as the last plan left them. */
   effects: ReadonlyMap<string, TaintEffect>;
 }
@@ -32,13 +34,25 @@ function shutsOutDaemonSet(node: NodeView, daemonSets: readonly DaemonSetView[])
   return isShutOut;
 }
 
-/** With no list of DaemonSets, a node that is already closed by a cordon stays so, and any other gets NoSchedule. */
-function closingTaint(node: NodeView, daemonSets: MarksFacts["daemonSets"]): "hard" | "cordon" {
-  const needsCordon =
-    typeof daemonSets === "object"
-      ? shutsOutDaemonSet(node, daemonSets)
-      : node.cordoned && node.taints.some((taint) => isOutdatedTaint(taint) && taint.effect !== "NoSchedule");
-  return needsCordon ? "cordon" : "hard";
+/** Each costs a watch. */
+const MOST_CORDONS = 50;
+
+/**
+ * NoSchedule, unless that would keep a DaemonSet off. A cordon would not, but it has operators restart their pods. So it
+ * closes only a failed node that has no such pod, and a sound node makes do with PreferNoSchedule.
+ */
+function closingTaint(
+  node: NodeView,
+  { haveFailed, outdated }: ActiveRollout,
+  { daemonSets, ask }: MarksFacts,
+): RolloutMarks["taint"] {
+  const { taint = "soft" } = rolloutMarksOn(node);
+  const isShutOut = typeof daemonSets === "object" ? shutsOutDaemonSet(node, daemonSets) : undefined;
+  if (isShutOut === false) return "hard";
+  if (!haveFailed) return isShutOut || taint !== "hard" ? "soft" : "hard";
+  if (taint === "cordon") return taint;
+  const pods = isShutOut && outdated.length <= MOST_CORDONS && ask("pods", { on: "node", nodeName: node.name });
+  return typeof pods === "object" && !pods.some(mayHaveOperator) ? "cordon" : "hard";
 }
 
 /** Which nodes should have the outdated taint, with which effect, and which should be kept from scale-down. */
@@ -54,7 +68,7 @@ export function planMarks(facts: MarksFacts, nowMs: number): MarksPlan {
     effects.set(rollout.groupName, effect);
     for (const node of rollout.outdated) {
       const isClosed = effect.hard && !effect.softened.has(node.zone ?? "");
-      want(node.name, { taint: isClosed ? closingTaint(node, facts.daemonSets) : "soft" });
+      want(node.name, { taint: isClosed ? closingTaint(node, rollout, facts) : "soft" });
     }
     for (const { name } of rollout.scaleDownDisabled) want(name, { scaleDownDisabled: true });
   }

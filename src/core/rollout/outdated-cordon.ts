@@ -1,4 +1,4 @@
-/** The cordon that stands in for NoSchedule on an outdated node, where that effect would keep a DaemonSet off it. */
+/** The cordon that stands in for NoSchedule on a node that the brake has closed, where that effect would keep a DaemonSet off it. */
 
 import { z } from "zod";
 import type { NodeView } from "../model/cluster.ts";

@@ -1,5 +1,5 @@
 /** What `enroll --remove` does before and after it deletes a group's hooks. It adds and removes no instance. */
-import { shieldPatch } from "../drain/shield.ts";
+import { marksPatch } from "../marks/patch.ts";
 import { isRefreshActive, isRefreshAdvancing } from "../model/fleet.ts";
 import { MINUTE_MS, SECOND_MS } from "../model/time.ts";
 import { cleanUpNodes, nodesShieldedForPause } from "./clean-up.ts";
@@ -70,7 +70,7 @@ function stepOf(group: GroupSnapshot, seen: RolloutSnapshot, options: Withdrawal
   if (paused.length > 0)
     return act(STAGE, {
       kind: "patch-nodes",
-      patches: paused.map((node) => ({ node, patch: { annotations: shieldPatch(node, "pause", false) ?? {} } })),
+      patches: paused.map((node) => ({ node, patch: marksPatch(node, { isPaused: false }) ?? {} })),
     });
   if (isRefreshActive(group.refresh)) {
     if (hooksDeletedAtMs === undefined) return DONE;

@@ -17,10 +17,9 @@ import type { Policy } from "../model/policy.ts";
 import type { Ask, Looked } from "../model/queries.ts";
 import { earliest, SECOND_MS } from "../model/time.ts";
 import { timingMs } from "../model/timings.ts";
-import { isOutdatedTaint } from "../rollout/marks.ts";
 import { CORDON_TAINT } from "../scheduling/daemon-sets.ts";
 import { findRoom } from "../scheduling/search.ts";
-import { tolerates } from "../scheduling/selectors.ts";
+import { toleratesAll } from "../scheduling/selectors.ts";
 import { isUsable } from "../scheduling/usable.ts";
 import type { Brake, FailedWorkload } from "./brake.ts";
 import { closesSuspects, isApplied } from "./brake.ts";
@@ -82,10 +81,7 @@ interface Patient {
 const START_JITTER_MS = 10 * SECOND_MS;
 
 function keepsOff(node: NodeView, { tolerations }: PodView): boolean {
-  if (node.cordoned) return !tolerates(tolerations, CORDON_TAINT);
-  return node.taints.some(
-    (taint) => isOutdatedTaint(taint) && taint.effect === "NoSchedule" && !tolerates(tolerations, taint),
-  );
+  return !toleratesAll(tolerations, [...node.taints, ...(node.cordoned ? [CORDON_TAINT] : [])]);
 }
 
 function hasRoom(pod: PodView, { nodes, suspects, isEvicted, plan, ask }: Context): boolean {

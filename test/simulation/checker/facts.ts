@@ -26,7 +26,7 @@ export interface OpenHook extends HookEvent {
   capMs: number;
 }
 
-export const isFenced = (node: NodeView) => node.cordoned && node.taints.some(({ key }) => key === LEAVING_TAINT);
+export const isFenced = (node: NodeView) => node.taints.some(({ key }) => key === LEAVING_TAINT);
 const isHardFenced = (node: NodeView) =>
   node.cordoned && node.taints.some(({ key, effect }) => key === LEAVING_TAINT && effect === "NoSchedule");
 export const isWorkload = (pod: PodView) => pod.phase !== "finished" && !pod.mirror && pod.owner?.kind !== "DaemonSet";

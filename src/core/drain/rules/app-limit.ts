@@ -240,7 +240,7 @@ function limitOf(pod: PodView, app: App, context: PodContext): Hold | undefined 
   // The PDB may be deleted while the request is under way.
   const isSafeToAsk =
     isShut && othersAvailable(move) >= fewestAvailable(app, standing.replicas, app.deployment !== undefined);
-  if (isSafeToAsk && refusal && !surgeOf(pod)) return undefined;
+  if (isSafeToAsk && refusal && !surgeOf(pod)) return holdOf({ ...move, budgeted: undefined }, false, context);
   if (refusal && (!refusal.isChosen || asksForCopy(pod))) noteLackOfCopy(move, refusal.reason, context);
   return holdOf(move, refusal === undefined, context);
 }
