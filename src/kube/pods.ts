@@ -7,6 +7,7 @@ import { SECOND_MS } from "../core/model/time.ts";
 import { collectionOf, type Source } from "./collection.ts";
 import type { Connection, Status } from "./connection.ts";
 import { runOf } from "./jobs.ts";
+import { agentOf } from "./pod-agents.ts";
 import { schedulingOf } from "./scheduling.ts";
 import { shared } from "./shared.ts";
 import { annotationsOf, apiVersionOf, controllerOf, identityOf, selectorText, timeMsOf, type Wire } from "./wire.ts";
@@ -56,6 +57,7 @@ export function slimPod(raw: Wire<V1Pod>): PodView {
     readyChangedAtMs: timeMsOf(condition("Ready")?.lastTransitionTime),
     mirror: metadata?.annotations?.["kubernetes.io/config.mirror"] !== undefined,
     critical: (spec?.priority ?? 0) >= SYSTEM_CRITICAL_PRIORITY,
+    agent: agentOf(raw),
     graceMs: (spec?.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS) * SECOND_MS,
     hasPreStop: !!spec?.containers.some(({ lifecycle }) => lifecycle?.preStop),
     stopping: dueAtMs

@@ -1,5 +1,6 @@
 /** What people do in the end, so that a random run leaves lastcall no reason to hold a node. */
-import type { PodView } from "../../src/core/model/cluster.ts";
+import type { NodeView, PodView } from "../../src/core/model/cluster.ts";
+import { isFenced } from "./checker/facts.ts";
 import { type App, NAMESPACE } from "./world/app.ts";
 import { SECOND } from "./world/clock.ts";
 import { release } from "./world/controls.ts";
@@ -28,7 +29,7 @@ export function mendHolds(world: World, { isOff }: { isOff: boolean }) {
     if (instance.state.endsWith(":Wait") && instance.ec2State === "running" && !kubelets.isAlive(instance.id))
       kubelets.start(instance);
   }
-  for (const app of workloads.apps.values()) mendApp(world, app, isOff);
+  for (const app of workloads.apps.values()) if (!app.isOfNode) mendApp(world, app, isOff);
   for (const app of workloads.apps.values()) growBack(world, app);
   for (const [id, fault] of kubelets.podFaults) {
     if (fault.apps.length === 0) continue;
@@ -60,6 +61,8 @@ function mendApp({ workloads }: World, app: App, isOff: boolean) {
   });
 }
 
+const isShut = (node: NodeView | undefined) => node === undefined || node.cordoned || isFenced(node);
+
 function isLeaving(world: World, nodeName: string | undefined) {
   const node = world.api.nodeNamed(nodeName);
   return world.instances().some(({ id, state }) => id === node?.instanceId && state.endsWith(":Wait"));
@@ -82,7 +85,7 @@ function mendPod(world: World, pod: PodView) {
   const kept = Object.entries(pod.annotations).filter(([key]) => !marks.includes(key));
   if (marks.length > 0) api.pods.update(pod.uid, { annotations: Object.fromEntries(kept) });
   const isDead = api.nodeNamed(pod.nodeName)?.ready === false && pod.owner?.kind !== "DaemonSet" && !pod.mirror;
-  const isStillPinned = pod.unschedulable && pod.placement.length > 0;
+  const isStillPinned = pod.unschedulable && pod.placement.length > 0 && !workloads.appOf(pod).isOfNode;
   if (isDead || isStillPinned) api.deletePod(pod.uid);
   // A pod that cannot end keeps a StatefulSet's name. On a leaving node that is lastcall's to see, unless the node
   // waits for that very name, has to outlast the others for the sake of lastcall's own pod, or keeps a disk for them.
@@ -90,7 +93,7 @@ function mendPod(world: World, pod: PodView) {
     workloads.podsOf(pod.labels.app).some((each) => each.nodeName === pod.nodeName && !each.stopping);
   const cannotEnd = pod.containersExited || (isDead && pod.stopping);
   const goesLast = api.podsOn(pod.nodeName).some(({ labels }) => labels.app === OWN_APP);
-  const isDraining = isLeaving(world, pod.nodeName) && api.nodeNamed(pod.nodeName)?.cordoned;
+  const isDraining = isLeaving(world, pod.nodeName) && isShut(api.nodeNamed(pod.nodeName));
   if (cannotEnd && (!isDraining || hasSibling() || goesLast || disk)) api.pods.remove(pod.uid);
 }
 
@@ -99,8 +102,8 @@ function mendDisk(world: World, disk: Disk) {
   const { api, disks, workloads } = world;
   const app = workloads.apps.get(disk.app) as App;
   const pod = workloads.podsOf(disk.app).find(({ name }) => name === disk.member);
-  const isShut = api.nodeNamed(disk.nodeName)?.cordoned !== false || disk.lostAtMs !== undefined;
-  if (!isLeaving(world, disk.nodeName)) return void (isShut && pod?.unschedulable && disks.giveUp(disk));
+  const isClosed = isShut(api.nodeNamed(disk.nodeName)) || disk.lostAtMs !== undefined;
+  if (!isLeaving(world, disk.nodeName)) return void (isClosed && pod?.unschedulable && disks.giveUp(disk));
   const isReplaceable = [app.labels, app.annotations, api.namespace.labels].some(
     (marks) => marks?.["lastcall/local-data"],
   );
@@ -110,7 +113,7 @@ function mendDisk(world: World, disk: Disk) {
   // A pod's own mark counts only if lastcall has seen it on the node.
   const record = JSON.parse(api.nodeNamed(disk.nodeName)?.annotations["lastcall/departure"] ?? "{}");
   const isSeen = pod?.nodeName !== undefined || record.expendableClaims?.includes(`${NAMESPACE}/${disk.member}`);
-  if (!isShut || (isReplaceable && isAlone && isSeen && areOthersReady)) return;
+  if (!isClosed || (isReplaceable && isAlone && isSeen && areOthersReady)) return;
   disks.giveUp(disk);
   if (pod?.nodeName === disk.nodeName) api.deletePod(pod.uid);
   // A hostPath has no claim to delete, so only a person can say that its data has been moved.

@@ -117,12 +117,12 @@ export const ignoreMaxSurge = misreading(() => ({ maxSurge: { percent: 100 } }))
 export function giveUpAfterTimeout(ports: Ports, { api, clock, policy }: World): Ports {
   const { cluster } = ports;
   const giveUpOn = ({ uid, name }: NodeView) => {
-    const pods = api.nodes.get(uid)?.cordoned ? api.podsOn(name) : [];
+    const pods = api.nodes.get(uid)?.taints.some(({ key }) => key === "lastcall/leaving") ? api.podsOn(name) : [];
     for (const pod of pods)
       if (/ReplicaSet|Deployment|Rollout/.test(pod.owner?.kind ?? "")) cluster.evict(pod).catch(() => {});
   };
   const patchNode: typeof cluster.patchNode = (node, patch) => {
-    if (patch.cordoned && !node.cordoned) clock.after(Math.max(policy.roomTimeoutMs, MINUTE), () => giveUpOn(node));
+    if (patch.labels) clock.after(Math.max(policy.roomTimeoutMs, MINUTE), () => giveUpOn(node));
     return cluster.patchNode(node, patch);
   };
   return { ...ports, cluster: { ...cluster, patchNode } };

@@ -2,6 +2,7 @@
 import * as fc from "fast-check";
 import { activePauses } from "../../src/core/controls/controls.ts";
 import type { GroupOptions, HookOptions } from "../lab/aws/cloud.ts";
+import { isFenced } from "./checker/facts.ts";
 import { happen, type Incident, incidents, type Running } from "./incidents.ts";
 import { mendHolds, mendMachines } from "./mending.ts";
 import { apps } from "./random-apps.ts";
@@ -174,7 +175,7 @@ async function settle(simulation: Simulation) {
   cloud.on("stateChanged", moved);
   const isOff = () =>
     cloud.groups().every(({ desired }) => desired === 0) &&
-    api.nodes.view().every(({ ready, cordoned }) => cordoned || !ready);
+    api.nodes.view().every((node) => node.cordoned || isFenced(node) || !node.ready);
   const hasSettled = () => clock.now() >= busyAtMs + QUIET_MS;
   const isStuck = () =>
     clock.now() >= movedAtMs + STANDSTILL_MS + (isOff() ? policy.roomTimeoutMs : 0) &&

@@ -11,6 +11,7 @@ import { lastEndpoints } from "./checker/endpoints.ts";
 import { EXCEPTIONS, Exceptions } from "./checker/exceptions.ts";
 import { Facts } from "./checker/facts.ts";
 import { Lag } from "./checker/lag.ts";
+import { agentsLast } from "./checker/order.ts";
 import { deadlines, heartbeats, leftovers, loops } from "./checker/progress.ts";
 import { answers } from "./checker/release.ts";
 import type { Allowance, Promised, Rule } from "./checker/rule.ts";
@@ -29,6 +30,7 @@ const RULES: readonly Rule[] = [
   ownership,
   disruption,
   daemonPodsLast,
+  agentsLast,
   availability,
   copies,
   surges,

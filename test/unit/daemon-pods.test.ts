@@ -16,21 +16,26 @@ const behind = (reach: string, selector = { tier: "edge" }) => ({ services: [{ n
 const gist = (changes: object, afterMs = NOW) =>
   gistOf(planAfter(afterMs, { pods: [daemon()], known: behind("cluster-ip"), ...changes }));
 
+const NO_SERVICE = behind("cluster-ip", { tier: "other" });
+const AGENT = { agent: "node" };
 const EVICTS = "verify: evict-daemon edge, wait daemon-pod";
 const RELEASES = "release: verify-and-release";
 
 test.for([
   ["behind a ClusterIP Service", {}, behind("cluster-ip"), EVICTS],
   ["behind a headless Service", {}, behind("headless"), EVICTS],
-  ["behind a Service that only its own node reaches", {}, behind("own-node"), RELEASES],
-  ["that no Service selects", {}, behind("cluster-ip", { tier: "other" }), RELEASES],
-  ["that tolerates every taint, behind a ClusterIP Service", TOLERANT, behind("cluster-ip"), EVICTS],
-  ["that tolerates every taint, behind a headless Service", TOLERANT, behind("headless"), RELEASES],
-  ["that asks to be evicted", { annotations: { [ENABLE]: "true" } }, {}, EVICTS],
+  ["that no Service selects", {}, NO_SERVICE, EVICTS],
+  ["that is system-critical", { critical: true }, NO_SERVICE, RELEASES],
+  ["that is system-critical, and ships logs", { critical: true, agent: "logs" }, NO_SERVICE, EVICTS],
+  ["that runs the node's network or mounts", AGENT, NO_SERVICE, RELEASES],
+  ["that does so, behind a Service that only its own node reaches", AGENT, behind("own-node"), RELEASES],
+  ["that does so, behind a ClusterIP Service", { ...AGENT, ...TOLERANT }, behind("cluster-ip"), EVICTS],
+  ["that does so, behind a headless Service", { ...AGENT, ...TOLERANT }, behind("headless"), RELEASES],
+  ["that does so, and whose Services cannot be read", AGENT, { services: "unavailable" }, RELEASES],
+  ["that does so, and asks to be evicted", { ...AGENT, annotations: { [ENABLE]: "true" } }, NO_SERVICE, EVICTS],
   ["that asks not to be", { annotations: { [ENABLE]: "false" } }, behind("cluster-ip"), RELEASES],
   ["that is skipped", { annotations: { [ENABLE]: "true", "lastcall/drain": "skip" } }, behind("cluster-ip"), RELEASES],
   ["whose Services are not known yet", {}, {}, "verify: wait lookup"],
-  ["whose Services cannot be read", {}, { services: "unavailable" }, RELEASES],
 ] as const)("a DaemonSet pod %s", ([, changes, known, expected]) => {
   expect(gist({ pods: [daemon("edge", changes)], known })).toBe(expected);
 });
@@ -69,6 +74,7 @@ test.for([
   expect(gist(changes)).toBe(expected);
 });
 
+const WITH_SLOW_ENDPOINT = { pods: [...stopping(START + 2 * MINUTE).pods, daemon("dns", { critical: true })] };
 const SPOT = {
   ...{ cause: "spot", interruption: { kind: "spot", atMs: START + 2 * MINUTE }, verifiedEmpty: true },
   deadline: deadlineIn(2 * MINUTE, { cutsPower: true }),
@@ -78,8 +84,9 @@ test.for([
   [84, {}, "drained:"],
   [85, {}, "drained: evict-daemon edge"],
   [85, refused(START + 85 * SECOND), "drained: force-delete edge"],
-  [104, { pods: [daemon("edge", { critical: true })] }, "drained:"],
-  [105, { pods: [daemon("edge", { critical: true })] }, "drained: evict-daemon edge"],
+  [85, { pods: [daemon("dns", { critical: true })] }, "drained: evict-daemon dns"],
+  [114, WITH_SLOW_ENDPOINT, "drained:"],
+  [115, WITH_SLOW_ENDPOINT, "drained: evict-daemon dns"],
 ] as const)("%d s after a Spot warning, case %#", ([seconds, changes, expected]) => {
   expect(gist({ ...SPOT, ...changes }, seconds * SECOND)).toBe(expected);
 });

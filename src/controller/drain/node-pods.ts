@@ -31,17 +31,14 @@ export class NodePods {
   readonly #attempts = new Map<string, EvictionAttempt>();
   readonly #returns = new Map<string, number>();
   readonly #patchRefusals = new Map<string, { message: string; atMs: number }>();
-  /** By blocker kind and pod name. */
-  readonly #holds = new Map<string, { sinceMs: number; progress: string | undefined }>();
+  /** By blocker kind and pod name, since when. */
+  readonly #holds = new Map<string, number>();
   readonly #evictedLineages = new Map<string, { atMs: number; returns: number }>();
   readonly history: PodHistory = {
     attempts: this.#attempts,
     returns: this.#returns,
     patchRefusals: this.#patchRefusals,
-    heldSinceMs: (kind, pod, progress) => {
-      const hold = this.#holds.get(`${kind} ${nameOf(pod)}`);
-      return hold?.progress === progress ? hold?.sinceMs : undefined;
-    },
+    heldSinceMs: (kind, pod) => this.#holds.get(`${kind} ${nameOf(pod)}`),
   };
 
   constructor(node: { name: string; uid: string }, deps: DrainDeps, wake: () => void) {
@@ -74,15 +71,10 @@ export class NodePods {
   }
 
   noteHolds(holds: readonly Hold[], nowMs: number): void {
-    for (const {
-      blocker: { kind, pod },
-      progress,
-    } of holds) {
+    for (const { kind, pod } of holds.map(({ blocker }) => blocker)) {
       if (pod === undefined) continue;
       if (kind !== "lookup") this.#holds.delete(`lookup ${pod}`);
-      const known = this.#holds.get(`${kind} ${pod}`);
-      if (known === undefined || known.progress !== progress)
-        this.#holds.set(`${kind} ${pod}`, { sinceMs: nowMs, progress });
+      if (!this.#holds.has(`${kind} ${pod}`)) this.#holds.set(`${kind} ${pod}`, nowMs);
     }
   }
 

@@ -4,9 +4,11 @@ import { copyRefusalOf } from "../drain/apps/copies.ts";
 import type { Outlook } from "../drain/outlook.ts";
 import { outlookAfter, type Preview, type PreviewFacts, previewDrain, withoutLookalikes } from "../drain/preview.ts";
 import { ownerOf } from "../drain/surge-record.ts";
-import { isToBeDrained } from "../drain/verdict.ts";
+import { goesWithItsNode, isToBeDrained } from "../drain/verdict.ts";
 import type { NodeView, PodView } from "../model/cluster.ts";
+import { nameOf } from "../model/cluster.ts";
 import { DEFAULT_POLICY, type Policy } from "../model/policy.ts";
+import { listOf } from "../model/text.ts";
 import { formatDuration } from "../model/time.ts";
 import { volumePlacementsOf } from "../scheduling/fits.ts";
 import { comingFor, shapeLike } from "../scheduling/forecast.ts";
@@ -95,6 +97,16 @@ const somewhereToGo: Check = (pod, { placeOf, waits }, { ask, outlook, templateN
 
 const CHECKS: readonly Check[] = [singleReplica, ownerless, somewhereToGo];
 
+/** One finding for all, since an operator may have such a helper on every node. */
+function pinnedFindings(leaving: readonly LeavingNode[]): Finding[] {
+  const pinned = leaving.flatMap(({ node, pods }) =>
+    pods.filter((pod) => isToBeDrained(pod) && goesWithItsNode(pod, node)),
+  );
+  if (pinned.length === 0) return [];
+  const text = `these pods are pinned to their nodes by name, and go with them: ${listOf(pinned.map(nameOf))}`;
+  return [warning("nowhere-to-go", text, "if no operator makes such a pod for each node, unpin it")];
+}
+
 export function podFindings(known: PodFacts): Finding[] {
   const { leaving, templateNodes, budgetsOf, policy, ask, nowMs } = known;
   const nodes = leaving.map(({ node }) => node);
@@ -105,11 +117,15 @@ export function podFindings(known: PodFacts): Finding[] {
     const preview = previewDrain({ ...each, budgetsOf, outlook }, policy, ask, nowMs);
     return [
       ...preview.waits.flatMap((wait) => waitFinding(wait, facts) ?? []),
-      ...toMove(each.pods).flatMap((pod) => CHECKS.flatMap((check) => check(pod, preview, facts) ?? [])),
+      ...toMove(each.pods).flatMap((pod) =>
+        goesWithItsNode(pod, each.node) ? [] : CHECKS.flatMap((check) => check(pod, preview, facts) ?? []),
+      ),
     ];
   });
   const graces = leaving.flatMap(({ pods, hookCapMs }) =>
     toMove(pods).flatMap((pod) => longGrace(pod, hookCapMs) ?? []),
   );
-  return [...new Map([...foreseen, ...graces].map((finding) => [finding.text, finding])).values()];
+  return [
+    ...new Map([...foreseen, ...graces, ...pinnedFindings(leaving)].map((finding) => [finding.text, finding])).values(),
+  ];
 }

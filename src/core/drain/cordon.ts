@@ -1,7 +1,6 @@
 /** A cordon tells an operator to restart its pods on that node, or to fail them over. So it waits for their turn. */
 import type { PodView } from "../model/cluster.ts";
 import { nameOf } from "../model/cluster.ts";
-import { losesPowerNow } from "../model/notices.ts";
 import type { Stage } from "./plan.ts";
 import type { DepartureRecord } from "./record.ts";
 import { recordOf } from "./record.ts";
@@ -25,7 +24,7 @@ export function isCordonDue(
   nowMs: number,
 ): boolean {
   if (fencedAt === undefined) return false;
-  if ((view.node && recordOf(view.node)?.marks.cordon) || losesPowerNow(view.interruption)) return true;
+  if (view.node && recordOf(view.node)?.marks.cordon) return true;
   const letGo = new Set([
     ...holds.flatMap(({ blocker, isLetGo }) => (isLetGo ? blocker.pod : [])),
     ...actions.flatMap((action) =>

@@ -1,4 +1,4 @@
-/** Which of the pods that belong to a node are stopped before it loses power. A dead one stays an endpoint for most of a minute. */
+/** Which of the pods that belong to a node are stopped before it loses power, and in which order. */
 
 import type { NodeView, PodView } from "../model/cluster.ts";
 import type { Instance } from "../model/fleet.ts";
@@ -22,9 +22,17 @@ export interface DaemonFacts {
   ownPod: Identity["pod"];
 }
 
-/** Why a pod is stopped, as a predicate. */
-interface Reason {
+/** In the order of stopping. A log shipper outlasts the pods that write logs, and needs DNS and the network to flush. */
+export const DAEMON_RANKS = ["endpoint", "collector", "system"] as const;
+
+export interface Reason {
+  /** Why the pod is stopped, as a predicate. */
   text: string;
+  rank: (typeof DAEMON_RANKS)[number];
+}
+
+function isSystem({ critical, agent }: PodView): boolean {
+  return agent === "node" || (critical && agent !== "logs");
 }
 
 /** Those that may have to be stopped, as far as can be told with no read. The pods of a node that is not Ready are no endpoints. */
@@ -36,23 +44,27 @@ export function daemonCandidates({ node, pods, ownPod }: DaemonFacts, policy: Po
     if (pod.phase === "finished" || pod.mirror || asksToBeSkipped(pod) || daemonEvictionWish(pod) === false)
       return false;
     // lastcall may reach AWS through it, as through an agent for the network, for DNS or for credentials.
-    return !(hostsController && (pod.critical || pod.usesHostPorts));
+    return !(hostsController && (isSystem(pod) || pod.usesHostPorts));
   });
 }
 
 /** Undefined if the candidate is left running. */
 export function reasonToStop(pod: PodView, ask: Ask, eviction?: DaemonEviction): Reason | "pending" | undefined {
-  // One orderly stop is all that the annotation asks for.
-  if (daemonEvictionWish(pod) && !isSuccessor(pod, eviction)) return { text: "is annotated enable-ds-eviction" };
   const services = ask("services", pod.namespace);
-  if (typeof services === "string") return services === "pending" ? services : undefined;
+  if (services === "pending") return services;
   // The node's own agents tolerate every taint, and have headless Services for their metrics.
   const comesBack = tolerates(pod.tolerations, LEAVING_TAINT);
-  const service = services.find(
+  // A Service sends requests to a dead node's pod for most of a minute.
+  const service = (services === "unavailable" ? [] : services).find(
     ({ reach, selector }) =>
       (reach === "cluster-ip" || (reach === "headless" && !comesBack)) && matches(selectorFor(selector), pod.labels),
   );
-  return service && { text: `is behind Service ${service.name}` };
+  const rank = isSystem(pod) ? "system" : service && pod.agent !== "logs" ? "endpoint" : "collector";
+  if (service) return { text: `is behind Service ${service.name}`, rank };
+  // One orderly stop is all that any other pod needs.
+  if (isSuccessor(pod, eviction)) return undefined;
+  if (daemonEvictionWish(pod)) return { text: "is annotated enable-ds-eviction", rank };
+  return rank === "collector" ? { text: "may have data to flush", rank } : undefined;
 }
 
 export function isToBeStopped(pod: PodView, ask: Ask, eviction?: DaemonEviction): boolean {

@@ -80,9 +80,24 @@ function halfwayMs({ atMs, windowMs }: Deadline): number {
   return atMs - windowMs / 2;
 }
 
+function marginMs({ windowMs }: Deadline): number {
+  return Math.min(5 * SECOND_MS, windowMs / 10);
+}
+
 /** The last moment at which deleting the pod still leaves it its whole grace period. */
 export function wholeGraceAtMs(pod: PodView, deadline: Deadline): number {
-  return deadline.atMs - pod.graceMs - Math.min(5 * SECOND_MS, deadline.windowMs / 10);
+  return deadline.atMs - pod.graceMs - marginMs(deadline);
+}
+
+/** When a pod stops waiting for those that need it. Any sooner, and they would lose it while they still had time. */
+export function lastMomentMs(deadline: Deadline | undefined): number {
+  return deadline === undefined || deadline.retains ? Infinity : deadline.hardAtMs - marginMs(deadline);
+}
+
+/** The deadline as AWS alone would set it. */
+export function hardDeadlineOf(view: { deadline: Deadline | undefined; startedAtMs: number }): Deadline | undefined {
+  const { deadline, startedAtMs } = view;
+  return deadline && { ...deadline, atMs: deadline.hardAtMs, windowMs: deadline.hardAtMs - startedAtMs };
 }
 
 /** From then on, nothing holds the pod. */
@@ -102,7 +117,7 @@ export function cutOffAtMs(pod: PodView, deadline: Deadline | undefined): number
 
 /** When a node has to start draining, slot or no slot, for its pods to have a chance of leaving by eviction. */
 export function mustStartAtMs(pods: readonly PodView[], deadline: Deadline | undefined): number {
-  if (deadline === undefined) return Infinity;
+  if (deadline === undefined || deadline.atMs === Infinity) return Infinity;
   const longestGraceMs = Math.max(0, latest(pods.map((pod) => pod.graceMs)));
   return Math.max(deadline.atMs - longestGraceMs, halfwayMs(deadline)) - Math.min(5 * MINUTE_MS, deadline.windowMs / 4);
 }

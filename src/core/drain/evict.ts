@@ -13,10 +13,11 @@ import type { Stage } from "./plan.ts";
 import { appLimit } from "./rules/app-limit.ts";
 import { onceLasting, refusedLately, withinBudget } from "./rules/budget.ts";
 import { localData } from "./rules/data.ts";
-import { criticalLast, heldJob, optional, ownerless } from "./rules/pods.ts";
+import { heldJob, optional, ownerless } from "./rules/pods.ts";
 import { withCopy } from "./rules/surge.ts";
 import { localTraffic } from "./rules/traffic.ts";
 import { appTrial } from "./rules/trial.ts";
+import { afterOthers, RANKS, rankOf } from "./stop-order.ts";
 import { surgeOf } from "./surge-record.ts";
 import { DEAD_KUBELET_WAIT_MS } from "./verdict.ts";
 import type { DrainView, PlanContext, PodContext, PodRule } from "./view.ts";
@@ -25,13 +26,7 @@ import type { DrainView, PlanContext, PodContext, PodRule } from "./view.ts";
 const PROTECTIONS: readonly PodRule[] = [localData, ownerless, heldJob, appLimit];
 
 /** When its turn comes. The budget is last, so that a held pod takes no place in its line. */
-const TURN_RULES: readonly PodRule[] = [
-  criticalLast,
-  optional(appTrial),
-  optional(localTraffic),
-  refusedLately,
-  withinBudget,
-];
+const TURN_RULES: readonly PodRule[] = [optional(appTrial), optional(localTraffic), refusedLately, withinBudget];
 
 /** A healthy kubelet removes a pod within moments of the end of its grace period. */
 const OVERDUE_AFTER_MS = 10 * SECOND_MS;
@@ -63,7 +58,11 @@ function stoppingHold(pod: PodView, { view, nowMs }: PodContext): Hold | undefin
 }
 
 /** A hold, or else the way in which the pod goes now. */
-function decide(pod: PodView, context: PodContext): Hold | Extract<Action, { kind: "evict" | "force-delete" }> {
+function decide(
+  pod: PodView,
+  ahead: readonly (Hold | undefined)[],
+  context: PodContext,
+): Hold | Extract<Action, { kind: "evict" | "force-delete" }> {
   const { view, nowMs } = context;
   const stopping = stoppingHold(pod, context);
   if (stopping !== undefined) return { ...stopping, isLetGo: true };
@@ -77,6 +76,8 @@ function decide(pod: PodView, context: PodContext): Hold | Extract<Action, { kin
     if (outcome?.hold) return withCopy(pod, outcome.hold, context);
     lifted ??= outcome?.lifted;
   }
+  const inOrder = unlessOver(afterOthers(pod, ahead, context), context);
+  if (inOrder !== undefined) return { ...inOrder, isLetGo: true };
   // Ask first even now: an eviction that is granted keeps the budget's books right.
   if (nowMs >= dueAtMs) return { kind: view.attempts.has(pod.uid) ? "force-delete" : "evict", pod, lifted };
   for (const rule of TURN_RULES) {
@@ -107,9 +108,12 @@ export function planEvictions(context: PlanContext): Stage | undefined {
   const takenBudgets = new Set<string | undefined>();
   const holds: Hold[] = [];
   const actions: Action[] = [];
-  for (const pod of view.workload.toSorted((a, b) => turnOf(a, view) - turnOf(b, view))) {
+  const byRank: (Hold | undefined)[][] = Object.values(RANKS).map(() => []);
+  const ranked = view.workload.map((pod) => ({ pod, rank: rankOf(pod, view.node) }));
+  for (const { pod, rank } of ranked.sort((a, b) => a.rank - b.rank || turnOf(a.pod, view) - turnOf(b.pod, view))) {
     for (const warning of annotationWarnings(pod)) context.note(warning);
-    const decision = decide(pod, { ...context, going, surging, takenBudgets });
+    const decision = decide(pod, byRank.slice(0, rank).flat(), { ...context, going, surging, takenBudgets });
+    byRank[rank]?.push("blocker" in decision ? decision : undefined);
     if ("blocker" in decision) {
       if (decision.action?.kind === "surge") surging.push(pod);
       holds.push(decision);

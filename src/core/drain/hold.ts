@@ -1,5 +1,5 @@
 import type { Blocker } from "../model/blockers.ts";
-import { isTimed, podBlocker } from "../model/blockers.ts";
+import { isRoutine, isTimed, podBlocker } from "../model/blockers.ts";
 import type { PodView } from "../model/cluster.ts";
 import type { HoldException, Report, Reporter } from "../model/reports.ts";
 import type { Action } from "./actions.ts";
@@ -11,8 +11,6 @@ export interface Hold {
   untilMs: number | "deadline";
   /** When to look again before then, for a change that no watch will bring. */
   recheckAtMs?: number;
-  /** Changes whenever the wait gets somewhere, which starts its cap again. */
-  progress?: string;
   /** What brings the end nearer. */
   action?: Action;
   /** The uid of the budget in whose queue the pod waits. */
@@ -47,6 +45,11 @@ export function unlessOver(
   if (nowMs < (untilMs === "deadline" ? (view.deadline?.atMs ?? Infinity) : untilMs)) return hold;
   if (!isTimed(blocker)) note(cappedWait(blocker));
   return undefined;
+}
+
+/** Nothing in an ordinary drain is about to end it. */
+export function isStuck({ blocker }: Hold, nowMs: number): boolean {
+  return !isRoutine(blocker) && nowMs >= (blocker.routineUntilMs ?? 0);
 }
 
 export function wakeTimesOf({ untilMs, recheckAtMs = Infinity }: Hold): number[] {

@@ -1,8 +1,8 @@
-import { type BlockerKind, isRoutine } from "../model/blockers.ts";
+import type { BlockerKind } from "../model/blockers.ts";
 import type { Need } from "../model/queries.ts";
 import type { Report } from "../model/reports.ts";
 import type { Action } from "./actions.ts";
-import type { Hold } from "./hold.ts";
+import { type Hold, isStuck } from "./hold.ts";
 import type { Phase } from "./record.ts";
 /** Where a node stands. It is either waiting for something with a name, or has work in hand. */
 export interface Stage {
@@ -47,7 +47,5 @@ export function isHeld({ phase, holds }: Pick<DrainPlan, "phase" | "holds">, now
   // A wait for room is lifted if only this node's removal can make some. A PDB's is not.
   return holds
     .filter(({ awaitsRoom, blocker }) => (!awaitsRoom || blocker.kind === "budget") && !PASSING.includes(blocker.kind))
-    .some(
-      ({ blocker }) => STOPS.includes(blocker.kind) || (!isRoutine(blocker) && nowMs >= (blocker.routineUntilMs ?? 0)),
-    );
+    .some((hold) => STOPS.includes(hold.blocker.kind) || isStuck(hold, nowMs));
 }

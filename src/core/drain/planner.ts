@@ -107,10 +107,11 @@ const STEPS: readonly Step[] = [
   optionalStep("verify", releaseDelay),
   optionalStep("verify", ownSuccessor),
   waitStep("verify", ownNodeLast),
-  stopDaemons("ordinary"),
-  // A pod that is bound late may need the system-critical ones in order to stop.
+  stopDaemons("endpoint"),
+  stopDaemons("collector"),
+  // A pod that is bound late may need DNS and the network in order to stop.
   waitStep("verify", settle),
-  stopDaemons("critical"),
+  stopDaemons("system"),
 ];
 
 /** What to do about one leaving instance, now, and what has to be read in order to say more. */

@@ -7,11 +7,10 @@ import { earliest, latest, SECOND_MS } from "../model/time.ts";
 import { CORDON_TAINT, wouldShutOut } from "../scheduling/daemon-sets.ts";
 import { tolerates } from "../scheduling/selectors.ts";
 import { daemonCandidates, isToBeStopped } from "./daemon-pods.ts";
-import { cutOffAtMs } from "./deadline.ts";
+import { cutOffAtMs, forceAtMs } from "./deadline.ts";
 import { LEAVING_TAINT } from "./marks.ts";
 import type { DepartureRecord } from "./record.ts";
 import { recordOf } from "./record.ts";
-import { daemonDueAtMs } from "./rules/daemon-pods.ts";
 import { workloadOf } from "./verdict.ts";
 import type { DepartureView } from "./view.ts";
 
@@ -46,7 +45,7 @@ export function planSoftTaint(view: DepartureView, ask: Ask, policy: Policy, now
 
   // Under a soft taint, a DaemonSet pod that is evicted ahead of the deadline would come back.
   const daemonsDueAtMs = daemonCandidates({ node, pods, ownPod }, policy)
-    .map((pod) => ({ pod, dueAtMs: daemonDueAtMs(pod, deadline) }))
+    .map((pod) => ({ pod, dueAtMs: forceAtMs(pod, deadline) }))
     .filter(({ pod, dueAtMs }) => nowMs < dueAtMs - settleMs || isToBeStopped(pod, ask))
     .map(({ dueAtMs }) => dueAtMs);
   const hardenAtMs = earliest([latest(workload.map((pod) => cutOffAtMs(pod, deadline))), ...daemonsDueAtMs]) - settleMs;

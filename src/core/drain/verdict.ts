@@ -2,7 +2,7 @@ import type { NodeView, PodView } from "../model/cluster.ts";
 import type { Identity } from "../model/policy.ts";
 import type { Exception } from "../model/reports.ts";
 import { MINUTE_MS, SECOND_MS } from "../model/time.ts";
-import { tolerates } from "../scheduling/selectors.ts";
+import { isPinnedTo, tolerates } from "../scheduling/selectors.ts";
 import { asksToBeSkipped, standsForDaemonSetPod } from "./annotations.ts";
 import { cutOffAtMs, type Deadline } from "./deadline.ts";
 import { isFenced, LEAVING_TAINT } from "./marks.ts";
@@ -45,6 +45,11 @@ export function isSkipped(pod: PodView): boolean {
 /** The workload that a drain evicts and waits for. */
 export function isToBeDrained(pod: PodView): boolean {
   return isWorkload(pod) && !asksToBeSkipped(pod);
+}
+
+/** It is pinned to the node by name and uses no volume, as an operator's helper is. It needs no other node. */
+export function goesWithItsNode(pod: PodView, node: NodeView): boolean {
+  return pod.claimNames.length === 0 && isPinnedTo(pod.placement, node);
 }
 
 export function isOwnPod(pod: PodView, ownPod: Identity["pod"]): boolean {

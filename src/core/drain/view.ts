@@ -64,8 +64,8 @@ export interface DepartureView extends DrainTrigger, Observations {
   returns: ReadonlyMap<string, number>;
   /** By pod uid, why its owner could not be changed. */
   patchRefusals: ReadonlyMap<string, { message: string; atMs: number }>;
-  /** Since when a wait of this kind has held the pod, with this `progress`. Other waits may have come first. */
-  heldSinceMs(kind: BlockerKind, pod: PodView, progress?: string): number | undefined;
+  /** Since when a wait of this kind has held the pod. Other waits may have come first. */
+  heldSinceMs(kind: BlockerKind, pod: PodView): number | undefined;
   areBudgetsKnown: boolean;
   budgetsOf(pod: PodView): readonly BudgetTurn[];
   /** Some drain has asked for the pod's eviction or its surge, or has just cordoned its node. No watch may show that yet. */

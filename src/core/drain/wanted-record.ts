@@ -8,7 +8,7 @@ import { claimsOf, givesUpItsData } from "./local-data.ts";
 import type { DrainPlan } from "./plan.ts";
 import type { DepartureRecord } from "./record.ts";
 import { recordOf } from "./record.ts";
-import { isToBeDrained, workloadOf } from "./verdict.ts";
+import { goesWithItsNode, isToBeDrained, workloadOf } from "./verdict.ts";
 import type { DepartureView } from "./view.ts";
 
 type Planned = Pick<DrainPlan, "phase"> & Pick<DepartureRecord, "softTaint" | "daemonEviction"> & { ask: Ask };
@@ -41,7 +41,7 @@ export function wantedRecord(
     drainStartedAt: stored?.drainStartedAt ?? (phase === "traffic" ? nowMs : undefined),
     softTaint,
     daemonEviction: daemonEviction ?? stored?.daemonEviction,
-    displaces: stored?.displaces ?? (phase === "traffic" ? displacedOwners(view) : undefined),
+    displaces: stored?.displaces ?? (phase === "traffic" ? displacedOwners(view, node) : undefined),
     revisions:
       stored?.revisions ??
       (phase === "traffic" && !stored?.displaces ? revisionsOn(view.pods ?? [], policy, nowMs) : undefined),
@@ -60,6 +60,7 @@ function united<Item>(stored: Item[] | undefined, added: Item[], keyOf: (item: I
   return [...new Map([...(stored ?? []), ...added].map((item) => [keyOf(item), item])).values()];
 }
 
-function displacedOwners({ pods = [] }: DepartureView): string[] {
-  return [...new Set(pods.filter(isToBeDrained).flatMap((pod) => ownerKeyOf(pod) ?? []))];
+function displacedOwners({ pods = [] }: DepartureView, node: NodeView): string[] {
+  const displaced = pods.filter((pod) => isToBeDrained(pod) && !goesWithItsNode(pod, node));
+  return [...new Set(displaced.flatMap((pod) => ownerKeyOf(pod) ?? []))];
 }

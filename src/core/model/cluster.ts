@@ -62,6 +62,8 @@ export interface PodView extends Versioned, PodScheduling, PodRun {
   readyChangedAtMs: number;
   mirror: boolean;
   critical: boolean;
+  /** It gives its node's pods their mounts or their network, or it reads their logs. */
+  agent?: "node" | "logs" | undefined;
   graceMs: number;
   /** On a container other than a native sidecar, whose hook does not delay the app's SIGTERM. */
   hasPreStop: boolean;

@@ -2,7 +2,7 @@ import type { KubeObject } from "../../lab/kube/api.ts";
 import type { AppOptions } from "../../lab/kube/workloads.ts";
 import type { Trial } from "../trial.ts";
 import { floorMs } from "./floor.ts";
-import { SAFETY, times, type Workload } from "./workload.ts";
+import { isClosed, SAFETY, times, type Workload } from "./workload.ts";
 
 const BRISK = { startMs: 500, stopMs: 500 };
 const STEADY = { startMs: 5000, stopMs: 5000 };
@@ -113,7 +113,7 @@ export const spot: Workload = {
     const fencedAtMs = new Map<string, number>();
     const noteFence = (node: KubeObject) => {
       const name = node?.metadata.name;
-      if (node?.spec.unschedulable && nodes.includes(name) && !fencedAtMs.has(name)) fencedAtMs.set(name, Date.now());
+      if (node && isClosed(node) && nodes.includes(name) && !fencedAtMs.has(name)) fencedAtMs.set(name, Date.now());
     };
     lab.cluster.nodes.on("change", noteFence);
     await trial.startMeters();

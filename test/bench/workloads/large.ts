@@ -2,7 +2,7 @@ import { ACCOUNT, type HookEvent } from "../../lab/aws/cloud.ts";
 import type { Lab } from "../../lab/lab.ts";
 import { sleep, until } from "../../lab/support/until.ts";
 import { deal, leaveAtOnce } from "./drains.ts";
-import { CPU, SAFETY, type Workload } from "./workload.ts";
+import { CPU, isClosed, SAFETY, type Workload } from "./workload.ts";
 
 const count = (nodes: number) => nodes.toLocaleString("en");
 
@@ -74,7 +74,7 @@ export const commands: Workload = {
     await deal(trial, nodes, 1, nodes.length, { budget: { maxUnavailable: 0 } });
     await trial.startContender();
     lab.cloud.setDesired(name, 0);
-    await until(() => nodes.every((node) => lab.cluster.nodes.named(node).spec.unschedulable));
+    await until(() => nodes.every((node) => isClosed(lab.cluster.nodes.named(node))));
     await stage.untilQuiet();
     await trial.startMeters();
     const aLeavingNode = /ip-10-|i-0/;

@@ -1,3 +1,4 @@
+import type { KubeObject } from "../../lab/kube/api.ts";
 import type { ContenderName } from "../contenders/contender.ts";
 import type { Sample, Trial } from "../trial.ts";
 
@@ -21,6 +22,9 @@ export type Workload = {
 
 export const SAFETY = ["cutOff", "lowestAvailabilityPercent", "movesPerPod"];
 export const CPU = ["cpuSeconds", "planeCpuSeconds", "storeCpuSeconds", "standInCpuSeconds", "cpuSharePercent"];
+
+export const isClosed = ({ spec }: KubeObject) =>
+  spec.unschedulable || spec.taints?.some(({ key, effect }) => key === "lastcall/leaving" && effect === "NoSchedule");
 
 export const times = <T>(count: number, make: (index: number) => T) =>
   Array.from({ length: count }, (_, index) => make(index));

@@ -22,6 +22,8 @@ export interface PodAct extends Release {
 interface ActEvents {
   /** Evicted, deleted, or handed to its ReplicaSet as the one to remove. */
   taken: [PodAct];
+  /** Its node is cordoned, so that its operator is about to restart it. */
+  cordoned: [PodAct];
   patched: [PodAct, after: PodView];
   /** A terminate hook is about to be completed in a way that lets the machine go. */
   released: [Release];
@@ -46,6 +48,12 @@ export class Acts extends EventEmitter<ActEvents> {
     world.on("call", (call) => {
       serving = call;
       const { action, input, replica, atMs } = call;
+      const cordoned = action === "patch nodes" && input.patch.cordoned && api.nodes.get(input.node.uid);
+      for (const pod of cordoned?.version === input.node?.version && cordoned ? api.podsOn(cordoned.name) : []) {
+        const app = workloads.appOf(pod);
+        if (app.restartsOnCordon && !pod.stopping)
+          this.emit("cordoned", { pod, app, node: cordoned, replica, serial: call.serial });
+      }
       if (action !== "CompleteLifecycleAction") return;
       const hook = facts.hooks
         .values()

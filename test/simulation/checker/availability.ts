@@ -58,7 +58,7 @@ export const availability: Rule = ({ world, acts, exceptions, lag, harm, count }
   const excepted: PodAct[] = [];
   const isJudged = (pod: PodView, app: App) => pod.ready && hasReplicas(app) && !app.deleted;
 
-  acts.on("taken", (act) => {
+  function judge(act: PodAct) {
     const { pod, app, node } = act;
     // What a release leaves on its node is judged with the release.
     if (!isJudged(pod, app) || acts.isReleased(node)) return;
@@ -68,6 +68,12 @@ export const availability: Rule = ({ world, acts, exceptions, lag, harm, count }
     const text = shortfall(pod, app, sharersOf(app), overtakers.map((each) => each.pod).filter(serves));
     if (exceptions.isBestEffort(node, app, pod)) excepted.push(act);
     if (text) harm("apps-keep-limits", `taking ${pod.name} ${text}`, exceptions.forReplica(act) ?? unseen(act));
+  }
+  acts.on("taken", judge);
+  // A PDB that allows nothing leaves the move to the operator, and the app then keeps its own limit.
+  acts.on("cordoned", ({ app, ...act }) => {
+    const budgets = app.budgets?.filter((budget) => fewestUnder(budget, sizeOf(app)) < sizeOf(app));
+    judge({ ...act, app: { ...app, budgets } });
   });
 
   acts.on("released", ({ node, replica }) => {

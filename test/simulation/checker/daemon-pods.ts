@@ -11,7 +11,7 @@ import type { Rule } from "./rule.ts";
 
 export const isDaemonPod = ({ owner }: PodView) => owner?.kind === "DaemonSet";
 
-/** A DaemonSet's pod is taken if it has clients or asks for it, and only once no workload needs it or time is up. */
+/** A DaemonSet's pod is taken unless it only serves its node, and only once no workload needs it or time is up. */
 export const daemonPodsLast: Rule = ({ world, facts, lag, breach, count }) => {
   const { api, workloads, policy } = world;
   /** By node name: it was last without a pod to wait for then. */
@@ -31,7 +31,8 @@ export const daemonPodsLast: Rule = ({ world, facts, lag, breach, count }) => {
     const wish = pod.annotations["cluster-autoscaler.kubernetes.io/enable-ds-eviction"];
     const { service } = workloads.appOf(pod);
     const hasClients = service === "cluster-ip" || (service === "headless" && pod.tolerations.length === 0);
-    return policy.daemonsetEviction === "auto" && wish !== "false" && (wish === "true" || hasClients);
+    const servesItsNode = pod.agent === "node" || (pod.critical && pod.agent !== "logs");
+    return policy.daemonsetEviction === "auto" && wish !== "false" && (wish === "true" || hasClients || !servesItsNode);
   }
 
   function judge(action: string, pod: PodView, node: NodeView, atMs: number) {
@@ -63,12 +64,13 @@ export const daemonPodsLast: Rule = ({ world, facts, lag, breach, count }) => {
     if (facts.wereLookupsThrottled(MINUTE)) return;
     const pods = api.podsOn(node.name);
     const hasBudget = (app: App) => [app, ...lag.earlierSpecs(replica, app)].some(({ budgets }) => budgets?.length);
-    const isSpared = (pod: PodView) => hasBudget(workloads.appOf(pod)) || (pod.critical && pods.some(isOwn));
+    const isSpared = (pod: PodView) =>
+      hasBudget(workloads.appOf(pod)) || ((pod.critical || pod.agent === "node") && pods.some(isOwn));
     const isOld = ({ uid }: PodView) => facts.boundAtMs.get(uid) < fencedAtMs - SECOND;
     const left = pods.find(
       (pod) => isDaemonPod(pod) && mayBeTaken(pod) && isOld(pod) && !pod.stopping && !isSpared(pod),
     );
-    if (left) breach("empty-before-release", `${node.name} was released while ${left.name} was an endpoint`);
+    if (left) breach("empty-before-release", `${node.name} was released while ${left.name} still ran`);
   }
 
   world.on("call", ({ action, input, atMs, replica }) => {

@@ -1,3 +1,4 @@
+import type { PodView } from "../../../src/core/model/cluster.ts";
 import { TERMINATING } from "../../lab/aws/cloud.ts";
 import { MINUTE, SECOND } from "../world/clock.ts";
 import { OWN_APP } from "../world/hosting.ts";
@@ -41,9 +42,12 @@ export const deadlines: Rule = (watching) => {
     if (retentionOf(watching, instanceId).must && !isGivenUp) {
       breach("kill-it-anywhere", `${node.name} is past its deadline, and has not been retained`);
     }
-    const untold = world.api
-      .podsOn(node.name)
-      .find((pod) => isWorkload(pod) && !pod.stopping && pod.tolerations.length === 0 && pod.labels.app !== OWN_APP);
+    const pods = world.api.podsOn(node.name).filter(isWorkload);
+    const isAnyStopping = pods.some(({ stopping }) => stopping?.dueAtMs > nowMs);
+    const goesLast = ({ agent, critical, placement }: PodView) => agent || critical || placement.length > 0;
+    const untold = pods
+      .filter((pod) => !(isAnyStopping && goesLast(pod)))
+      .find((pod) => !pod.stopping && pod.tolerations.length === 0 && pod.labels.app !== OWN_APP);
     if (untold) breach("kill-it-anywhere", `${node.name} is past its deadline, and ${untold.name} still runs`);
   }
   return () => {

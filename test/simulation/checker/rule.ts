@@ -17,6 +17,7 @@ export type Promised =
   | "pods-have-a-place"
   | "data-is-kept"
   | "work-finishes"
+  | "agents-stop-last"
   | "holds-are-loud"
   | "every-hook-ends"
   | "every-wait-named"

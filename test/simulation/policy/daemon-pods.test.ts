@@ -44,8 +44,8 @@ test("a pod behind a Service serves until the node is empty and --release-delay 
   expect(s.serving()).toEqual(["edge", "logs"]);
   await s.untilReleased();
 
-  expect(s.podsOn().map(({ name }) => name)).toEqual(["logs-1"]);
-  expect(s.logged("DaemonPodEvicted")).toMatchObject([{ pod: "default/edge-1" }]);
+  expect(s.podsOn()).toEqual([]);
+  expect(s.logged("DaemonPodEvicted")).toMatchObject([{ pod: "default/edge-1" }, { pod: "default/logs-1" }]);
 });
 
 test("--daemonset-eviction off leaves it running", async () => {
@@ -57,9 +57,11 @@ test("--daemonset-eviction off leaves it running", async () => {
   expect(s.servingAtPowerOff).toEqual(["edge"]);
 });
 
-test("DaemonSets that are behind no Service do not delay the release", async () => {
+test("DaemonSets that only serve their node do not delay the release", async () => {
   const timeToRelease = async (daemonsetEviction: string) => {
-    const s = await withDaemons([daemon("logs", { service: undefined })], { flags: { daemonsetEviction } });
+    const s = await withDaemons([daemon("cni", { service: undefined, agent: "node" })], {
+      flags: { daemonsetEviction },
+    });
     s.cloud.scaleIn(s.a);
     return (await s.untilLogged("Released")).elapsedMs;
   };

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { ApiError } from "../../../src/core/model/errors.ts";
 import { MINUTE, SECOND } from "../world/clock.ts";
-import { app, group, policyFixture, UNTIL_TOLD } from "./fixture.ts";
+import { app, policyFixture, UNTIL_TOLD } from "./fixture.ts";
 
 const [SOFT, HARD] = ["PreferNoSchedule", "NoSchedule"];
 const [CLOSED_BY_CORDON, CLOSED_BY_TAINT] = [`cordon ${SOFT}`, HARD];
@@ -39,7 +39,7 @@ test("a node that waits has a soft taint, and is released only when a hard one h
   expect(s.isWaiting(a)).toBe(true);
   await s.untilGone(a);
 
-  expect(s.historyOf(a)).toEqual([`cordon ${HARD}`, CLOSED_BY_CORDON, `cordon ${HARD}`]);
+  expect(s.historyOf(a)).toEqual([HARD, CLOSED_BY_CORDON, `cordon ${HARD}`]);
   expect(s.logged("Fenced")).toHaveLength(1);
 });
 
@@ -54,7 +54,7 @@ test.for([
   s.replace(s.ids[0]);
   await s.pass(5 * MINUTE);
 
-  expect(s.ids.map(s.marksOn)).toEqual([`cordon ${HARD} ${HARD}`, HARD, HARD]);
+  expect(s.ids.map(s.marksOn)).toEqual([`cordon ${SOFT} ${HARD}`, HARD, HARD]);
 });
 
 test("a DaemonSet that is created later gets onto outdated nodes and onto one that waits", async () => {
@@ -67,7 +67,7 @@ test("a DaemonSet that is created later gets onto outdated nodes and onto one th
   s.world.workloads.daemonSets = () => [daemonSet()];
   await s.pass(20 * SECOND);
 
-  expect(s.ids.map(s.marksOn)).toEqual([`cordon ${SOFT} ${SOFT}`, CLOSED_BY_CORDON, CLOSED_BY_CORDON]);
+  expect(s.ids.map(s.marksOn)).toEqual([`cordon ${SOFT} ${SOFT}`, SOFT, SOFT]);
 });
 
 test("a Spot node is cordoned and drained at once, though DaemonSets cannot be listed", async () => {
@@ -107,15 +107,16 @@ test("a pod that tolerates the cordon and lands on the node hardens the taint fo
   await s.pass(5 * MINUTE);
 
   expect(s.evicted()).toContain("squatter-1");
-  expect(s.historyOf(a)).toEqual([`cordon ${HARD}`, CLOSED_BY_CORDON, `cordon ${HARD}`]);
+  expect(s.historyOf(a)).toEqual([HARD, CLOSED_BY_CORDON, `cordon ${HARD}`]);
 });
 
-test("a new process changes no mark, and a cancelled refresh removes only lastcall's cordons", async () => {
+test("a new process changes no mark, and a cancelled refresh leaves someone else's cordon", async () => {
   const s = await withDaemonSet();
   const [a, b, c] = s.ids;
   s.world.api.nodes.update(s.world.api.nodeOf(c).uid, { cordoned: true });
   s.startRefresh(LAUNCH_ONLY);
-  await s.untilAll(CLOSED_BY_CORDON);
+  await s.pass(3 * MINUTE);
+  expect(s.ids.map(s.marksOn)).toEqual([SOFT, SOFT, CLOSED_BY_CORDON]);
   s.replace(a);
   await s.pass(MINUTE);
   const before = s.ids.map(s.historyOf);
@@ -130,28 +131,44 @@ test("a new process changes no mark, and a cancelled refresh removes only lastca
   expect([b, c].map(s.marksOn)).toEqual(["", "cordon"]);
 });
 
-test("each pod moves once through a refresh that cordons the outdated nodes", async () => {
+test("each pod moves once through a refresh whose outdated taint stays soft", async () => {
   const s = await withDaemonSet({ apps: [app("web", [0, 1, 2, 0, 1, 2])] });
 
   s.startRefresh({ InstanceWarmup: 60 });
-  await s.until(() => s.ids.some((id) => !s.isWaiting(id) && s.marksOn(id) === CLOSED_BY_CORDON));
   for (const id of s.ids) await s.untilGone(id);
   await s.until(() => s.cloud.group("blue").refreshes[0].Status === "Successful" && s.readyCount("web") === 6);
 
   expect(s.evicted()).toHaveLength(6);
 });
 
-test("a pod that only the outdated nodes can hold has one zone uncordoned", async () => {
-  const s = await withDaemonSet({ groups: [group("blue", { desired: 4 })], apps: [] });
-  s.world.kubelets.cpuMillis = 500;
+test("a cordon that the last release put on an outdated node is lifted", async () => {
+  const s = await withDaemonSet();
   s.startRefresh(LAUNCH_ONLY);
-  await s.untilAll(CLOSED_BY_CORDON);
+  await s.pass(3 * MINUTE);
+  const { uid, annotations, instanceId } = s.world.api.nodeOf(s.ids[0]);
+  const stored = { "lastcall/outdated-cordon": JSON.stringify({ v: 1, instanceId }) };
+  // The checker lets lastcall lift only a cordon that it has seen lastcall set.
+  s.world.emit("call", {
+    action: "patch nodes",
+    input: { node: s.world.api.nodes.get(uid), patch: {} },
+    replica: s.world.leader(),
+  });
+  s.world.api.nodes.update(uid, { cordoned: true, annotations: { ...annotations, ...stored } });
+  await s.pass(10 * SECOND);
+  expect([s.marksOn(instanceId), s.world.api.nodeOf(instanceId).annotations]).toEqual([SOFT, annotations]);
+});
+
+test.for([
+  ["is cordoned, which lets a DaemonSet on", {}, CLOSED_BY_CORDON],
+  ["gets NoSchedule instead, if an operator may act on a cordon", { kind: "StatefulSet" }, HARD],
+] as const)("a new node that the brake closes %s", async ([, options, marks]) => {
+  const s = await withDaemonSet({ apps: [app("web", [0, 1, 2, 0])] });
+  s.world.kubelets.podFault = { as: "crash", apps: ["web"] };
+  s.startRefresh({ InstanceWarmup: 60 });
+  const id = await s.untilLaunched();
+  const { name } = await s.until(() => s.world.api.nodeOf(id));
+  s.world.workloads.apply({ name: "other", fits: (node) => node.name === name, ...options });
+  await s.until(() => s.logged("BrakeApplied")[0], 15 * MINUTE);
   await s.pass(MINUTE);
-
-  s.world.workloads.apply({ name: "db", replicas: 1, cpuMillis: 1000 });
-  await s.until(() => s.readyCount("db") === 1);
-  await s.pass(10 * MINUTE);
-
-  const isInFirstZone = (id: string) => s.cloud.instance(id).zone === "us-east-1a";
-  expect(s.ids.map(s.marksOn)).toEqual(s.ids.map((id) => (isInFirstZone(id) ? SOFT : CLOSED_BY_CORDON)));
+  expect(s.marksOn(id)).toBe(marks);
 });

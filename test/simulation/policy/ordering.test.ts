@@ -36,19 +36,6 @@ test.for([
   },
 );
 
-test("a system-critical pod does not wait for ever behind a pod that is blocked", async () => {
-  const apps = [app("stuck", [0], { budgets: [0] }), app("dns", [0, 1], { critical: true })];
-  const { cloud, ids, pass, evicted, logged } = await policyFixture({ apps, flags: { roomTimeout: "2m" } });
-
-  cloud.scaleIn(ids[0]);
-  await pass(110 * SECOND);
-  expect(evicted()).toEqual([]);
-
-  await pass(20 * SECOND);
-  expect(evicted()).toEqual(["dns-1"]);
-  expect(logged("WaitCapped", { blocker: "critical-last" })).toHaveLength(1);
-});
-
 test("a system-critical pod waits out the whole grace period of a pod that is stopping", async () => {
   const slow = app("slow", [0, 1], { graceMs: 10 * MINUTE, stopMs: 5 * MINUTE });
   const apps = [slow, app("dns", [0, 1], { critical: true })];

@@ -39,6 +39,11 @@ export interface App {
   /** Pods that had failed recover when this or `neverReady` is taken away. */
   broken?: Breakage | undefined;
   critical?: boolean;
+  agent?: PodView["agent"];
+  /** Its operator deletes a member whose node is cordoned. */
+  restartsOnCordon?: boolean;
+  /** An operator made it for one Node, and deletes it with that Node. */
+  isOfNode?: boolean;
   toleratesAll?: boolean;
   /** A DaemonSet with no blanket toleration, which lastcall has to keep its NoSchedule taints away from. */
   avoidsTaints?: boolean;

@@ -79,6 +79,7 @@ export class PodFactory {
       runsToCompletion: kind === "Job" || app.workMs !== undefined,
       mirror: kind === "Static",
       critical: app.critical ?? false,
+      agent: app.agent,
       graceMs: app.graceMs ?? 30 * SECOND,
       hasPreStop: false,
       stopping: undefined,

@@ -10,6 +10,7 @@ import { ApiServer } from "./cluster.ts";
 import { Faults } from "./faults.ts";
 import { hostInCluster, hostOutside } from "./hosting.ts";
 import { type Boot, Kubelets } from "./kubelets.ts";
+import { type NodeApp, runOperators } from "./operators.ts";
 import { MessageQueue, QUEUE_ARN } from "./queue.ts";
 import { Random } from "./random.ts";
 import type { Call, Replica } from "./replica.ts";
@@ -19,6 +20,7 @@ import { type App, Workloads } from "./workloads.ts";
 export interface Setup {
   groups: readonly GroupOptions[];
   apps: readonly App[];
+  nodeApps?: readonly NodeApp[];
   /** The labels and annotations of the one Namespace. They can be changed later, in `api.namespace`. */
   namespace?: Partial<NamespaceView>;
   seed?: number;
@@ -86,6 +88,7 @@ export class World extends EventEmitter<WorldEvents> {
     Object.assign(this.kubelets, setup.nodeSize);
     this.kubelets.labelsOf = setup.nodeLabels ?? this.kubelets.labelsOf;
     Object.assign(this.api.namespace, setup.namespace);
+    runOperators(this.api, this.workloads, setup.nodeApps);
     attachVolumes(this.api, this.workloads);
     this.disks = new Disks(this.api, this.workloads, this.cloud);
     this.cloud.on("message", ({ route, targetArn, body }) => {

@@ -1,13 +1,20 @@
-/** When the DaemonSet pods that others send requests to are stopped, and how long the node waits for them. */
+/** When a node's DaemonSet pods are stopped, and how long the node waits for them. */
 
 import { podBlocker } from "../../model/blockers.ts";
 import type { PodView } from "../../model/cluster.ts";
 import { losesPowerNow } from "../../model/notices.ts";
 import { earliest, formatDuration, SECOND_MS } from "../../model/time.ts";
 import type { Action } from "../actions.ts";
-import { daemonCandidates, daemonEvictionUnderWay, isSuccessor, isToBeStopped, reasonToStop } from "../daemon-pods.ts";
-import type { Deadline } from "../deadline.ts";
-import { forceAtMs } from "../deadline.ts";
+import {
+  DAEMON_RANKS,
+  daemonCandidates,
+  daemonEvictionUnderWay,
+  isSuccessor,
+  isToBeStopped,
+  type Reason,
+  reasonToStop,
+} from "../daemon-pods.ts";
+import { forceAtMs, lastMomentMs } from "../deadline.ts";
 import type { Hold } from "../hold.ts";
 import { unlessOver } from "../hold.ts";
 import type { Stage } from "../plan.ts";
@@ -19,16 +26,6 @@ const LONGEST_REFUSAL_MS = 15 * SECOND_MS;
 const RETRY_AFTER_MS = 2 * SECOND_MS;
 const LONGEST_LOOKUP_MS = 30 * SECOND_MS;
 const KUBELET_LAG_MS = 5 * SECOND_MS;
-/** The node's other pods may need a system-critical one, so ahead of a deadline it gets no more than this. */
-const LONGEST_CRITICAL_GRACE_MS = 10 * SECOND_MS;
-
-/** From then on the pod is stopped whether or not its node is empty. */
-export function daemonDueAtMs(pod: PodView, deadline: Deadline | undefined): number {
-  return forceAtMs(
-    pod.critical ? { ...pod, graceMs: Math.min(pod.graceMs, LONGEST_CRITICAL_GRACE_MS) } : pod,
-    deadline,
-  );
-}
 
 /** Otherwise a hook is still to come, or nothing cuts the power before the deadline, and the pods can serve until then. */
 function goesOffOnceEmpty({ cause, interruption, replaceable, node }: DrainView, nowMs: number): boolean {
@@ -51,15 +48,13 @@ function nextAction(pod: PodView, { view, nowMs }: PlanContext): Action | undefi
   if (pod.stopping !== undefined || answer === "accepted" || answer === "gone" || answer === "pending")
     return undefined;
   const refusal = refusalOf(pod, view);
-  if (refusal && nowMs >= daemonDueAtMs(pod, view.deadline)) return { kind: "force-delete", pod };
+  if (refusal && nowMs >= forceAtMs(pod, view.deadline)) return { kind: "force-delete", pod };
   if (refusal && nowMs < refusal.retryAtMs) return undefined;
   return { kind: "evict-daemon", pod, isSuccessor: isSuccessor(pod, daemonEvictionUnderWay(view.node, nowMs)) };
 }
 
-function holdFor(pod: PodView, context: PlanContext): (Hold & { untilMs: number }) | undefined {
-  const { view, nowMs, ask, awaitAnswer } = context;
-  const reason = reasonToStop(pod, ask);
-  if (reason === undefined || pod.containersExited) return undefined;
+function holdFor(pod: PodView, reason: Reason | "pending", context: PlanContext): Hold & { untilMs: number } {
+  const { view, nowMs, awaitAnswer } = context;
   if (reason === "pending") {
     const untilMs = (view.heldSinceMs("lookup", pod) ?? nowMs) + LONGEST_LOOKUP_MS;
     return { ...awaitAnswer("its Services", pod), untilMs };
@@ -79,34 +74,59 @@ function holdFor(pod: PodView, context: PlanContext): (Hold & { untilMs: number 
   };
 }
 
-/** Evicts an empty node's pods of one rank, and waits for them to stop. Their successors would never end that wait. */
-export function stopDaemons(rank: "ordinary" | "critical"): (context: PlanContext) => Stage | undefined {
+/** Those that have yet to stop. Their successors would never end a wait for them. */
+function firstPodsOf({ view, policy, nowMs, ask }: PlanContext): { pod: PodView; reason: Reason | "pending" }[] {
+  const eviction = daemonEvictionUnderWay(view.node, nowMs);
+  return daemonCandidates(view, policy).flatMap((pod) => {
+    const reason = pod.containersExited || isSuccessor(pod, eviction) ? undefined : reasonToStop(pod, ask);
+    return reason ? { pod, reason } : [];
+  });
+}
+
+/** Evicts an empty node's pods of one rank, and waits for them to stop. */
+export function stopDaemons(rank: Reason["rank"]): (context: PlanContext) => Stage | undefined {
   return (context) => {
-    const { view, policy, nowMs } = context;
+    const { view, nowMs } = context;
     if (!goesOffOnceEmpty(view, nowMs)) return undefined;
-    const eviction = daemonEvictionUnderWay(view.node, nowMs);
-    const holds = daemonCandidates(view, policy)
-      .filter((pod) => pod.critical === (rank === "critical") && !isSuccessor(pod, eviction))
-      .flatMap((pod) => holdFor(pod, context) ?? [])
-      .map((hold) => ({ ...hold, untilMs: Math.min(hold.untilMs, view.deadline?.atMs ?? Infinity) }))
-      .flatMap((hold) => unlessOver(hold, context) ?? []);
+    // An empty node that overstayed such a deadline would be retained.
+    const endsAtMs = (view.deadline?.retains ? view.deadline.atMs : view.deadline?.hardAtMs) ?? Infinity;
+    const holds = firstPodsOf(context)
+      .filter(({ reason }) => reason === "pending" || reason.rank === rank)
+      .map(({ pod, reason }) => holdFor(pod, reason, context))
+      .flatMap((hold) => unlessOver({ ...hold, untilMs: Math.min(hold.untilMs, endsAtMs) }, context) ?? []);
     return holds.length > 0 ? { phase: "verify", holds, actions: [], recheckAtMs: Infinity } : undefined;
   };
 }
 
-/** Beside whatever else the node is doing: evicts the pods whose time is running out, and every successor. */
+/** An endpoint goes when it needs its grace period. Any other pod also waits for those that need it, while it can. */
+function duePods(context: PlanContext): PodView[] {
+  const { view, nowMs } = context;
+  const pods = firstPodsOf(context).flatMap(({ pod, reason }) =>
+    reason === "pending" ? [] : { pod, rank: DAEMON_RANKS.indexOf(reason.rank) },
+  );
+  const running = pods.filter(({ pod }) => nowMs < (pod.stopping?.dueAtMs ?? Infinity));
+  const nextRank = view.workload.length > 0 ? 0 : Math.min(...running.map(({ rank }) => rank));
+  const isLastMoment = nowMs >= lastMomentMs(view.deadline);
+  return pods
+    .filter(({ pod, rank }) => isLastMoment || (rank <= nextRank && nowMs >= forceAtMs(pod, view.deadline)))
+    .map(({ pod }) => pod);
+}
+
+/** Beside whatever else the node is doing: evicts the pods whose time is running out, and every endpoint's successor. */
 export function urgentDaemonStops(context: PlanContext): Pick<Stage, "actions" | "recheckAtMs"> {
   const { view, policy, nowMs, ask, prefetch } = context;
   const candidates = daemonCandidates(view, policy);
   // Asked for now, the Services are known by the time that the node is empty.
   if (view.drainStartedAtMs !== undefined) for (const { namespace } of candidates) prefetch("services", namespace);
   const eviction = daemonEvictionUnderWay(view.node, nowMs);
-  const urgent = candidates
-    .filter((pod) => isSuccessor(pod, eviction) || nowMs >= daemonDueAtMs(pod, view.deadline))
-    .filter((pod) => isToBeStopped(pod, ask, eviction));
+  const dueTimesMs = [...candidates.map((pod) => forceAtMs(pod, view.deadline)), lastMomentMs(view.deadline)];
+  const urgent = [
+    ...(nowMs >= earliest(dueTimesMs) ? duePods(context) : []),
+    ...candidates.filter((pod) => isSuccessor(pod, eviction) && isToBeStopped(pod, ask, eviction)),
+  ];
   const timesMs = [
-    ...candidates.map((pod) => daemonDueAtMs(pod, view.deadline)),
-    ...urgent.flatMap((pod) => refusalOf(pod, view)?.retryAtMs ?? []),
+    ...dueTimesMs,
+    ...urgent.flatMap((pod) => [refusalOf(pod, view)?.retryAtMs ?? Infinity, pod.stopping?.dueAtMs ?? Infinity]),
   ];
   return {
     actions: urgent.flatMap((pod) => nextAction(pod, context) ?? []),

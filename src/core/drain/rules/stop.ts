@@ -1,6 +1,6 @@
 import { endOf, pauseText } from "../../controls/controls.ts";
 import { losesPowerNow } from "../../model/notices.ts";
-import { mustStartAtMs } from "../deadline.ts";
+import { hardDeadlineOf, mustStartAtMs } from "../deadline.ts";
 import type { Hold } from "../hold.ts";
 import { cappedWait } from "../hold.ts";
 import { isClosed } from "../marks.ts";
@@ -14,10 +14,9 @@ import type { DepartureView, NodeRule } from "../view.ts";
 
 /** A pause outlasts `--drain-deadline`. It gives way in time for the pods to leave before AWS takes the instance. */
 function pauseHold(view: DepartureView, nowMs: number): Hold | undefined {
-  const { pause, deadline, startedAtMs } = view;
+  const { pause } = view;
   if (pause === undefined) return undefined;
-  const cap = deadline && { ...deadline, atMs: deadline.hardAtMs, windowMs: deadline.hardAtMs - startedAtMs };
-  const untilMs = Math.min(endOf(pause), mustStartAtMs(workloadOf(view, nowMs) ?? [], cap));
+  const untilMs = Math.min(endOf(pause), mustStartAtMs(workloadOf(view, nowMs) ?? [], hardDeadlineOf(view)));
   return nowMs < untilMs ? { blocker: { kind: "paused", text: pauseText(pause) }, untilMs } : undefined;
 }
 
