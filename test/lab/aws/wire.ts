@@ -11,7 +11,7 @@ export const SERVICE_BY_VERSION: Record<string, Service> = {
 
 // A form carries only text, so a field's name has to give its type.
 const NUMBERS =
-  /(Size|Percentages?|Warmup|Timeout|Delay|Period|Cooldown|Lifetime|Port)$|^(Max(Records|Results)|BakeTime|DesiredCapacity|MaxGroupPreparedCapacity|LazyInformer.*Capacity|SpotInstancePools|Min|Max)$/;
+  /(Size|Percentages?|Warmup|Timeout|Delay|Period|Cooldown|Lifetime|Port)$|^(Max(Records|Results)|BakeTime|DesiredCapacity|MaxGroupPreparedCapacity|OnDemand.*Capacity|SpotInstancePools|Min|Max)$/;
 const BOOLEANS =
   /^(AutoRollback|CapacityRebalance|ForceDelete|HonorCooldown|Include\w+|\w*ProtectedFromScaleIn|PropagateAtLaunch|ResolveAlias|ReuseOnScaleIn|ShouldDecrementDesiredCapacity|SkipMatching|WaitForTransitioningInstances)$/;
 // An empty list travels as its bare name with no value.

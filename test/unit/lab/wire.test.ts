@@ -6,6 +6,7 @@ import { afterAll, beforeEach, expect, test } from "vitest";
 import { VirtualClock } from "../../lab/aws/clock.ts";
 import { Cloud } from "../../lab/aws/cloud.ts";
 import { startAwsServer } from "../../lab/aws/server.ts";
+import { decodeInput } from "../../lab/aws/wire.ts";
 
 const clock = new VirtualClock();
 const cloud = new Cloud({ clock });
@@ -191,4 +192,12 @@ test("a Classic balancer drains too", async () => {
   expect((await elb.describeInstanceHealth(request)).InstanceStates?.[0].Description).toContain("deregistration");
   const { LoadBalancerAttributes } = await elb.describeLoadBalancerAttributes(request);
   expect(LoadBalancerAttributes?.ConnectionDraining).toEqual({ Enabled: true, Timeout: 5 });
+});
+
+test("the On-Demand shares of a mixed instances policy are numbers", () => {
+  const form = new URLSearchParams({ OnDemandBaseCapacity: "1", OnDemandPercentageAboveBaseCapacity: "25" });
+  expect(decodeInput("autoscaling", form)).toEqual({
+    OnDemandBaseCapacity: 1,
+    OnDemandPercentageAboveBaseCapacity: 25,
+  });
 });
