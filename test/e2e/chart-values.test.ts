@@ -54,8 +54,14 @@ test("every flag of lastcall run that a pod can use has a value, which reaches i
     spotForEveryNode: true,
     ...{ trialPeriod: "30s", maxNodeAge: "21d", repairAfter: "30m", allowReplaceRequests: true, maxReplacing: "5%" },
     ...{ soak: "10m", instanceWarmup: "2m", alarms: ["errors", "latency"] },
-    ...{ settle: 0, releaseDelay: "5s", drainDeadline: "1h30m", roomTimeout: "1m", joinTimeout: "2m" },
-    ...{ daemonsetEviction: "off", holdTimeout: "3m", detachTimeout: "4m", maxDraining: 5, maxDrainingPerZone: "10%" },
+    ...{ settle: 0, releaseDelay: "5s", drainDeadline: "1H30M", roomTimeout: "1m", joinTimeout: "2m" },
+    ...{
+      daemonsetEviction: "off",
+      holdTimeout: "3m",
+      detachTimeout: "4M10S",
+      maxDraining: 5,
+      maxDrainingPerZone: "10%",
+    },
     ...{ onRebalance: "replace", onBadImage: "alert", logLevel: "debug", logFormat: "text" },
   };
   const others = { hookNames: ["one", "two"], webhook: { secretName: "chat", format: "slack" }, port: 8080 };
@@ -136,6 +142,8 @@ test.for([
   [{ surge: "all" }, /all has been removed; use auto/],
   [{ surge: "some" }, /expected auto, annotated or off, not some/],
   [{ drainDeadline: 600 }, /drainDeadline/],
+  [{ holdTimeout: "3M" }, /holdTimeout: 3M could mean minutes or months/],
+  [{ maxNodeAge: "3m" }, /maxNodeAge: 3m could mean minutes or months/],
   [{ image: { repository: "lastcall:1" } }, /move that to image.tag/],
   [{ tolerations: [{ operator: "Exists" }] }, /back on a node that it is draining/],
   [{ tolerations: [{ key: "lastcall/leaving", effect: "NoSchedule" }] }, /back on a node that it is draining/],

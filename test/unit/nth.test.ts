@@ -83,3 +83,16 @@ test("the migration guide lists exactly the settings that are understood", () =>
   const firstCells = section.match(/^\| `[^|]+/gm)?.join() ?? "";
   expect(firstCells.match(/[a-z-]+(?=`)/g)?.sort()).toEqual(Object.keys(NTH_SETTINGS).sort());
 });
+
+test("a delay that is given a unit keeps it, and one that could be months is refused", () => {
+  const delayOf = (text: string) =>
+    start({ QUEUE_URL: "q", COMPLETE_LIFECYCLE_ACTION_DELAY_SECONDS: text }).flags.releaseDelay;
+  expect(["9", "5m", "30s", "-1"].map(delayOf)).toEqual([9000, 300_000, 30_000, 0]);
+  expect(() => delayOf("3M")).toThrow(/^COMPLETE_LIFECYCLE_ACTION_DELAY_SECONDS "3M": .*months/);
+});
+
+test("only a clear no to the check of the tag has lastcall act on every node", () => {
+  const coversAll = (text: string) => start({ QUEUE_URL: "q", CHECK_TAG_BEFORE_DRAINING: text }).flags.spotForEveryNode;
+  expect(["yes", "On", "no"].map(coversAll)).toEqual([false, false, true]);
+  expect(() => coversAll("ture")).toThrow(/^CHECK_TAG_BEFORE_DRAINING "ture": expected true or false/);
+});

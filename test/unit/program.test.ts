@@ -15,8 +15,8 @@ async function saidBy(line: string, environment: Environment = {}) {
 }
 
 test.for<[string, Environment, RegExp]>([
-  ["rotate --older-than 3M", {}, /^lastcall: warning: --older-than "3M" is read as 3 minutes, not months; .*90d/],
-  ["rotate", { LASTCALL_OLDER_THAN: "1M" }, /warning: LASTCALL_OLDER_THAN "1M" is read as 1 minute, .*30d/],
+  ["rotate --older-than 3M", {}, /^lastcall: --older-than "3M": .*3min for minutes, or 90d for months/],
+  ["rotate", { LASTCALL_OLDER_THAN: "1M" }, /^lastcall: LASTCALL_OLDER_THAN "1M": .*30d for months/],
   ["refresh a", { LASTCALL_VERSION: "0.1.0" }, /^lastcall: LASTCALL_VERSION "0.1.0": .*sets --version.*unset it/],
   ["refresh a", { LASTCALL_VERSION: "v1" }, /warning: LASTCALL_VERSION sets --version v1.*launch template/],
   ["refresh a", { LASTCALL_DRY_RUN: "1" }, /warning: LASTCALL_DRY_RUN sets --dry-run/],

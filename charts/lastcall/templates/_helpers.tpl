@@ -85,6 +85,16 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- else if not (has $surge (list "auto" "annotated" "off")) }}
 {{- fail (printf "surge: expected auto, annotated or off, not %s" $surge) }}
 {{- end }}
+{{- range $name, $value := pick .Values
+  "settle" "releaseDelay" "drainDeadline" "roomTimeout" "joinTimeout" "holdTimeout" "detachTimeout" "trialPeriod"
+  "maxNodeAge" "repairAfter" "soak" "instanceWarmup" }}
+{{- $text := toString $value }}
+{{- $withoutClockMinutes := regexReplaceAll "(?i)h[a-z]* ?[0-9.]+ ?m|m ?[0-9.]+ ?s" $text "x" }}
+{{- $isShortAge := and (eq $name "maxNodeAge") (regexMatch "^(1?[0-9]|2[0-4])([.][0-9]+)? ?m$" $text) }}
+{{- if or $isShortAge (regexMatch "[0-9] ?M([^a-zA-Z]|$)" $withoutClockMinutes) }}
+{{- fail (printf "%s: %s could mean minutes or months; write minutes as in 3min, and months in days, as in 90d" $name $text) }}
+{{- end }}
+{{- end }}
 {{- range .Values.tolerations }}
 {{- if and (has (.key | default "") (list "" "lastcall/leaving")) (has (.effect | default "") (list "" "NoSchedule")) }}
 {{- fail "tolerations: this would put lastcall back on a node that it is draining; name each taint to tolerate, and not lastcall/leaving" }}

@@ -1,6 +1,6 @@
 /** Input that is valid, and is obeyed, but may not be what was meant. */
 import { distance } from "fastest-levenshtein";
-import { countOf, plainText } from "../../core/model/text.ts";
+import { plainText } from "../../core/model/text.ts";
 import { type Environment, type Flag, type Flags, flagName, givenText, variableName } from "./flags.ts";
 
 /** By flag, for variables that are easily left over from something else: what the flag then does. */
@@ -8,19 +8,9 @@ const EASILY_STRAY: Readonly<Record<string, string>> = {
   version: "which is a launch template's version and not lastcall's",
   dryRun: "so nothing will be changed",
 };
-const DAYS_IN_A_MONTH = 30;
 /** One slip in a short name makes another word, such as the `LASTCALL_PORT` that a Service called lastcall sets. */
 const LETTERS_PER_SLIP = 6;
 const PREFIX = variableName("");
-
-function monthsDoubt({ takes }: Flag<unknown>, source: string, text: string): string[] {
-  const [, amount] = (takes === "DURATION" && /^([\d.]+) ?M$/.exec(text)) || [];
-  if (amount === undefined) return [];
-  const days = Math.round(Number(amount) * DAYS_IN_A_MONTH);
-  return [
-    `${source} "${text}" is read as ${countOf(Number(amount), "minute")}, not months; write ${amount}m or ${days}d`,
-  ];
-}
 
 function strayDoubt(key: string, flag: Flag<unknown>, source: string, text: string): string[] {
   const effect = EASILY_STRAY[key];
@@ -33,7 +23,7 @@ function strayDoubt(key: string, flag: Flag<unknown>, source: string, text: stri
 export function flagDoubts(table: Flags, typed: Environment, environment: Environment, sources: Environment): string[] {
   return Object.entries(table).flatMap(([key, flag]) => {
     const { source, text } = givenText(key, typed, environment, sources);
-    return text === undefined ? [] : [...monthsDoubt(flag, source, text), ...strayDoubt(key, flag, source, text)];
+    return text === undefined ? [] : strayDoubt(key, flag, source, text);
   });
 }
 

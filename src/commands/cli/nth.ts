@@ -1,5 +1,7 @@
 /** All that lastcall knows of aws-node-termination-handler's queue-mode settings. docs/migrating-from-nth.md lists them. */
+
 import type { Report } from "../../core/model/reports.ts";
+import { NO, YES } from "../../core/model/typed.ts";
 import { OUR_HOOK_NAMES } from "./common-flags.ts";
 import { type Environment, flagName, variableName } from "./flags.ts";
 import type { RunFlags } from "./run-flags.ts";
@@ -25,7 +27,7 @@ const IMPLIED: FlagTexts = {
   webhookFormat: "slack",
 };
 
-const isTrue = (value: string): boolean => /^(true|t|1)$/i.test(value);
+const isTrue = (value: string): boolean => YES.test(value);
 const becomes = (key: keyof RunFlags): Setting => ({ translate: (value) => ({ set: { [key]: value } }) });
 const noMeaning = (advice: string): Setting => ({ translate: () => ({ advice }) });
 /** Silent when it asks for what lastcall does anyway. */
@@ -40,7 +42,8 @@ const unlessOff = (translate: Setting["translate"]): Setting => ({
 
 const checkTag: Setting = {
   isSwitch: true,
-  translate: (value) => (isTrue(value) ? {} : { set: { spotForEveryNode: "true" } }),
+  // A word that is neither goes to the flag as it is, and is refused there.
+  translate: (value) => (isTrue(value) ? {} : { set: { spotForEveryNode: NO.test(value) ? "true" : value } }),
 };
 const podGrace = unlessOff(() => ({ advice: "each pod gets its own terminationGracePeriodSeconds" }));
 const webhookShape = noMeaning("use --webhook-format json or slack");
@@ -89,7 +92,9 @@ export const NTH_SETTINGS: Readonly<Record<string, Setting>> = {
   },
   "exclude-from-load-balancers": fixedAt(true, "a node always leaves its load balancers when its drain begins"),
   "enable-out-of-service-taint": fixedAt(false, "lastcall waits for volumes to detach instead; see --detach-timeout"),
-  "complete-lifecycle-action-delay-seconds": unlessOff((value) => ({ set: { releaseDelay: `${value}s` } })),
+  "complete-lifecycle-action-delay-seconds": unlessOff((value) => ({
+    set: { releaseDelay: /^[\d.]+$/.test(value) ? `${value}s` : value },
+  })),
   "delete-sqs-msg-if-node-not-found": fixedAt(
     true,
     "such messages are deleted; use --shared-queue to leave other consumers' messages in the queue",

@@ -69,11 +69,7 @@ export const RUN_FLAGS = {
     DEFAULTS.trialPeriodMs,
     "how long each app's first pods on a rollout's new nodes must stay Ready before more of it moves",
   ),
-  maxNodeAge: optional(
-    "DURATION",
-    values.positiveDuration,
-    "replace nodes older than this, such as 21d (default: never)",
-  ),
+  maxNodeAge: optional("DURATION", values.nodeAge, "replace nodes older than this, such as 21d (default: never)"),
   repairAfter: optional(
     "DURATION",
     values.positiveDuration,

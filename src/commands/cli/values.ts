@@ -1,6 +1,6 @@
 import { plainText } from "../../core/model/text.ts";
 import { HOUR_MS } from "../../core/model/time.ts";
-import { duration, expected, positiveDuration } from "../../core/model/typed.ts";
+import { duration, expected, NO, nodeAge, positiveDuration, YES } from "../../core/model/typed.ts";
 
 /** Parsers for what users type. Each forgives what is harmless, and otherwise says what it expects. */
 
@@ -10,7 +10,7 @@ import type { Requirement, Selector } from "../../core/model/scheduling.ts";
 
 export type Parser<Value> = (text: string) => Value;
 
-export { duration, expected, positiveDuration };
+export { duration, expected, nodeAge, positiveDuration };
 
 export function count(text: string): number {
   return /^(\d{1,9}|\d{1,3}(,\d{3}){1,2})$/.test(text) ? Number(text.replaceAll(",", "")) : expected("a whole number");
@@ -33,8 +33,8 @@ export function oneOf<const Choice extends string>(choices: readonly Choice[]): 
 }
 
 export function yesOrNo(text: string): boolean {
-  if (/^(true|t|yes|on|1)$/i.test(text)) return true;
-  return /^(false|f|no|off|0)$/i.test(text) ? false : expected("true or false");
+  if (YES.test(text)) return true;
+  return NO.test(text) ? false : expected("true or false");
 }
 
 export function nonEmpty(text: string): string {
