@@ -53,11 +53,22 @@ function laneOf({ method, action }: Call): string {
   return method === undefined ? "reads" : action;
 }
 
-/** Admission control also answers 403, but of one object, and no role would mend it. */
-const ADMISSION = /admission webhook .* denied|AdmissionPolicy|exceeded quota/;
+/** Admission control also answers 403, or a webhook 401, but of one object, and no role would mend it. */
+function isAdmissionRefusal({ message = "", details }: Status): boolean {
+  return (
+    /admission webhook .* denied|AdmissionPolicy|exceeded quota/.test(message) ||
+    !!details?.causes?.some(({ reason }) => reason === "NamespaceTerminating")
+  );
+}
 
-function kindOfStatus(code: number, message: string): FailureKind {
-  if (code === 403 && ADMISSION.test(message)) return "rejected";
+/** The API server words every authorizer's denial so. It quotes the object's name, which can pass for any other refusal. */
+function lacksPermission(status: Status): boolean {
+  return status.code === 403 && / cannot \w+ resource "/.test(status.message ?? "") && !isAdmissionRefusal(status);
+}
+
+function kindOfStatus(status: Status): FailureKind {
+  const { code } = status;
+  if ((code === 401 || code === 403) && isAdmissionRefusal(status)) return "rejected";
   if (code === 401 || code === 403) return "denied";
   if (code === 429) return "throttled";
   return code >= 500 ? "unavailable" : "rejected";
@@ -143,17 +154,17 @@ export class Connection {
     const lastTryAtMs = clock.now() + timeoutMsOf(call);
     for (let tries = 1, hasRenewed = false; ; tries++) {
       const { reply, credential, retryAfterMs } = await this.#try(call, stop, read);
-      if (reply.ok || call.expect?.(reply.status)) {
+      if (reply.ok || (!lacksPermission(reply.status) && call.expect?.(reply.status))) {
         this.#observe("kubernetes", call.action);
         return reply;
       }
       const { code, message = `HTTP ${code}` } = reply.status;
-      if (code === 401 && !hasRenewed) {
+      if (code === 401 && !hasRenewed && !isAdmissionRefusal(reply.status)) {
         this.#credentials.discard(credential);
         hasRenewed = true;
         continue;
       }
-      const failure = this.#failure(call, kindOfStatus(code, message), String(code), message);
+      const failure = this.#failure(call, kindOfStatus(reply.status), String(code), message);
       if (retryAfterMs === undefined || call.immediate) throw failure;
       // Also before giving up, so that the caller's own retry does not come early.
       await sleep(clock, retryAfterMs + jitterMs(clock, retryAfterMs), stop ?? new AbortController().signal);
