@@ -1,5 +1,14 @@
 import type { Controls, Pause } from "../core/controls/controls.ts";
-import { activePauses, CONTROLS, endOf, MOST_NODE_CONTROLS, pauseText, withPauses } from "../core/controls/controls.ts";
+import {
+  activePauses,
+  CONTROLS,
+  endOf,
+  MOST_NODE_CONTROLS,
+  MOST_PAUSE_BYTES,
+  NO_CONTROLS,
+  pauseText,
+  withPauses,
+} from "../core/controls/controls.ts";
 import { UserError } from "../core/model/errors.ts";
 import { listOf } from "../core/model/text.ts";
 import { formatDuration, SECOND_MS } from "../core/model/time.ts";
@@ -38,10 +47,17 @@ export async function pause(flags: PauseFlags, operands: readonly string[]): Pro
       scopes.map((each) => ({ ...each, at, until, reason: flags.reason })),
       at,
     );
-    if (activePauses(edited, at).filter(({ node }) => node).length <= MOST_NODE_CONTROLS) return edited;
-    throw new UserError(
-      `at most ${MOST_NODE_CONTROLS} nodes can be paused by name; resume some, or pause the whole cluster`,
-    );
+    const named = activePauses(edited, at).filter(({ node }) => node);
+    if (nodes === undefined) return edited;
+    if (named.length > MOST_NODE_CONTROLS)
+      throw new UserError(
+        `at most ${MOST_NODE_CONTROLS} nodes can be paused by name; resume some, or pause the whole cluster`,
+      );
+    if (Buffer.byteLength(CONTROLS.write({ ...NO_CONTROLS, pauses: named })) > MOST_PAUSE_BYTES)
+      throw new UserError(
+        "the controller's Lease has no room for these pauses; give a shorter --reason, resume some nodes, or pause the whole cluster",
+      );
+    return edited;
   }
 
   const nowMs = desk.clock.now();

@@ -1,7 +1,9 @@
 import type { Pause } from "../core/controls/controls.ts";
 import { activePauses, CONTROLS, withoutPauses } from "../core/controls/controls.ts";
+import { unreadableOn } from "../core/controls/unreadable.ts";
 import { pauseStatus } from "../core/diagnosis/controls.ts";
 import { UsageError, UserError } from "../core/model/errors.ts";
+import { plainText } from "../core/model/text.ts";
 import { overruleCommand } from "../core/verdict/advice.ts";
 import { BRAKES, needsPerson } from "../core/verdict/brake.ts";
 import type { ResumeFlags } from "./cli/control-flags.ts";
@@ -36,15 +38,22 @@ async function liftPauses(names: readonly string[] | undefined, desk: Desk): Pro
     advice(`The brake on ${brake.group} stays on. To overrule it: `, overruleCommand(brake)),
   );
   const nothing = paragraph(names ? "No such node is paused." : "Nothing is paused.");
+  const unreadable = names ? {} : unreadableOn(desk.lease);
   return {
     command: "resume",
     planLines: [
       ...lifted.map(({ node, reason }) =>
         paragraph(`Lift the pause of ${node ?? "the whole cluster"}${reason ? ` (${reason})` : ""}.`),
       ),
+      ...Object.entries(unreadable).flatMap(([key, text]) => [
+        paragraph(
+          `Discard ${key}, which cannot be read, and whatever it was holding back (--output json has all of it):`,
+        ),
+        `  ${plainText(text)}`,
+      ]),
       ...reminders,
     ],
-    planFields: { pauses: lifted.map(pauseStatus), brakes: [] },
+    planFields: { pauses: lifted.map(pauseStatus), brakes: [], unreadable },
     nothingToDo: lifted.length === 0 ? { lines: [nothing, ...reminders] } : undefined,
     apply: async () =>
       endingOf(await tellController(desk, (controls, nowMs) => withoutPauses(controls, lifted, nowMs)), "Resumed."),

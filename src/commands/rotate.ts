@@ -8,6 +8,7 @@ import { idsOf } from "../core/rollout/members.ts";
 import { rotation } from "../core/rollout/rotate.ts";
 import type { Selection } from "../core/rollout/selection.ts";
 import { type GroupSurvey, nodesOf } from "../core/rollout/snapshot.ts";
+import { unreadableRolloutOf } from "../core/rollout/state.ts";
 import type { ExitCode } from "./cli/exit-codes.ts";
 import type { RotateFlags } from "./cli/operator-flags.ts";
 import { refuseUnknownNodes } from "./rollout/named-nodes.ts";
@@ -78,7 +79,8 @@ async function proposeRotation(
   if (isNew) refuseUnknownNodes(selection.names ?? [], scope, nodes);
   const doubts: Finding[] = [];
   const chosen = new Map<GroupSurvey, Member[]>();
-  for (const group of flags.abort ? scope.filter(hasLeftovers) : []) chosen.set(group, []);
+  for (const group of flags.abort ? scope.filter((each) => hasLeftovers(each) || unreadableRolloutOf(each.group)) : [])
+    chosen.set(group, []);
   for (const group of isSelecting ? scope : underWay) {
     const { members, findings } = isSelecting
       ? await matchesIn(group, selection, flags, session)

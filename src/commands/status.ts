@@ -102,7 +102,7 @@ function failureLines(label: string, text: string, { from, to, next }: FailureSu
   ];
 }
 
-function stopLines({ pauses, brakes, failedJoins, unprotected }: Status): string[] {
+function stopLines({ pauses, brakes, failedJoins, unprotected, groups }: Status): string[] {
   return [
     ...unprotected.flatMap(({ group, reason, fix }) => [
       hanging("Unprotected: ", `nodes of ${group} are not drained, because ${reason}`, "red"),
@@ -122,6 +122,7 @@ function stopLines({ pauses, brakes, failedJoins, unprotected }: Status): string
         "yellow",
       ),
     ),
+    ...groups.flatMap(({ invalidTags }) => invalidTags.map((fault) => hanging("Invalid tag: ", fault, "yellow"))),
   ];
 }
 

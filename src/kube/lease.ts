@@ -1,4 +1,5 @@
 import type { V1Lease } from "@kubernetes/client-node";
+import { withUnreadableSetAside } from "../core/controls/unreadable.ts";
 import { LEASE_NAME } from "../core/leader/election.ts";
 import { failureOf } from "../core/model/errors.ts";
 import { INSTALLATION_ANNOTATION, type Installation, installationFormat } from "../core/model/installation.ts";
@@ -12,13 +13,13 @@ import { identityOf, timeMsOf, type Wire } from "./wire.ts";
 const QUICK = { immediate: true, timeoutMs: 4 * SECOND_MS };
 
 export function slimLease({ metadata, spec }: Wire<V1Lease>): LeaseView {
-  return {
+  return withUnreadableSetAside({
     version: identityOf(metadata).version,
     holder: spec?.holderIdentity || undefined,
     renewedAtMs: timeMsOf(spec?.renewTime),
     durationMs: (spec?.leaseDurationSeconds ?? 0) * SECOND_MS,
     annotations: metadata?.annotations ?? {},
-  };
+  });
 }
 
 /** RBAC grants each Lease by name, so a call that succeeds on one must not clear a denial on the other. */

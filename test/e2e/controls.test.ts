@@ -126,3 +126,94 @@ test("a node is replaced on request and for a failed condition, and status tells
     /^later +1\/1 +0-10 +- +\w+ of 21d +0 +(open|20\d\d-\d\d-\d\dT0[12]:00:00Z)$/m,
   );
 });
+
+const LEASES = "/apis/coordination.k8s.io/v1/leases?fieldSelector=metadata.name=lastcall";
+
+async function leaseOf(lab: Lab) {
+  const [{ metadata }] = await lab.cluster.api.list(LEASES);
+  const path = `/apis/coordination.k8s.io/v1/namespaces/${metadata.namespace}/leases/lastcall`;
+  return {
+    annotate: (annotations: object) => lab.cluster.api.patch(path, { metadata: { annotations } }),
+    annotations: async () => (await lab.cluster.api.get(path)).metadata.annotations,
+  };
+}
+
+test("controls that cannot be read are a pause, which other commands keep and resume shows before it lifts", async ({
+  lab,
+}) => {
+  const { a, b } = await blueWithWeb(lab);
+  const controller = await lab.startController();
+  await controller.untilLogged("Leading");
+  const lease = await leaseOf(lab);
+  const text = '{"v":1,"pauses":[{"at":"yesterday","reason":"failover"}],"releases":[],"overrules":[]}';
+  const Tags = [{ ResourceId: "blue", ResourceType: "auto-scaling-group", Key: "lastcall/max-age", Value: "3M" }];
+  lab.cloud.apply("autoscaling", "CreateOrUpdateTags", { Tags });
+
+  await lease.annotate({ "lastcall/controls": text });
+  await controller.untilLogged("Paused");
+  lab.cloud.scaleIn(a.id);
+  await controller.untilLogged("Waiting", { blocker: "paused" });
+
+  const [status, why, paused] = await Promise.all([
+    ask(lab, ["status"]),
+    ask(lab, ["why"]),
+    control(lab, "pause", b.node, "--yes"),
+  ]);
+  for (const page of [status, why])
+    expect(page.replace(/\s+/g, " ")).toMatch(
+      /controls cannot be read \(its field pauses\[0\].at .*lastcall resume.*max-age of blue is "3M"/,
+    );
+  expect([paused.code, await evictions(lab)]).toEqual([0, []]);
+  expect(await json(lab, "resume", "--yes")).toMatchObject({
+    result: "done",
+    unreadable: { "lastcall/controls": text },
+  });
+  expect(Object.keys(await lease.annotations()).join()).not.toContain("unreadable");
+  await lab.untilGone(a);
+});
+
+test("ended pauses make way for a new one, and a Lease that is full all the same says what fills it", async ({
+  lab,
+}) => {
+  const [a] = await lab.group("blue", { desired: 1 });
+  const controller = await lab.startController();
+  await controller.untilLogged("Leading");
+  await controller.stop();
+  const lease = await leaseOf(lab);
+  const at = new Date(Date.now() - 60_000).toISOString();
+  const pauses = Array.from({ length: 200 }, (_, n) => ({
+    instanceId: `i-${n}`,
+    at,
+    until: at,
+    reason: "障".repeat(200),
+  }));
+  const fillUp = async () => {
+    const used = Buffer.byteLength(
+      Object.entries({ ...(await lease.annotations()), filler: "" })
+        .flat()
+        .join(""),
+    );
+    await lease.annotate({ filler: "x".repeat(256 * 1024 - used) });
+  };
+
+  await fillUp();
+  expect(await control(lab, "pause", "--yes")).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/Lease is full.*largest is filler/s),
+  });
+
+  await lease.annotate({
+    filler: null,
+    "lastcall/controls": JSON.stringify({ v: 1, pauses, releases: [], overrules: [] }),
+  });
+  await fillUp();
+  expect(await json(lab, "pause", "--yes")).toMatchObject({ result: "done" });
+
+  const lasting = pauses.slice(1).map(({ instanceId, reason }) => ({ instanceId, node: instanceId, at, reason }));
+  await lease.annotate({
+    filler: null,
+    "lastcall/controls": JSON.stringify({ v: 1, pauses: lasting, releases: [], overrules: [] }),
+  });
+  expect((await control(lab, "pause", a.node, "--yes")).stderr).toMatch(/no room for these pauses.*shorter/s);
+  expect(await json(lab, "pause", "--yes")).toMatchObject({ result: "done" });
+});

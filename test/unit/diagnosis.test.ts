@@ -25,7 +25,7 @@ function recording(fields: object) {
 }
 
 function diagnoseOne({ state = "Terminating:Wait", node, activities = [], controller = { running: true } }) {
-  const group = { name: "blue", desired: 0, suspended: [], balancerIds: [] };
+  const group = { name: "blue", desired: 0, tags: {}, suspended: [], balancerIds: [] };
   const members = [{ instance: { id: ID, groupName: "blue", lifecycle: lifecycleOf(state) }, node }];
   return diagnose({
     ...{ nowMs: NOW_MS, controller, looseNodes: [], pendingPods: [], pods: new Map() },

@@ -1,7 +1,8 @@
 import type { Controls } from "../../core/controls/controls.ts";
 import { CONTROLS, withoutExpired } from "../../core/controls/controls.ts";
-import { isLeaseLive } from "../../core/leader/election.ts";
-import { UserError } from "../../core/model/errors.ts";
+import { isPausedAsUnreadable, withoutUnreadable } from "../../core/controls/unreadable.ts";
+import { isLeaseLive, LEASE_NAME } from "../../core/leader/election.ts";
+import { failureOf, messageOf, UserError } from "../../core/model/errors.ts";
 import type { Cluster, LeaseView } from "../../core/model/ports.ts";
 import { SECOND_MS } from "../../core/model/time.ts";
 import { kubeCluster } from "../../kube/cluster.ts";
@@ -59,7 +60,7 @@ const POLL_EVERY_MS = SECOND_MS / 2;
 const MOST_WRITES = 10;
 
 export async function writeControls(
-  { cluster, clock }: Desk,
+  { cluster, clock, lease: { namespace } }: Desk,
   edit: (controls: Controls, nowMs: number) => Controls,
 ): Promise<LeaseView> {
   for (let writes = 0; writes < MOST_WRITES; writes++) {
@@ -67,10 +68,15 @@ export async function writeControls(
     if (lease === undefined)
       throw new UserError("the controller's Lease has been deleted; try again once a controller runs");
     const text = CONTROLS.write(withoutExpired(edit(CONTROLS.of(lease), clock.now()), clock.now()));
-    const written = await cluster.writeLease(
-      { ...lease, annotations: { ...lease.annotations, [CONTROLS.key]: text } },
-      lease,
-    );
+    const edited = { ...lease.annotations, [CONTROLS.key]: text };
+    const annotations = isPausedAsUnreadable({ annotations: edited }, clock.now()) ? edited : withoutUnreadable(edited);
+    const written = await cluster.writeLease({ ...lease, annotations }, lease).catch((error: unknown) => {
+      if (failureOf(error)?.code !== "422" || !messageOf(error).includes("Too long")) throw error;
+      const [largest] = Object.entries(annotations).sort(([, a], [, b]) => b.length - a.length)[0] ?? [];
+      throw new UserError(
+        `the controller's Lease is full, so nothing was changed; its annotations hold 256 KiB in all, and the largest is ${largest}, which kubectl -n ${namespace} edit lease ${LEASE_NAME} shows`,
+      );
+    });
     if (written !== "stale") return written;
   }
   throw new UserError("the controller's Lease keeps changing, so nothing was changed; try again");

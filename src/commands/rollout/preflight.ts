@@ -1,6 +1,6 @@
 import { podsOn } from "../../cache/pods-on.ts";
 import { withAnswers } from "../../cache/sources.ts";
-import { calendarFindings } from "../../core/checks/controls.ts";
+import { calendarFindings, installationFindings } from "../../core/checks/controls.ts";
 import { blocker, type Finding } from "../../core/checks/findings.ts";
 import { preStopFindings } from "../../core/checks/pre-stop.ts";
 import { annotationFindings } from "../../core/checks/preflight-annotations.ts";
@@ -38,12 +38,11 @@ export async function timingFindings(
   groupNames: readonly string[],
   { fleet, lease, clock }: Session,
 ): Promise<Finding[]> {
-  return calendarFindings(
-    await fleet.groupsNamed(groupNames),
-    defaultsOf(lease?.installation),
-    CONTROLS.of(lease),
-    clock.now(),
-  );
+  const groups = await fleet.groupsNamed(groupNames);
+  return [
+    ...installationFindings(lease),
+    ...calendarFindings(groups, defaultsOf(lease?.installation), CONTROLS.of(lease), clock.now()),
+  ];
 }
 
 /** Replacements are taken to be like a node that their group has now. */

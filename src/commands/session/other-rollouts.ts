@@ -2,7 +2,7 @@ import { UserError } from "../../core/model/errors.ts";
 import { isRefreshActive } from "../../core/model/fleet.ts";
 import { shellWord } from "../../core/model/text.ts";
 import type { GroupSnapshot } from "../../core/rollout/snapshot.ts";
-import type { RolloutState } from "../../core/rollout/state.ts";
+import { type RolloutState, unreadableRolloutOf } from "../../core/rollout/state.ts";
 
 function wayOut({ kind }: RolloutState, name: string): string {
   if (kind === "cutover") return "that command and --abort";
@@ -13,6 +13,10 @@ function wayOut({ kind }: RolloutState, name: string): string {
 export function refuseOtherRollouts(groups: readonly GroupSnapshot[], id: string, aborts: boolean): void {
   for (const { group, state, refresh } of groups) {
     const name = shellWord(group.name);
+    const fault = unreadableRolloutOf(group);
+    // A refresh keeps nothing in the tag, so one can be stopped whatever that says.
+    if (fault !== undefined && !(id === "refresh" && aborts))
+      throw new UserError(`another rollout may be under way: ${fault}`);
     if (state !== undefined && state.id !== id) {
       throw new UserError(
         `${group.name} is in the middle of another rollout (${state.kind}); run that command again to finish it, or undo it with ${wayOut(state, name)}`,

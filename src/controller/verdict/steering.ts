@@ -1,5 +1,6 @@
 import { reportFailure } from "../../cache/loop.ts";
 import { CONTROLS, pausedUntilMs } from "../../core/controls/controls.ts";
+import { isPausedAsUnreadable } from "../../core/controls/unreadable.ts";
 import type { Blocker } from "../../core/model/blockers.ts";
 import type { GroupState } from "../../core/model/capacity.ts";
 import { failureOf } from "../../core/model/errors.ts";
@@ -116,6 +117,7 @@ export class Steering {
       brake: this.#verdicts.brakes.of(name),
       recorded: this.#suspensions.find(({ group }) => group === name),
       wasCancelled: this.#verdicts.wasCancelled(state.refresh?.id ?? ""),
+      isLeaseUnreadable: isPausedAsUnreadable(this.#deps.lease, this.#deps.clock.now()),
       blockersOf: (instanceId): readonly Blocker[] | undefined => this.#departures.blockersOf(instanceId),
     };
   }

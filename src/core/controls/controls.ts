@@ -3,7 +3,7 @@ import { leaseValue } from "../leader/lease-value.ts";
 import { storedFormat, storedTime } from "../model/stored.ts";
 import { formatTime, HOUR_MS } from "../model/time.ts";
 
-/** What operators have asked for. Only commands write it, on the controller's Lease, and the controller obeys. */
+/** What operators have asked for. Commands write it, on the controller's Lease, and the controller obeys. */
 
 export const CONTROLS_ANNOTATION = "lastcall/controls";
 
@@ -33,6 +33,8 @@ export const CONTROLS = leaseValue(CONTROLS_ANNOTATION, storedFormat(schema), NO
 
 /** A Lease's annotations hold 256 KiB in all. */
 export const MOST_NODE_CONTROLS = 200;
+/** The rest is for the controller, which could not renew a Lease that was too full for what it stores. */
+export const MOST_PAUSE_BYTES = 128 * 1024;
 
 /** No hook lasts longer. */
 const KEEP_ENDED_FOR_MS = 48 * HOUR_MS;
@@ -69,10 +71,15 @@ export function releasedAtMs({ releases }: Controls, instanceId: string, started
 
 export function withoutExpired({ v, pauses, releases, overrules }: Controls, nowMs: number): Controls {
   const isRecent = (atMs: number): boolean => nowMs < atMs + KEEP_ENDED_FOR_MS;
-  const ended = pauses.filter((each) => endOf(each) <= nowMs && isRecent(endOf(each)));
+  const ended = pauses
+    .filter((each) => endOf(each) <= nowMs && isRecent(endOf(each)))
+    .sort((a, b) => endOf(a) - endOf(b))
+    .filter(({ instanceId }, index, all) => instanceId === undefined || index >= all.length - MOST_NODE_CONTROLS)
+    // All that is still wanted of it is when it ended.
+    .map(({ instanceId, at, until }) => ({ instanceId, at, until }));
   return {
     v,
-    pauses: [...ended.slice(-MOST_NODE_CONTROLS), ...pauses.filter((each) => nowMs < endOf(each))],
+    pauses: [...ended, ...pauses.filter((each) => nowMs < endOf(each))],
     releases: releases.filter(({ at }) => isRecent(at)).slice(-MOST_NODE_CONTROLS),
     overrules: overrules.filter(({ at }) => isRecent(at)),
   };

@@ -1,15 +1,17 @@
 import type { Pause } from "../controls/controls.ts";
 import { activePauses, CONTROLS, pauseText } from "../controls/controls.ts";
 import type { LaunchTarget } from "../model/fleet.ts";
+import { DEFAULT_POLICY } from "../model/policy.ts";
 import type { LeaseView } from "../model/ports.ts";
 import { earliest, formatTime, SECOND_MS } from "../model/time.ts";
 import { opensAtMs } from "../replacement/calendar.ts";
 import { REPLACEMENTS } from "../replacement/record.ts";
 import type { Defaults } from "../replacement/rules.ts";
-import { rulesOf } from "../replacement/rules.ts";
+import { rulesOf, TAG_FIX } from "../replacement/rules.ts";
 import { outdatedAmong, presentAmong } from "../rollout/refresh-request.ts";
 import type { GroupSurvey } from "../rollout/snapshot.ts";
 import { nodesOf } from "../rollout/snapshot.ts";
+import { unreadableRolloutOf } from "../rollout/state.ts";
 import {
   causeBehind,
   type FailureSummary,
@@ -49,6 +51,8 @@ export interface Upkeep {
   outdated: number | null;
   /** Null with no window and no freeze. */
   window: { open: boolean; opensAt: string } | null;
+  /** One sentence for each tag that cannot be read. */
+  invalidTags: string[];
 }
 
 export function pauseStatus({ node, at, until, reason }: Pause): PauseStatus {
@@ -85,6 +89,7 @@ export function upkeepOf(
     maxNodeAgeSeconds: maxNodeAgeMs === Infinity ? null : maxNodeAgeMs / SECOND_MS,
     outdated: target ? outdatedAmong(members, target).length : null,
     window: windows.length + freezes.length > 0 ? { open: atMs <= nowMs, opensAt: formatTime(atMs) } : null,
+    invalidTags: rules.faults,
   };
 }
 
@@ -113,7 +118,14 @@ function brakeDiagnosis(brake: Brake, { lease }: DiagnosisInput): Diagnosis {
   };
 }
 
-/** What the controller's Lease says of the ASGs and instances in question. */
+function tagDiagnoses({ group }: GroupSurvey): Diagnosis[] {
+  return rulesOf(group, DEFAULT_POLICY).faults.map((fault) => ({
+    cause: fault === unreadableRolloutOf(group) ? "rollout-halted" : "invalid-tag",
+    ...{ group: group.name, chain: [fault], next: TAG_FIX },
+  }));
+}
+
+/** What the controller's Lease and the ASGs' tags say of the ASGs and instances in question. */
 export function controlDiagnoses(input: DiagnosisInput): Diagnosis[] {
   const { lease, groups, nowMs } = input;
   const members = new Map(groups.flatMap((survey) => survey.members).map((member) => [member.instance.id, member]));
@@ -149,5 +161,10 @@ export function controlDiagnoses(input: DiagnosisInput): Diagnosis[] {
         next: `lastcall rotate ${instanceId} --dry-run`,
       };
     });
-  return [...brakes.map((brake) => brakeDiagnosis(brake, input)), ...pauses, ...passedOver];
+  return [
+    ...brakes.map((brake) => brakeDiagnosis(brake, input)),
+    ...pauses,
+    ...passedOver,
+    ...groups.flatMap(tagDiagnoses),
+  ];
 }

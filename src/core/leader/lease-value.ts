@@ -7,6 +7,8 @@ export interface LeaseValue<Value> {
   write(value: Value): string;
   /** The same object for as long as the text stays the same. */
   of(lease: Pick<LeaseView, "annotations"> | undefined): Value;
+  /** Why `of` has to give the empty value, although the annotation is there. */
+  faultOf(lease: Pick<LeaseView, "annotations">): string | undefined;
 }
 
 export function leaseValue<Value>(key: string, format: StoredFormat<Value>, empty: Value): LeaseValue<Value> {
@@ -14,6 +16,7 @@ export function leaseValue<Value>(key: string, format: StoredFormat<Value>, empt
   return {
     key,
     write: format.write,
+    faultOf: ({ annotations }) => format.faultOf(annotations[key]),
     of(lease: Pick<LeaseView, "annotations"> | undefined): Value {
       const text = lease?.annotations[key];
       if (text !== last.text) last = { text, value: format.read(text) ?? empty };

@@ -36,6 +36,7 @@ export const installationFormat: StoredFormat<Installation> = {
     const { surge, surgeAuto, ...rest } = value;
     return { ...rest, surge: surgeAuto || surge === "all" ? "auto" : surge };
   },
+  faultOf: format.faultOf,
   write: format.write,
 };
 

@@ -4,7 +4,9 @@ import type { Installation } from "../model/installation.ts";
 import type { Policy } from "../model/policy.ts";
 import { plainText } from "../model/text.ts";
 import { SECOND_MS } from "../model/time.ts";
-import { expected, positiveDuration } from "../model/typed.ts";
+import { expected, nodeAge } from "../model/typed.ts";
+import { unreadableAttemptOf } from "../rollout/auto-refresh.ts";
+import { unreadableRolloutOf } from "../rollout/state.ts";
 import type { Calendar } from "./calendar.ts";
 import { parseFreezes, parseWindows } from "./calendar.ts";
 
@@ -19,37 +21,58 @@ export interface GroupRules extends Calendar {
   order: number;
   /** One sentence for each tag that does not parse. lastcall then starts nothing in the ASG but repairs. */
   faults: string[];
+  /** Set if one of them is about its windows. */
+  windowFault: string | undefined;
 }
 
 export type Defaults = Pick<Policy, "maxNodeAgeMs" | "windows" | "freezes">;
 
 function maxAgeOf(text: string): number {
-  return /^(off|never)$/i.test(text) ? Infinity : positiveDuration(text);
+  return /^(off|never)$/i.test(text) ? Infinity : nodeAge(text);
 }
 
 function orderOf(text: string): number {
   return /^[-+]?\d{1,9}$/.test(text) ? Number(text) : expected("a whole number");
 }
 
-export function rulesOf({ name, tags }: Group, { maxNodeAgeMs, windows, freezes }: Defaults): GroupRules {
-  const faults: string[] = [];
-  function read<Value>(key: string, parse: (text: string) => Value): Value | undefined {
-    const text = tags[key]?.trim();
-    try {
-      return text ? parse(text) : undefined;
-    } catch (error) {
-      faults.push(`the tag ${key} of ${name} is "${plainText(text ?? "", 100)}": ${messageOf(error)}`);
-      return undefined;
-    }
+/** Keys that were surely meant for these. To ignore one would be to apply the controller's flag in its place. */
+const NEAR_KEYS: Readonly<Record<string, RegExp>> = {
+  [MAX_AGE_TAG]: /^\s*lastcall[\W_]max[\W_]?(node[\W_]?)?age\s*$/i,
+  [WINDOW_TAG]: /^\s*lastcall[\W_](maintenance[\W_]?)?windows?\s*$/i,
+  [ORDER_TAG]: /^\s*lastcall[\W_]order\s*$/i,
+};
+
+function readTag<Value>(
+  { name, tags }: Group,
+  key: string,
+  parse: (text: string) => Value,
+): { value?: Value; fault?: string } {
+  const near = Object.keys(tags).find((each) => each !== key && NEAR_KEYS[key]?.test(each));
+  if (near !== undefined) return { fault: `${name} has the tag "${plainText(near)}", whose key has to be ${key}` };
+  const text = tags[key]?.trim();
+  try {
+    return text ? { value: parse(text) } : {};
+  } catch (error) {
+    return { fault: `the tag ${key} of ${name} is "${plainText(text ?? "", 100)}": ${messageOf(error)}` };
   }
+}
+
+export function rulesOf(group: Group, { maxNodeAgeMs, windows, freezes }: Defaults): GroupRules {
+  const age = readTag(group, MAX_AGE_TAG, maxAgeOf);
+  const window = readTag(group, WINDOW_TAG, parseWindows);
+  const order = readTag(group, ORDER_TAG, orderOf);
+  const faults = [age.fault, window.fault, order.fault, unreadableRolloutOf(group), unreadableAttemptOf(group)];
   return {
-    maxNodeAgeMs: read(MAX_AGE_TAG, maxAgeOf) ?? maxNodeAgeMs,
-    windows: read(WINDOW_TAG, parseWindows) ?? windows,
-    order: read(ORDER_TAG, orderOf) ?? 0,
+    maxNodeAgeMs: age.fault ? Infinity : (age.value ?? maxNodeAgeMs),
+    windows: window.fault ? [] : (window.value ?? windows),
+    order: order.value ?? 0,
     freezes,
-    faults,
+    faults: faults.filter((fault) => fault !== undefined),
+    windowFault: window.fault,
   };
 }
+
+export const TAG_FIX = "correct the tag; until then lastcall starts nothing in this ASG but repairs";
 
 /** The controller's flags, as it left them on its Lease. */
 export function defaultsOf(installation: Installation | undefined): Defaults {

@@ -7,13 +7,18 @@ import { driftOf } from "./drift.ts";
 import { protectedIn, standbyIn } from "./members.ts";
 import type { RefreshCare } from "./refresh-request.ts";
 import { outdatedAmong, presentAmong, refreshRequestFor, whyNoSkipping } from "./refresh-request.ts";
-import { liveRolloutOf } from "./state.ts";
+import { liveRolloutOf, unreadableTagOf } from "./state.ts";
 
 export const AUTO_REFRESH_TAG = "lastcall/auto-refresh";
 export const AUTO_REFRESH_RECORD_TAG = "lastcall/auto-refresh-tried";
 
 /** `after` is the group's last refresh at the time. While it still is the last, the attempt never reached AWS. */
 const triedFormat = storedFormat(z.object({ v: z.literal(1), target: z.string(), after: z.string().optional() }));
+
+/** The refresh that it records may have failed, and is not to be tried again. */
+export function unreadableAttemptOf(group: Group): string | undefined {
+  return unreadableTagOf(group, AUTO_REFRESH_RECORD_TAG, triedFormat);
+}
 
 export function wantsAutoRefresh({ tags }: Group, refresh: Refresh | undefined): boolean {
   return tags[AUTO_REFRESH_TAG]?.trim().toLowerCase() === "true" && !isRefreshActive(refresh);

@@ -40,7 +40,7 @@ import {
   together,
   wait,
 } from "./snapshot.ts";
-import { isAddedSince, isWindingDown, type RolloutState, wantOf } from "./state.ts";
+import { isAddedSince, isWindingDown, REQUEST_ANNOTATION, type RolloutState, requestFormat, wantOf } from "./state.ts";
 
 export interface RotateOptions extends Timeouts {
   id: string;
@@ -138,6 +138,18 @@ function rejectOldKubelets(state: RolloutState, { group }: RoomFacts, options: R
   };
 }
 
+/** The request is the only record that the node was selected, so the rotation would end without it. */
+function haltOnUnreadableRequest(state: RolloutState, { members }: GroupSnapshot): Step | undefined {
+  const old = nodesOf(members.filter((member) => isStaying(member.instance) && !isAddedSince(state, member)));
+  const node = old.find(({ annotations }) => requestFormat.faultOf(annotations[REQUEST_ANNOTATION]));
+  return (
+    node && {
+      kind: "halt",
+      reason: `the annotation ${REQUEST_ANNOTATION} of ${node.name} cannot be read, so the node may have been selected; add --abort, and then start again`,
+    }
+  );
+}
+
 function replace(state: RolloutState, facts: RoomFacts, options: RotateOptions): Step {
   const { group, snapshot, ask } = facts;
   const { members } = group;
@@ -207,7 +219,12 @@ function stepOf(state: RolloutState, facts: RoomFacts, options: RotateOptions): 
   if (settled) return act("checking sizes", settled);
   if (isWindingDown(state)) return windDown(state, facts);
   if (options.aborts) return act("aborting", record(group, { ...state, stage: "abort" }));
-  if (state.stage !== "select") return rejectOldKubelets(state, facts, options) ?? replace(state, facts, options);
+  if (state.stage !== "select")
+    return (
+      haltOnUnreadableRequest(state, group) ??
+      rejectOldKubelets(state, facts, options) ??
+      replace(state, facts, options)
+    );
   const marks = request(
     nodesOf(group.members.filter(({ instance }) => options.selected.has(instance.id))),
     state.id,

@@ -1,9 +1,11 @@
 /** All that a rollout remembers: one tag on each of its groups, and one annotation on each of its nodes. */
+
 import { z } from "zod";
 import type { Member } from "../model/capacity.ts";
 import type { NodeView } from "../model/cluster.ts";
 import { type Group, isRefreshActive, type Refresh } from "../model/fleet.ts";
 import { type StoredFormat, storedFormat } from "../model/stored.ts";
+import { shellWord } from "../model/text.ts";
 import { SECOND_MS } from "../model/time.ts";
 
 export const ROLLOUT_TAG = "lastcall/rollout";
@@ -73,11 +75,29 @@ export const stateFormat: StoredFormat<RolloutState> = {
     const processes = [suspended, healthCheck ? HEALTH_CHECK : []].flat();
     return processes.length > 0 ? { ...state, suspended: processes } : state;
   },
+  faultOf: storedState.faultOf,
   write: storedState.write,
 };
 
 export function rolloutOf(group: Group | undefined): RolloutState | undefined {
   return stateFormat.read(group?.tags[ROLLOUT_TAG]);
+}
+
+/** Undefined unless the group has this tag of lastcall's own, and it cannot be read. */
+export function unreadableTagOf(
+  { name, tags }: Group,
+  key: string,
+  { faultOf }: Pick<StoredFormat<unknown>, "faultOf">,
+): string | undefined {
+  const fault = faultOf(tags[key]);
+  if (fault === undefined) return undefined;
+  const tag = shellWord(`ResourceId=${name},ResourceType=auto-scaling-group,Key=${key}`);
+  return `the tag ${key} of ${name} cannot be read (${fault}); use the release that wrote it, correct it, or remove it with aws autoscaling delete-tags --tags ${tag}`;
+}
+
+/** A rollout may be under way, and its tag is the only record of the sizes and processes that it has changed. */
+export function unreadableRolloutOf(group: Group): string | undefined {
+  return unreadableTagOf(group, ROLLOUT_TAG, stateFormat);
 }
 
 /** A refresh command that was closed during its canary leaves a tag that means nothing once the refresh is over. */

@@ -30,6 +30,8 @@ export interface SteeringFacts extends GroupState {
   policy: Policy;
   /** It has been told to stop without waiting for its instances. */
   wasCancelled: boolean;
+  /** What could not be read may have been the reason for a suspension. */
+  isLeaseUnreadable: boolean;
   /** Undefined until its drain has been planned. */
   blockersOf(instanceId: string): readonly Blocker[] | undefined;
 }
@@ -100,7 +102,7 @@ function wantedSuspension(facts: SteeringFacts, ask: Ask, nowMs: number): Suspen
   if (brake && refresh?.id === brake.trial && stopsRolloutOf(brake, facts)) return { group, reason: "brake" };
   if (withData.length > 0) return { group, reason: "local-data", instances: idsOf(withData) };
   if (!isRefreshAdvancing(refresh)) return undefined;
-  if (rollout?.id !== refresh.id || standing === undefined) return recorded;
+  if (rollout?.id !== refresh.id || standing === undefined || facts.isLeaseUnreadable) return recorded;
   const next = staying.filter((member) => isOldIn(rollout, member));
   if (next.length === 0) return undefined;
   const held = heldForApps(facts, next, ask);

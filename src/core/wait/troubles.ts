@@ -130,7 +130,7 @@ function failedRefresh({ group, members, refresh }: GroupSurvey, facts: WaitFact
   return [{ entry: entryOf(diagnosis, facts.nowMs), patienceMs: 0 }];
 }
 
-const NO_OBSTACLES = ["refresh-failed", "rollout"];
+const NO_OBSTACLES = ["refresh-failed", "rollout", "invalid-tag"];
 
 export interface Assessment {
   troubles: Trouble[];

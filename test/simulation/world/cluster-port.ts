@@ -1,3 +1,4 @@
+import { withUnreadableSetAside } from "../../../src/core/controls/unreadable.ts";
 import type { PodView, Versioned } from "../../../src/core/model/cluster.ts";
 import { ApiError } from "../../../src/core/model/errors.ts";
 import type { Cluster, Collection, PodQuery } from "../../../src/core/model/ports.ts";
@@ -125,7 +126,11 @@ export function clusterPort(replica: Replica): Cluster {
       return new Promise<void>((resolve) => replica.clock.after(faults.evictionQueueMs(), resolve)).then(send);
     },
     deletePod: ({ name, uid }) => call("delete pods", { name, uid }, () => api.deletePod(uid)),
-    readLease: (name) => call("get leases", { name }, () => api.leases.get(name ?? faults.leaseOf(replica))),
+    readLease: (name) =>
+      call("get leases", { name }, () => {
+        const lease = api.leases.get(name ?? faults.leaseOf(replica));
+        return lease && withUnreadableSetAside(lease);
+      }),
     writeLease: (lease, over, name) =>
       call("update leases", { name }, () => api.writeLease(name ?? faults.leaseOf(replica), lease, over)),
   };
