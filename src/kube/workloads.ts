@@ -55,11 +55,22 @@ function reachOf(spec: Wire<V1Service>["spec"]): ServiceView["reach"] {
   return isInternal && spec?.internalTrafficPolicy === "Local" ? "own-node" : "cluster-ip";
 }
 
-function slimService({ metadata, spec }: Wire<V1Service>): ServiceView {
+const METRICS_PORT = /(^|-)(metrics|prometheus|monitoring)(-|$)/;
+/** kube-state-metrics, metrics-server and Kubebuilder's operators name their port after its protocol. */
+const METRICS_SERVICE = /-metrics(-service)?$|(^|-)metrics-server$/;
+
+function isScraped(serviceName: string, spec: Wire<V1Service>["spec"]): boolean {
+  const { type = "ClusterIP", ports = [] } = spec ?? {};
+  const hasOnlyMetricsPorts = ports.length > 0 && ports.every(({ name }) => METRICS_PORT.test(name ?? ""));
+  return type === "ClusterIP" && (hasOnlyMetricsPorts || METRICS_SERVICE.test(serviceName));
+}
+
+export function slimService({ metadata, spec }: Wire<V1Service>): ServiceView {
   return {
     name: metadata?.name ?? "",
     selector: spec?.selector ?? {},
     reach: reachOf(spec),
+    isScraped: isScraped(metadata?.name ?? "", spec),
     local: spec?.externalTrafficPolicy === "Local",
   };
 }

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { preStopFindings } from "../../src/core/checks/pre-stop.ts";
 import { slimPod } from "../../src/kube/pods.ts";
+import { slimService } from "../../src/kube/workloads.ts";
 import { pod } from "./rollout/views.ts";
 
 const service = (changes = {}) => ({
@@ -85,4 +86,22 @@ test("a hook on any container counts, but not on a native sidecar, and not a pos
     { containers: [hooked("postStart")] },
   ];
   expect(specs.map((spec) => slimPod({ spec }).hasPreStop)).toEqual([true, false, false]);
+});
+
+test.for([
+  ["node-exporter", [{ name: "metrics" }], 0],
+  ["karpenter", [{ name: "http-metrics" }], 0],
+  ["cert-manager", [{ name: "tcp-prometheus-servicemonitor" }], 0],
+  ["prom-kube-state-metrics", [{ name: "http" }], 0],
+  ["metrics-server", [{ name: "https" }], 0],
+  ["shop-controller-manager-metrics-service", [{ name: "https" }], 0],
+  ["web", [{ name: "http" }, { name: "metrics" }], 1],
+  ["web", [{}], 1],
+  ["biometrics", [{ name: "http" }], 1],
+  ["pdf-exporter", [{ name: "http" }], 1],
+] as const)("the Service %s with the ports %j makes %i warnings", ([name, ports, count]) => {
+  const slim = (type: string) => slimService({ metadata: { name }, spec: { type, selector: { app: "web" }, ports } });
+  expect(namedIn([pod()], inShop(slim("ClusterIP")))).toHaveLength(count);
+  expect(namedIn([pod()], inShop(slim("LoadBalancer")))).toHaveLength(1);
+  expect(namedIn([pod()], inShop(slim("ClusterIP"), service()))).toHaveLength(1);
 });

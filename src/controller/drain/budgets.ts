@@ -60,14 +60,6 @@ export class Budgets {
     return (this.#informer.items?.get(uid)?.disruptionsAllowed ?? 1) > 0;
   }
 
-  /** With the evictions that the watch has yet to show taken off. */
-  healthyUnder(budget: BudgetView): number {
-    return Math.min(
-      budget.healthyPods,
-      budget.neededPods + Math.max(0, disruptionsLeft(budget, this.#line(budget.uid))),
-    );
-  }
-
   turnsOf(pod: PodView, entry: QueueEntry): BudgetTurn[] {
     return this.of(pod).map((budget) => {
       const line = this.#line(budget.uid);

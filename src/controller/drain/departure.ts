@@ -279,7 +279,7 @@ export class Departure {
     if (action.kind === "mark") this.#markFailingSinceMs = undefined;
     if ("pod" in result) pods?.noteResult(result);
     if (result.kind === "answered" && result.answer.kind === "accepted" && action.kind !== "evict-daemon")
-      this.#logbook.noteMoved(result.pod, action.kind === "evict" ? "evicted" : "deleted");
+      this.#logbook.noteMoved(result.pod);
     if (result.kind === "left-balancers")
       this.#leftBalancers = { connectionsEndAtMs: result.connectionsEndAtMs, deregistered: result.deregistered };
     if (result.kind === "reopened") {

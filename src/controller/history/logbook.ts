@@ -62,9 +62,9 @@ export class Logbook {
       this.#tally = { ...this.#tally, exceptions: [...this.#tally.exceptions, name] };
   }
 
-  noteMoved(pod: PodView, how: "evicted" | "deleted"): void {
+  noteMoved(pod: PodView): void {
     if (this.#tally === undefined) return;
-    const [name, standing] = [appNameOf(pod), this.#standingOf(pod, how)];
+    const [name, standing] = [appNameOf(pod), this.#standingOf(pod)];
     const lowest = name && standing ? withLowest(this.#tally.lowest, name, ...standing) : this.#tally.lowest;
     this.#tally = { ...this.#tally, lowest, podsMoved: this.#tally.podsMoved + 1 };
   }
@@ -76,16 +76,16 @@ export class Logbook {
   }
 
   /** From what the drain has read for its own sake. */
-  #standingOf(pod: PodView, how: "evicted" | "deleted"): [ready: number, replicas: number] | undefined {
-    const { budgets, cache, disruptions } = this.#deps;
-    const [budget] = budgets.of(pod);
-    // A PDB keeps no books of a deletion.
-    if (budget)
-      return [Math.max(0, budgets.healthyUnder(budget) - Number(how === "deleted" && pod.ready)), budget.expectedPods];
+  #standingOf(pod: PodView): [ready: number, replicas: number] | undefined {
+    const { cache, disruptions, moves } = this.#deps;
+    // Not from its PDB, which counts copies, and the pods of every other app that it selects.
     const app = appOf(pod, inquire(cache).ask);
     if (typeof app !== "object") return undefined;
-    const ready = app.pods.filter((other) => other.ready && !other.stopping && disruptions.of(other) !== "evicted");
-    return [ready.length, app.replicas ?? app.pods.length];
+    const others = app.pods.filter(
+      (other) => other.uid !== pod.uid && !other.stopping && disruptions.of(other) !== "evicted",
+    );
+    const replicas = app.replicas ?? (moves.all.podsOf(app.uid) || others.length + 1);
+    return [Math.min(replicas, others.filter(({ ready }) => ready).length), replicas];
   }
 }
 

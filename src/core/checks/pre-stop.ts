@@ -16,6 +16,11 @@ function isKnownToNeedNone({ labels }: PodView): boolean {
   return labels["app.kubernetes.io/name"] === "lastcall" || labels["k8s-app"] === "kube-dns";
 }
 
+/** A reading of metrics that fails is simply taken again. */
+function takesRequests({ reach, isScraped }: ServiceView): boolean {
+  return reach === "cluster-ip" && !isScraped;
+}
+
 function stopsAtOnce(pod: PodView): boolean {
   const isServer = pod.phase !== "finished" && !pod.runsToCompletion && !pod.stopping;
   return isServer && !pod.hasPreStop && !pod.mirror && !isSkipped(pod) && !isKnownToNeedNone(pod);
@@ -48,7 +53,7 @@ export function preStopFindings(pods: readonly PodView[], services: ServicesByNa
   // A surged pod has no owner to be named by, and its copy stands for it.
   const exposed = pods.filter((pod) => stopsAtOnce(pod) && !surgeOf(pod));
   const apps = [...Map.groupBy(exposed, ({ namespace }) => namespace)].flatMap(([namespace, own]) => {
-    const isServed = selectedByAny((services.get(namespace) ?? []).filter(({ reach }) => reach === "cluster-ip"));
+    const isServed = selectedByAny((services.get(namespace) ?? []).filter(takesRequests));
     return own.filter(({ labels }) => isServed(labels)).map(appNameOf);
   });
   // The apps with most pods come first, since only a few are named.

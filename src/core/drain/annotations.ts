@@ -6,6 +6,7 @@ import type { Ask } from "../model/queries.ts";
 import type { Report } from "../model/reports.ts";
 import { plainText } from "../model/text.ts";
 import { formatTime, HOUR_MS, MINUTE_MS, SECOND_MS } from "../model/time.ts";
+import { minutesOrMonthsIn, NO, YES } from "../model/typed.ts";
 
 export const DRAIN_ANNOTATION = "lastcall/drain";
 export const SURGE_ANNOTATION = "lastcall/surge";
@@ -25,8 +26,10 @@ const GO_UNITS_MS: Readonly<Record<string, number>> = {
 const GO_TERM = /(\d+(?:\.\d*)?|\.\d+)(ns|us|µs|μs|ms|s|m|h)/gy;
 const LONGEST_GO_DURATION_MS = 2 ** 63 / 1e6;
 
-/** As Go's `time.ParseDuration` reads it, which is what Karpenter calls. */
-function goDurationMs(text: string): number | undefined {
+/** As Go's `time.ParseDuration` reads it, which is what Karpenter calls, but in any letter case that leaves no doubt. */
+function goDurationMs(typed: string): number | undefined {
+  if (minutesOrMonthsIn(typed) !== undefined) return undefined;
+  const text = typed.trim().toLowerCase();
   const unsigned = text.replace(/^[+-]/, "");
   if (unsigned === "0") return 0;
   const terms = [...unsigned.matchAll(GO_TERM)];
@@ -69,8 +72,8 @@ export function isReplaceable(marked: Marked): boolean {
 }
 
 function booleanOf(value = ""): "true" | "false" | undefined {
-  if (["true", "yes", "on", "1"].includes(value)) return "true";
-  return ["false", "no", "off", "0"].includes(value) ? "false" : undefined;
+  if (YES.test(value)) return "true";
+  return NO.test(value) ? "false" : undefined;
 }
 
 /** Whether a pod asks for a copy or forbids one. Undefined if it does not say. */
@@ -109,21 +112,21 @@ export interface DoNotEvict {
 
 /** The annotation, if any, by which a pod asks at this moment not to be evicted. */
 export function doNotEvictOf(pod: PodView, nowMs: number): DoNotEvict | undefined {
-  const safety = valueAt(SAFE_TO_EVICT, pod);
-  if (safety === "false" || safety === "on-completion")
+  const safety = valueAt(SAFE_TO_EVICT, pod) ?? "";
+  if (NO.test(safety) || safety === "on-completion")
     return { annotationKey: SAFE_TO_EVICT, mark: `safe-to-evict: ${safety}`, endsAtMs: Infinity };
-  if (valueAt(DO_NOT_EVICT, pod) === "true")
+  if (YES.test(valueAt(DO_NOT_EVICT, pod) ?? ""))
     return { annotationKey: DO_NOT_EVICT, mark: "do-not-evict", endsAtMs: Infinity };
 
   const value = valueAt(DO_NOT_DISRUPT, pod) ?? "false";
-  const durationMs = goDurationMs(value) ?? Infinity;
+  const durationMs = goDurationMs(pod.annotations[DO_NOT_DISRUPT] ?? "") ?? Infinity;
   const endsAtMs = (pod.startedAtMs ?? Infinity) + durationMs;
   if (value === "false" || durationMs <= 0 || nowMs >= endsAtMs) return undefined;
   const mark = endsAtMs === Infinity ? "do-not-disrupt" : `do-not-disrupt until ${formatTime(endsAtMs)}`;
   return { annotationKey: DO_NOT_DISRUPT, mark, endsAtMs };
 }
 
-const VOCABULARY: readonly { key: string; accepts(value: string): boolean; otherwise: string }[] = [
+const VOCABULARY: readonly { key: string; accepts(value: string, typed: string): boolean; otherwise: string }[] = [
   {
     key: DRAIN_ANNOTATION,
     accepts: (value) => ["skip", "best-effort"].includes(value),
@@ -141,12 +144,12 @@ const VOCABULARY: readonly { key: string; accepts(value: string): boolean; other
   },
   {
     key: SAFE_TO_EVICT,
-    accepts: (value) => ["true", "false", "on-completion"].includes(value),
+    accepts: (value) => NO.test(value) || ["true", "on-completion"].includes(value),
     otherwise: 'is not "true", "false" or "on-completion", and is ignored',
   },
   {
     key: DO_NOT_DISRUPT,
-    accepts: (value) => ["true", "false"].includes(value) || goDurationMs(value) !== undefined,
+    accepts: (value, typed) => ["true", "false"].includes(value) || goDurationMs(typed) !== undefined,
     // Karpenter ignores such a value, but whoever wrote "yes" or "1d" wanted the pod protected.
     otherwise: 'is not "true", "false" or a duration such as 1h30m, and is taken as "true"',
   },
@@ -155,7 +158,7 @@ const VOCABULARY: readonly { key: string; accepts(value: string): boolean; other
 export function annotationWarnings(pod: PodView): Report[] {
   return VOCABULARY.flatMap(({ key, accepts, otherwise }): Report[] => {
     const value = valueAt(key, pod);
-    if (value === undefined || accepts(value)) return [];
+    if (value === undefined || accepts(value, pod.annotations[key] ?? "")) return [];
     const written = JSON.stringify(plainText(pod.annotations[key] ?? "", 60));
     const text = `pod ${nameOf(pod)} has ${key}: ${written}, which ${otherwise}`;
     return [{ event: "InvalidAnnotation", text, pod: nameOf(pod) }];

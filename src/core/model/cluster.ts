@@ -168,6 +168,8 @@ export interface ServiceView {
   local: boolean;
   /** How clients find its pods. `own-node` is a cluster IP with `internalTrafficPolicy: Local`, and no way in from outside. */
   reach: "cluster-ip" | "headless" | "own-node";
+  /** All that it serves is metrics, inside the cluster. */
+  isScraped?: boolean;
 }
 
 export interface AttachmentView extends Versioned {
