@@ -40,7 +40,7 @@ hookNames: []
 # Which pods get a Ready replacement before they are evicted: auto, annotated or off.
 # With off, the chart does not grant the controller permission to patch pods.
 surge: auto
-# With auto, DaemonSet pods that are behind a Service are evicted just before their node loses power. With off, none is.
+# With auto, DaemonSet pods are stopped before their node loses power, but for those that serve the node. With off, none is.
 daemonsetEviction: auto
 
 # Replacement by policy. Nothing is replaced until one of the first three is set, or an ASG is tagged for it.

@@ -22,7 +22,7 @@ import { paragraph, Terminal } from "./render/terminal.ts";
 import { nodeNamesIn } from "./rollout/named-nodes.ts";
 
 const WHAT_GOES_ON =
-  "Leaving nodes are still cordoned, and their hooks kept open. Spot interruptions and the end of a hook's global timeout still drain a node, and AWS goes on with any instance refresh.";
+  "Leaving nodes are still tainted, and their hooks kept open. Spot interruptions and the end of a hook's global timeout still drain a node, and AWS goes on with any instance refresh.";
 
 export async function pause(flags: PauseFlags, operands: readonly string[]): Promise<ExitCode> {
   const names = nodeNamesIn(operands);

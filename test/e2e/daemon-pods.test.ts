@@ -2,6 +2,7 @@ import { onTestFinished } from "vitest";
 import { isServing } from "../lab/kube/pods.ts";
 import { blueWithWeb, evictions, expect, test, UNTIL_TOLD, until, untilStopping } from "./support/fixture.ts";
 
+const CRITICAL = { priorityClassName: "system-node-critical" };
 const TOLERANT = { spec: { tolerations: [{ operator: "Exists" }] } };
 
 test("DaemonSet pods behind a Service stop after the workload and before the release, and one that comes back is evicted again", async ({
@@ -15,8 +16,8 @@ test("DaemonSet pods behind a Service stop after the workload and before the rel
   for (const [name, options, kind] of [
     ["edge", UNTIL_TOLD, {}],
     ["mesh", { ...TOLERANT, stopMs: 300 }, {}],
-    ["cni", TOLERANT, { clusterIP: "None" }],
-    ["logs", {}, { internalTrafficPolicy: "Local" }],
+    ["cni", { spec: { ...TOLERANT.spec, ...CRITICAL } }, { clusterIP: "None" }],
+    ["dns", { spec: CRITICAL }, { internalTrafficPolicy: "Local" }],
   ] as const) {
     await lab.apps.daemonSet(name, options);
     const spec = { selector: { app: name }, ports: [{ port: 80 }], ...kind };
@@ -44,6 +45,6 @@ test("DaemonSet pods behind a Service stop after the workload and before the rel
   const atRelease = (await evicted("mesh")).length;
   await expect.poll(async () => (await evicted("mesh")).length).toBeGreaterThan(atRelease + 2);
   expect(await podsOnA("edge")).toEqual([]);
-  expect([...(await podsOnA("cni")), ...(await podsOnA("logs"))].map(isServing)).toEqual([true, true]);
-  expect([...(await evicted("cni")), ...(await evicted("logs"))]).toEqual([]);
+  expect([...(await podsOnA("cni")), ...(await podsOnA("dns"))].map(isServing)).toEqual([true, true]);
+  expect([...(await evicted("cni")), ...(await evicted("dns"))]).toEqual([]);
 });

@@ -2,7 +2,7 @@ import { isServing } from "../lab/kube/pods.ts";
 import type { Lab } from "../lab/lab.ts";
 import type { Machine } from "../lab/machines.ts";
 import { blueWithWeb, expect, test, UNTIL_TOLD, until, untilStopping } from "./support/fixture.ts";
-import { HARD, outdatedEffect, routeRefreshEvents, startRefresh } from "./support/replacement.ts";
+import { outdatedEffect, routeRefreshEvents, startRefresh } from "./support/replacement.ts";
 
 /** Launches new machines, and terminates none within the test's time. */
 const LAUNCH_ONLY = { MinHealthyPercentage: 100, MaxHealthyPercentage: 200, InstanceWarmup: 600 };
@@ -18,7 +18,7 @@ function setImage(lab: Lab, image: string, rollingUpdate = { maxSurge: 0, maxUna
   });
 }
 
-test("outdated nodes keep a DaemonSet through its updates, take no other pod, and are open again afterwards", async ({
+test("outdated nodes keep a DaemonSet through its updates, are not cordoned, and are passed over by the scheduler", async ({
   lab,
 }) => {
   const old = await lab.group("blue", { desired: 2 });
@@ -26,24 +26,17 @@ test("outdated nodes keep a DaemonSet through its updates, take no other pod, an
   routeRefreshEvents(lab);
   await startRefresh(lab, LAUNCH_ONLY);
   await lab.startController();
-  await until(() => old.map((each) => lab.node(each)).every((n) => n.spec.unschedulable || outdatedEffect(n) === HARD));
+  await until(() => lab.cluster.podsOf("logs").filter(isServing).length === 4);
+  await until(() => old.every((each) => outdatedEffect(lab.node(each))));
 
   await setImage(lab, "v2");
   await expect.poll(() => imagesOn(lab, old)).toEqual([["v2"], ["v2"]]);
   await setImage(lab, "v3", { maxSurge: 4, maxUnavailable: 0 });
   await expect.poll(() => imagesOn(lab, old)).toEqual([["v3"], ["v3"]]);
 
-  const nodeSelector = { "kubernetes.io/hostname": old[0].node };
-  await lab.cluster.api.create({
-    ...{ apiVersion: "v1", kind: "Pod", metadata: { name: "late", labels: { app: "late" } } },
-    spec: { nodeSelector, containers: [{ name: "main", image: "stand-in" }] },
-  });
-  await until(() => lab.cluster.podsOf("late")[0]?.status.conditions?.some(({ reason }) => reason === "Unschedulable"));
-
-  lab.cloud.apply("autoscaling", "SuspendProcesses", { AutoScalingGroupName: "blue", ScalingProcesses: ["Terminate"] });
-  lab.cloud.apply("autoscaling", "CancelInstanceRefresh", { AutoScalingGroupName: "blue" });
-  await until(() => servingOn(lab, "late", old[0]).length === 1);
-  await expect.poll(() => old.map((each) => lab.node(each).metadata.annotations)).toEqual([undefined, undefined]);
+  await lab.apps.deployment("web", { replicas: 8 });
+  expect(old.flatMap((each) => servingOn(lab, "web", each))).toEqual([]);
+  expect(old.map((each) => lab.node(each).spec.unschedulable)).toEqual([undefined, undefined]);
 });
 
 test("a draining node keeps a DaemonSet through an update and a deletion, until its workload has left", async ({

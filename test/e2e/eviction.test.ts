@@ -91,10 +91,17 @@ test("mirror pods and finished pods are neither evicted nor waited for", async (
   expect(await evictions(lab)).toMatchObject([{ name: "web-0" }]);
 });
 
-test("DaemonSets outlive the applications, whether or not they tolerate the taint", async ({ lab }) => {
+test("a storage engine and then a log shipper stop after the applications, and the network plugin never", async ({
+  lab,
+}) => {
   const { a } = await blueWithWeb(lab, UNTIL_TOLD);
-  await lab.apps.daemonSet("cni", { spec: { tolerations: [{ operator: "Exists" }] } });
-  await lab.apps.daemonSet("logs");
+  const privileged = { containers: [{ name: "main", image: "stand-in", securityContext: { privileged: true } }] };
+  const mounting = (path: string) => ({ volumes: [{ name: "host", hostPath: { path } }] });
+  await lab.apps.daemonSet("cni", {
+    spec: { ...privileged, hostNetwork: true, tolerations: [{ operator: "Exists" }] },
+  });
+  await lab.apps.daemonSet("logs", { spec: { ...mounting("/var/log"), priorityClassName: "system-node-critical" } });
+  await lab.apps.pod("engine", { on: a.node, spec: { ...privileged, ...mounting("/dev") } });
   await lab.startController();
 
   lab.cloud.scaleIn(a.id);
@@ -106,7 +113,7 @@ test("DaemonSets outlive the applications, whether or not they tolerate the tain
   await lab.untilGone(a);
 
   const { stops } = lab.cluster.kubelet;
-  expect(stops.map((stop) => stop.pod.metadata.name)).toEqual(["web-0"]);
+  expect(stops.map((stop) => stop.pod.metadata.labels.app)).toEqual(["web", "engine", "logs"]);
 });
 
 test("pods with an emptyDir or with no owner are evicted, each with a warning", async ({ lab }) => {

@@ -3,17 +3,21 @@ import { CONTROLLER_USER } from "../lab/kube/audit.ts";
 import { isFenced, nodeWrites } from "../lab/observer/node-history.ts";
 import { blueWithWeb, evictions, expect, test, UNTIL_TOLD, until, untilStopping } from "./support/fixture.ts";
 
-test("the taint, the cordon and the record are stored in one patch, before any eviction", async ({ lab }) => {
+test("the taint and the record are stored in one patch, and the cordon with the start of the drain, before any eviction", async ({
+  lab,
+}) => {
   const { a } = await blueWithWeb(lab);
   await lab.startController();
 
   lab.cloud.scaleIn(a.id);
   await lab.untilGone(a);
 
-  const [first] = nodeWrites(await lab.plane.audit.calls({ user: CONTROLLER_USER }));
-  expect(isFenced(first.response)).toBe(true);
+  const [first, ...later] = nodeWrites(await lab.plane.audit.calls({ user: CONTROLLER_USER }));
+  expect(first.response.spec.taints).toEqual([{ key: "lastcall/leaving", effect: "NoSchedule" }]);
+  const cordon = later.find(({ response }) => isFenced(response));
+  expect(cordon.response.metadata.annotations["lastcall/departure"]).toContain("drainStartedAt");
   expect(first.response.metadata.annotations["lastcall/departure"]).toContain(a.id);
-  expect((await evictions(lab))[0].atMs).toBeGreaterThanOrEqual(first.atMs);
+  expect((await evictions(lab))[0].atMs).toBeGreaterThanOrEqual(cordon.atMs);
 });
 
 test("while the fence is forbidden nothing is evicted, the hook is kept alive and the reason is shown", async ({

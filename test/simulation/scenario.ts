@@ -6,6 +6,7 @@ import { isFenced } from "./checker/facts.ts";
 import { happen, type Incident, incidents, type Running } from "./incidents.ts";
 import { mendHolds, mendMachines } from "./mending.ts";
 import { apps } from "./random-apps.ts";
+import { withOperators } from "./random-operators.ts";
 import { Simulation } from "./simulation.ts";
 import { HOUR, MINUTE, SECOND } from "./world/clock.ts";
 import { brakesOf, controlsOf, overrule } from "./world/controls.ts";
@@ -107,28 +108,30 @@ const policy = fc
   .map((parts): Setup["policy"] => Object.assign({}, ...parts));
 
 export const scenarios: fc.Arbitrary<Scenario> = fc.record({
-  setup: fc.record({
-    groups,
-    apps,
-    seed: fc.noShrink(fc.nat()),
-    replicas: fc.constantFrom(1, 2),
-    inCluster: fc.boolean(),
-    nodeSize: fc.record({ podsPerNode: fc.constantFrom(30, 30, 8) }),
-    latencyMs: fc.constantFrom(20, 300),
-    clockSkewMs: fc.constantFrom(0, 0, 0, 3 * SECOND, -20 * SECOND, 3 * MINUTE),
-    policy,
-    namespace: fc.oneof(
-      { arbitrary: fc.constant({}), weight: 18 },
-      { arbitrary: fc.constant({ annotations: { "lastcall/drain": "best-effort" } }), weight: 1 },
-      { arbitrary: fc.constant({ labels: { "lastcall/local-data": "replaceable" } }), weight: 1 },
-    ),
-    switches: fc.record({
-      hookOrder: fc.constantFrom("together", "oneByOne"),
-      terminatingMs: fc.constantFrom(0, 8 * SECOND),
-      proceedMs: fc.constantFrom(0, 3 * SECOND),
-      healthCheckMs: fc.constantFrom(0, 30 * SECOND),
-    }),
-  }),
+  setup: fc
+    .record({
+      groups,
+      apps,
+      seed: fc.noShrink(fc.nat()),
+      replicas: fc.constantFrom(1, 2),
+      inCluster: fc.boolean(),
+      nodeSize: fc.record({ podsPerNode: fc.constantFrom(30, 30, 8) }),
+      latencyMs: fc.constantFrom(20, 300),
+      clockSkewMs: fc.constantFrom(0, 0, 0, 3 * SECOND, -20 * SECOND, 3 * MINUTE),
+      policy,
+      namespace: fc.oneof(
+        { arbitrary: fc.constant({}), weight: 18 },
+        { arbitrary: fc.constant({ annotations: { "lastcall/drain": "best-effort" } }), weight: 1 },
+        { arbitrary: fc.constant({ labels: { "lastcall/local-data": "replaceable" } }), weight: 1 },
+      ),
+      switches: fc.record({
+        hookOrder: fc.constantFrom("together", "oneByOne"),
+        terminatingMs: fc.constantFrom(0, 8 * SECOND),
+        proceedMs: fc.constantFrom(0, 3 * SECOND),
+        healthCheckMs: fc.constantFrom(0, 30 * SECOND),
+      }),
+    })
+    .map(withOperators),
   post: fc.record({
     loss: fc.constantFrom(0, 0, 0.3, 1),
     duplication: fc.constantFrom(0, 0.5),

@@ -63,6 +63,7 @@ test.each([
   "22:00-04:00 CET",
   "22:00-04:00 Mars/Olympus",
   "0 22 * * 1-4",
+  "Mon-Fri 9:00-5:00 UTC",
 ])("the window %j is refused, with an example", (text) => {
   expect(() => parseWindows(text)).toThrow(`as in "${NIGHTS}"`);
 });
@@ -76,7 +77,9 @@ test.each(["", "2026-12-20-2027-01-04", "2027-01-04..2026-12-20", "2026-02-30", 
 
 test("the next opening is never in the past, and is itself open", () => {
   const zones = fc.constantFrom("Europe/Berlin", "America/Santiago", "Australia/Lord_Howe", "UTC");
-  const time = fc.nat(47).map((halves) => `${Math.floor(halves / 2)}:${halves % 2 ? "30" : "00"}`);
+  const time = fc
+    .nat(47)
+    .map((halves) => `${String(Math.floor(halves / 2)).padStart(2, "0")}:${halves % 2 ? "30" : "00"}`);
   const moment = fc.integer({ min: Date.UTC(2026, 0), max: Date.UTC(2027, 0) });
   const property = fc.property(time, time, zones, moment, (from, to, zone, nowMs) => {
     fc.pre(from !== to);

@@ -57,7 +57,7 @@ export const RUN_FLAGS = {
   daemonsetEviction: choice(
     ["auto", "off"],
     DEFAULTS.daemonsetEviction,
-    "auto evicts DaemonSet pods that are behind a Service, or ask for it, just before their node loses power",
+    "auto stops DaemonSet pods in order before their node loses power, but for those that serve the node itself",
   ),
   onRebalance: choice(["ignore", "replace"], DEFAULTS.onRebalance, "what to do on an EC2 rebalance recommendation"),
   onBadImage: choice(

@@ -43,18 +43,18 @@ function foreignHook({ group, hooks, ourHooks }: GroupSurvey, transition: Transi
 }
 
 /** Longer than a takeover and a sweep together. */
-const CORDON_DUE_MS = MINUTE_MS;
+const TAINT_DUE_MS = MINUTE_MS;
 
-function isOverdueForCordon(node: NodeView, openedAtMs: number | undefined, nowMs: number): boolean {
-  return !isFenced(node) && nowMs >= (openedAtMs ?? Infinity) + CORDON_DUE_MS;
+function isOverdueForTaint(node: NodeView, openedAtMs: number | undefined, nowMs: number): boolean {
+  return !isFenced(node) && nowMs >= (openedAtMs ?? Infinity) + TAINT_DUE_MS;
 }
 
 /** The controller cannot record this on the Node, so it is told from the lack of any record. */
-function uncordonedCause({ name }: NodeView): Cause {
+function untaintedCause({ name }: NodeView): Cause {
   return {
     cause: "api-error",
     chain: [
-      "its lifecycle hook is open, but the controller has not cordoned it",
+      "its lifecycle hook is open, but the controller has not tainted it",
       "an admission webhook or RBAC may be refusing changes to the Node; its Events have the error",
     ],
     next: `kubectl describe node ${name}`,
@@ -78,8 +78,8 @@ export function leavingCauses(
     causes.unshift(
       noController(`nothing drains the node${open.hooks.length > 0 ? " or extends its hook" : ""}`, input),
     );
-  } else if (!isScheduled && node && isOverdueForCordon(node, open.openedAtMs, input.nowMs)) {
-    causes.unshift(uncordonedCause(node));
+  } else if (!isScheduled && node && isOverdueForTaint(node, open.openedAtMs, input.nowMs)) {
+    causes.unshift(untaintedCause(node));
   } else if (causes.length === 0) {
     const state = progress
       ? `it is in phase ${progress.phase}, with no blocker`

@@ -76,9 +76,14 @@ function booleanOf(value = ""): "true" | "false" | undefined {
   return NO.test(value) ? "false" : undefined;
 }
 
-/** Whether a pod asks for a copy or forbids one. Undefined if it does not say. */
+/** Whether a pod asks for a copy or forbids one. Undefined if it does not say. An unclear word gets it none. */
 export function surgeAnnotationOf(pod: PodView): "true" | "false" | undefined {
-  return booleanOf(valueAt(SURGE_ANNOTATION, pod));
+  return hasUnclearSurge(pod) ? "false" : booleanOf(valueAt(SURGE_ANNOTATION, pod));
+}
+
+export function hasUnclearSurge(pod: PodView): boolean {
+  const value = valueAt(SURGE_ANNOTATION, pod);
+  return !!value && booleanOf(value) === undefined;
 }
 
 export function isSafeToEvict(pod: PodView): boolean {
@@ -139,8 +144,8 @@ const VOCABULARY: readonly { key: string; accepts(value: string, typed: string):
   },
   {
     key: SURGE_ANNOTATION,
-    accepts: (value) => booleanOf(value) !== undefined,
-    otherwise: 'is not "true" or "false", and is ignored',
+    accepts: (value) => value === "" || booleanOf(value) !== undefined,
+    otherwise: 'is not "true" or "false", so that a pod which could have a copy holds its node',
   },
   {
     key: SAFE_TO_EVICT,

@@ -13,7 +13,7 @@ import type { Stage } from "./plan.ts";
 import { appLimit } from "./rules/app-limit.ts";
 import { onceLasting, refusedLately, withinBudget } from "./rules/budget.ts";
 import { localData } from "./rules/data.ts";
-import { heldJob, optional, ownerless } from "./rules/pods.ts";
+import { heldJob, optional, ownerless, unclearSurge } from "./rules/pods.ts";
 import { withCopy } from "./rules/surge.ts";
 import { localTraffic } from "./rules/traffic.ts";
 import { appTrial } from "./rules/trial.ts";
@@ -23,7 +23,7 @@ import { DEAD_KUBELET_WAIT_MS } from "./verdict.ts";
 import type { DrainView, PlanContext, PodContext, PodRule } from "./view.ts";
 
 /** What would be harmed by the pod's eviction. Only an exception lifts these. */
-const PROTECTIONS: readonly PodRule[] = [localData, ownerless, heldJob, appLimit];
+const PROTECTIONS: readonly PodRule[] = [localData, ownerless, heldJob, unclearSurge, appLimit];
 
 /** When its turn comes. The budget is last, so that a held pod takes no place in its line. */
 const TURN_RULES: readonly PodRule[] = [optional(appTrial), optional(localTraffic), refusedLately, withinBudget];

@@ -68,6 +68,8 @@ function parseWindow(text: string): Window {
   const [opensAtMinute, endMinute] = [minuteOf(from), minuteOf(to)];
   if (opensAtMinute === DAY_MINUTES || opensAtMinute === endMinute)
     refuseWindow("two different times, or 00:00-24:00 for a whole day");
+  if (endMinute < opensAtMinute && opensAtMinute < 13 * 60 && /^[1-9]:/.test(to))
+    refuseWindow(`a 24-hour clock, since ${to} could be in the afternoon (write 0${to} for the next morning)`);
   const closesAtMinute = endMinute > opensAtMinute ? endMinute : endMinute + DAY_MINUTES;
   return { text, weekdays: weekdaysOf(days), opensAtMinute, closesAtMinute, zone: zoneOf(zone) };
 }

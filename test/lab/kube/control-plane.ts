@@ -203,6 +203,7 @@ export class ControlPlane {
       `--advertise-address=${this.#host}`,
       `--secure-port=${new URL(this.url).port}`,
       "--service-cluster-ip-range=10.96.0.0/16",
+      "--allow-privileged",
       `--tls-cert-file=${this.#path("tls.crt")}`,
       `--tls-private-key-file=${this.#path("tls.key")}`,
       `--token-auth-file=${this.#path("tokens.csv")}`,

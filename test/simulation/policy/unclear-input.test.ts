@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { LAUNCH_FIRST } from "../fixture.ts";
 import { newVersion, refreshesOf } from "../rollouts/fixture.ts";
 import { OUR_TAGS } from "../scenario.ts";
-import { HOUR, SECOND } from "../world/clock.ts";
+import { HOUR, MINUTE, SECOND } from "../world/clock.ts";
 import { brakesOf, resume } from "../world/controls.ts";
 import type { World } from "../world/world.ts";
 import { app, CONTINUED, group, policyFixture } from "./fixture.ts";
@@ -109,4 +109,18 @@ test("a refresh is not tried again because the record of the last attempt cannot
   await pass(HOUR);
 
   expect([refreshesOf(world), logged("InvalidTag").length]).toEqual([[], 1]);
+});
+
+test("a pod whose lastcall/surge is no clear word is neither copied nor evicted, until it is one", async () => {
+  const s = await policyFixture({ apps: [app("writer", [0], { annotations: { "lastcall/surge": "never" } })] });
+  s.cloud.scaleIn(s.ids[0]);
+  await s.pass(30 * MINUTE);
+  expect([s.lowestReady.writer, s.mostPods.writer]).toEqual([1, 1]);
+  expect(s.logged("Blocked")[0].text).toContain("lastcall/surge=false");
+
+  const annotations = { "lastcall/surge": "false" };
+  s.world.workloads.apply({ name: "writer", annotations });
+  s.world.api.pods.update(s.podNamed("writer-1").uid, { annotations });
+  await s.untilGone(s.ids[0]);
+  expect(s.mostPods.writer).toBe(1);
 });

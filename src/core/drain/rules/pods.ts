@@ -2,6 +2,7 @@ import { podBlocker } from "../../model/blockers.ts";
 import type { PodView } from "../../model/cluster.ts";
 import { losesPowerNow } from "../../model/notices.ts";
 import { formatDuration } from "../../model/time.ts";
+import { hasUnclearSurge, SURGE_ANNOTATION } from "../annotations.ts";
 import { ownerText } from "../apps/app.ts";
 import { heldJobObstacle, ownerlessObstacle } from "../obstacles.ts";
 import { protect, unlessPowerCut, untilKnown } from "../protection.ts";
@@ -41,4 +42,13 @@ export const ownerless: PodRule = (pod, context) => {
   const { blocker } = ownerlessObstacle(pod, context.policy) ?? {};
   const protection = { app: ownerText(pod), namespace: pod.namespace, remedy: "delete the pod yourself" };
   return blocker && protect({ ...protection, blocker, isForeseeable: true }, context);
+};
+
+/** A copy could be a second writer, and doing without could be an outage. */
+export const unclearSurge: PodRule = (pod, context) => {
+  if (!pod.ready || pod.owner?.kind !== "ReplicaSet" || !hasUnclearSurge(pod)) return undefined;
+  const blocker = podBlocker("surge", pod, `has a ${SURGE_ANNOTATION} that neither asks for a copy nor forbids one`);
+  const remedy = `annotate the pod and its template ${SURGE_ANNOTATION}=true or ${SURGE_ANNOTATION}=false`;
+  const protection = { blocker, app: ownerText(pod), namespace: pod.namespace, remedy, routineUntilMs: -Infinity };
+  return unlessPowerCut(protect(protection, context), context);
 };
