@@ -4,8 +4,9 @@ import { countOf } from "../model/text.ts";
 import { cleanUpNodes } from "./clean-up.ts";
 import { awaitDesiredCapacity, drainWait, record, restoreAndForget } from "./common-steps.ts";
 import { unprotect } from "./cutover-end.ts";
+import { resumeReplacements } from "./cutover-processes.ts";
 import { advance, firstOf, type Sides, stayingIn } from "./cutover-sides.ts";
-import { awaitPassingChecks, resumeHealthChecks } from "./health-checks.ts";
+import { awaitPassingChecks } from "./health-checks.ts";
 import { act, type GroupSnapshot, type Step, wait } from "./snapshot.ts";
 import { isAddedSince, isStillOurs, sizeBeforeGrowth } from "./state.ts";
 
@@ -41,7 +42,7 @@ function restoreBlue(blue: GroupSnapshot, sides: Sides): Step | undefined {
   return (
     regrow(blue) ??
     unlessForced(awaitPassingChecks(STAGE, blue, snapshot, options), sides) ??
-    resumeHealthChecks(STAGE, blue) ??
+    resumeReplacements(STAGE, blue) ??
     (blue.state?.had ? awaitWhole() : isNeeded ? unlessForced(awaitWhole(), sides) : undefined)
   );
 }

@@ -18,8 +18,8 @@ import {
 import { abort } from "./cutover-abort.ts";
 import { retire } from "./cutover-end.ts";
 import { grow } from "./cutover-grow.ts";
+import { suspendReplacements } from "./cutover-processes.ts";
 import { advance, type CutoverOptions, cutoverStage, type Sides, stayingIn } from "./cutover-sides.ts";
-import { suspendHealthChecks } from "./health-checks.ts";
 import { isInTheWay, settlesAll } from "./removal.ts";
 import {
   act,
@@ -43,7 +43,7 @@ function stopGrowth(blue: GroupSnapshot): Operation[] {
     const max = changeTo(group.desired, group.max, state.max);
     return [record(blue, { ...state, max }), { kind: "resize", groupName, sizes: { max: group.desired } }];
   }
-  return suspendHealthChecks(blue);
+  return suspendReplacements(blue);
 }
 
 function terminateDrained(blue: GroupSnapshot, snapshot: RolloutSnapshot): Operation[] {

@@ -4,23 +4,13 @@
  */
 import type { Member } from "../model/capacity.ts";
 import { isInService } from "../model/fleet.ts";
-import { awaitDesiredCapacity, record, resumeProcesses } from "./common-steps.ts";
+import { awaitDesiredCapacity } from "./common-steps.ts";
 import { theyAre } from "./members.ts";
-import { act, type GroupSnapshot, type Operation, type RolloutSnapshot, type Step, type Timeouts } from "./snapshot.ts";
+import type { GroupSnapshot, RolloutSnapshot, Step, Timeouts } from "./snapshot.ts";
 import { HEALTH_CHECK, suspendedBy } from "./state.ts";
 
 const REPLACE_UNHEALTHY = "ReplaceUnhealthy";
-
-export function suspendHealthChecks(snapshot: GroupSnapshot): Operation[] {
-  const { group, state } = snapshot;
-  if (state === undefined || group.balancerIds.length === 0) return [];
-  const running = [HEALTH_CHECK, REPLACE_UNHEALTHY].filter((process) => !group.suspended.includes(process));
-  if (running.length === 0) return [];
-  return [
-    record(snapshot, { ...state, suspended: [...new Set([...suspendedBy(state), ...running])] }),
-    ...running.map((process): Operation => ({ kind: "suspend", groupName: group.name, process })),
-  ];
-}
+export const HEALTH_PROCESSES = [HEALTH_CHECK, REPLACE_UNHEALTHY];
 
 function isSound({ instance, node }: Member): boolean {
   return isInService(instance) && node?.ready === true;
@@ -33,7 +23,7 @@ export function awaitPassingChecks(
   snapshot: RolloutSnapshot,
   timeouts: Timeouts,
 ): Step | undefined {
-  if (resumeProcesses(group).length === 0) return undefined;
+  if (!suspendedBy(group.state).some((process) => HEALTH_PROCESSES.includes(process))) return undefined;
   const marked = group.members.filter((member) => isSound(member) && !member.instance.healthy);
   if (marked[0] === undefined) return awaitDesiredCapacity(stage, group, snapshot, timeouts, isSound);
   const fix = `aws autoscaling set-instance-health --health-status Healthy --instance-id ${marked[0].instance.id}`;
@@ -41,10 +31,4 @@ export function awaitPassingChecks(
     kind: "halt",
     reason: `${theyAre(marked)} Ready but marked Unhealthy, and would be replaced as soon as ${REPLACE_UNHEALTHY} resumes; clear each mark as in: ${fix}`,
   };
-}
-
-export function resumeHealthChecks(stage: string, group: GroupSnapshot): Step | undefined {
-  const resumes = resumeProcesses(group);
-  if (group.state === undefined || resumes.length === 0) return undefined;
-  return act(stage, ...resumes, record(group, { ...group.state, suspended: undefined }));
 }

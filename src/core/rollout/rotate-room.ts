@@ -2,15 +2,15 @@
 import { isWorkload } from "../drain/verdict.ts";
 import type { Member } from "../model/capacity.ts";
 import { type NodeView, nameOf, type PodView } from "../model/cluster.ts";
-import { isStaying } from "../model/fleet.ts";
 import type { Ask } from "../model/queries.ts";
 import { comingFor, forecastOf, shapeLike } from "../scheduling/forecast.ts";
 import { NO_RESOURCES } from "../scheduling/resources.ts";
 import { findRoom } from "../scheduling/search.ts";
-import { countsByZone, emptiestZones } from "./packing.ts";
+import { emptiestZones } from "./packing.ts";
 import { hasRoomWithout, oneOfEachKind } from "./removal.ts";
 import { type GroupSnapshot, nodesOf, type RolloutSnapshot } from "./snapshot.ts";
 import { wantOf } from "./state.ts";
+import { removableAmong, zoneCounts } from "./zone-balance.ts";
 
 export interface RoomFacts {
   group: GroupSnapshot;
@@ -31,14 +31,6 @@ const MOST_JUDGED_PER_ZONE = 5;
 function workloadOn({ node }: Member, ask: Ask): PodView[] {
   const pods = node ? ask("pods", { on: "node", nodeName: node.name }) : [];
   return typeof pods === "string" ? [] : pods.filter((pod) => isWorkload(pod) && pod.owner && !pod.stopping);
-}
-
-function zoneCounts({ group, members }: GroupSnapshot, without?: Member): Map<string, number> {
-  const staying = members.filter((member) => isStaying(member.instance) && member !== without);
-  return countsByZone(
-    group.zones,
-    staying.map(({ instance }) => instance.zone),
-  );
 }
 
 /** The zones in which the group's next node would take the pod, once `leaving` has gone. */
@@ -79,6 +71,13 @@ function strandingOf(member: Member, homeless: readonly PodView[], facts: RoomFa
     .find(({ zones }) => zones.length > 0 && zones.length < facts.group.group.zones.length);
 }
 
+/** The spares are given back with the last nodes, so the only ones that the group can shrink by are kept for then. */
+function removableLast(waiting: readonly Member[], { group }: RoomFacts): readonly Member[] {
+  const removable = removableAmong(waiting, group);
+  if (removable.length > (group.state?.extra ?? 0)) return waiting;
+  return [...waiting.filter((member) => !removable.includes(member)), ...removable];
+}
+
 /** Up to `count` of `waiting` to drain now: those whose pods fit, and then those that no choice of zone would help. */
 export function chooseByRoom(
   waiting: readonly Member[],
@@ -89,7 +88,7 @@ export function chooseByRoom(
   const byZone = Map.groupBy(waiting, ({ instance }) => instance.zone);
   const judged = new Set([...byZone.values()].flatMap((members) => members.slice(0, count + MOST_JUDGED_PER_ZONE)));
   const [next, crowded, stranded]: [Member[], Member[], Stranded[]] = [[], [], []];
-  for (const member of waiting.filter((each) => judged.has(each))) {
+  for (const member of removableLast(waiting, facts).filter((each) => judged.has(each))) {
     if (next.length >= count) break;
     const homeless = homelessOn(member, [...draining, ...next], facts);
     const stranding = strandingOf(member, homeless, facts);

@@ -6,6 +6,7 @@ import { record } from "./common-steps.ts";
 import { type RoomFacts, spareAmong } from "./rotate-room.ts";
 import { act, type GroupSnapshot, type Operation, type Step } from "./snapshot.ts";
 import { changeTo, type RolloutState } from "./state.ts";
+import { removableAmong } from "./zone-balance.ts";
 
 /**
  * AWS cannot change a size and a tag at once. So the tag says what is about to be done, and `settleDoubt` works out
@@ -51,16 +52,24 @@ export function addNodes(snapshot: GroupSnapshot, state: RolloutState, count: nu
   return act("adding a node", ...journalled(snapshot, next, { to, extra: (state.extra ?? 0) + count }, resize));
 }
 
-/** The extra capacity is carried from node to node, and given back with the last ones. */
+/**
+ * The extra capacity is carried from node to node, and given back with the last ones. A node that would leave its zone
+ * short is replaced there instead, and a spare is given back afterwards.
+ */
 export function terminate(
   snapshot: GroupSnapshot,
   state: RolloutState,
-  { instance }: Member,
+  member: Member,
   extraAfter: number,
 ): Operation[] {
+  const shrinks = (state.extra ?? 0) > extraAfter && removableAmong([member], snapshot).length > 0;
+  if (shrinks) return shrinkBy(snapshot, state, member);
+  return [{ kind: "terminate", instanceId: member.instance.id, capacity: "replace" }];
+}
+
+function shrinkBy(snapshot: GroupSnapshot, state: RolloutState, { instance }: Member): Operation[] {
   const { extra = 0 } = state;
   const instanceId = instance.id;
-  if (extra <= extraAfter) return [{ kind: "terminate", instanceId, capacity: "replace" }];
   const { desired, min } = snapshot.group;
   const [capacity, to] = desired > min ? (["shrink", desired - 1] as const) : (["replace", desired] as const);
   return journalled(
@@ -79,7 +88,7 @@ export function giveBack(state: RolloutState, facts: RoomFacts): Operation[] {
   const staying = snapshot.members.filter(({ instance }) => isStaying(instance));
   const added = staying.filter(({ node }) => !node?.ready || node.createdAtMs >= state.at * SECOND_MS);
   const spare = spareAmong(added.length > 0 ? added : staying, facts);
-  if (spare !== undefined && staying.length >= desired) return terminate(snapshot, state, spare, 0);
+  if (spare !== undefined && staying.length >= desired) return shrinkBy(snapshot, state, spare);
   return journalled(
     snapshot,
     state,

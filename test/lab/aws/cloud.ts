@@ -206,6 +206,15 @@ export class Cloud extends EventEmitter<CloudEvents> {
     };
   }
 
+  /** Shifts the groups and target groups that have `zonalShift` away from the zone, until the returned function is called. */
+  startZonalShift(zone: string) {
+    this.#world.shiftedZone = zone;
+    return () => {
+      this.#world.shiftedZone = undefined;
+      for (const group of this.groups()) this.#world.touch(group);
+    };
+  }
+
   /** As if the queue or topic were deleted: hooks that point at it take their default result at once. */
   breakHookTarget(arn: string) {
     this.#world.deadTargets.add(arn);

@@ -30,6 +30,8 @@ export interface GroupOptions {
   protect?: boolean;
   spot?: boolean;
   capacityRebalance?: boolean;
+  /** Lets a zonal shift act on the group. */
+  zonalShift?: AS.ImpairedZoneHealthCheckBehavior;
   warmupSeconds?: number;
   warmPool?: { min?: number; maxPrepared?: number; state?: AS.WarmPoolState; reuse?: boolean };
   /** Names or ARNs. */
@@ -74,6 +76,10 @@ export function createGroup(world: World, options: GroupOptions) {
     InstanceLifecyclePolicy: { RetentionTriggers: { TerminateHookAbandon: options.retain ? "retain" : "terminate" } },
     NewInstancesProtectedFromScaleIn: options.protect,
     CapacityRebalance: options.capacityRebalance,
+    AvailabilityZoneImpairmentPolicy: options.zonalShift && {
+      ZonalShiftEnabled: true,
+      ImpairedZoneHealthCheckBehavior: options.zonalShift,
+    },
     DefaultInstanceWarmup: options.warmupSeconds,
     TargetGroupARNs: options.targetGroups,
     LoadBalancerNames: options.classicBalancers,

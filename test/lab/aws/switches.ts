@@ -7,6 +7,8 @@ export const defaultSwitches = {
   originAndDestination: true,
   warmTerminationOrigin: "WarmPool" as "WarmPool" | "AutoScalingGroup",
   victimOrder: "oldestFirst" as "oldestFirst" | "newestFirst",
+  zoneTies: "first" as "first" | "last",
+  dnsOverrideOn: "shiftedTargets" as "shiftedTargets" | "everyTarget",
   refreshRoundsHigh: "down" as "down" | "up",
   refreshWaitsForHooks: false,
   secondCancel: "ends" as "ends" | "ignored" | "refused",
@@ -23,6 +25,7 @@ export const defaultSwitches = {
   proceedMs: 0,
   healthCheckMs: 0,
   launchRetryMs: 60_000,
+  rebalanceAfterMs: Number.POSITIVE_INFINITY,
 };
 
 export type Switches = typeof defaultSwitches;

@@ -84,6 +84,10 @@ test.for<RolloutState>([
     suspended: ["HealthCheck", "ReplaceUnhealthy"],
     soakAt: COMMON.at,
   },
+  {
+    ...{ ...COMMON, kind: "cutover", stage: "retire", halted: true, soakAt: COMMON.at },
+    ...{ suspended: ["HealthCheck", "ReplaceUnhealthy", "AZRebalance"], owed: "0a1b2c3d-4e5f", had: [MANY, MANY] },
+  },
 ])("the largest tag of a $kind fits in 256 characters", (state) => {
   expect(stateFormat.write(state).length).toBeLessThanOrEqual(256);
 });

@@ -58,6 +58,14 @@ function stateOf(world: World, balancer: Balancer, id = "", port = balancer.port
   return state === "initial" && isNotInUse(world, balancer, id) ? "notInUse" : state;
 }
 
+/** A zonal shift leaves a target's health as it is, and shows only here. */
+function overrideOf({ instances, shiftedZone, switches }: World, { zonalShift }: Balancer, id = "") {
+  const isShifted = shiftedZone !== undefined && instances.get(id)?.zone === shiftedZone;
+  if (zonalShift === "dns" && (isShifted || switches.dnsOverrideOn === "everyTarget"))
+    return "zonal_shift_delegated_to_dns";
+  return zonalShift && isShifted ? "zonal_shift_active" : "no_override";
+}
+
 function registered(balancer: Balancer) {
   return targetsOf(balancer).flatMap(({ id, state }) => (state === "draining" ? [] : { InstanceId: id }));
 }
@@ -93,7 +101,12 @@ export const targetGroupActions = {
     const TargetHealthDescriptions = asked.map(({ Id, Port = balancer.port }) => {
       const state = stateOf(world, balancer, Id, Port);
       const State = state === "notInUse" ? "unused" : state;
-      return { Target: { Id, Port }, HealthCheckPort: `${Port}`, TargetHealth: { State, Reason: REASONS[state] } };
+      return {
+        Target: { Id, Port },
+        HealthCheckPort: `${Port}`,
+        TargetHealth: { State, Reason: REASONS[state] },
+        AdministrativeOverride: { State: overrideOf(world, balancer, Id) },
+      };
     });
     return { TargetHealthDescriptions };
   },

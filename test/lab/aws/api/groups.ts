@@ -21,6 +21,7 @@ const PROCESSES = [
   "ScheduledActions",
 ];
 const SETTINGS = [
+  "AvailabilityZoneImpairmentPolicy",
   "CapacityRebalance",
   "DefaultCooldown",
   "DefaultInstanceWarmup",

@@ -3,7 +3,7 @@ import { ACCOUNT, REGION } from "./types.ts";
 import type { World } from "./world.ts";
 
 export type BalancerOptions = { name: string } & Partial<
-  Pick<Balancer, "targetType" | "port" | "deregistrationDelaySeconds" | "healthyAfterMs" | "zones">
+  Pick<Balancer, "targetType" | "port" | "deregistrationDelaySeconds" | "healthyAfterMs" | "zones" | "zonalShift">
 >;
 
 export function createBalancer(world: World, kind: Balancer["kind"], options: BalancerOptions) {

@@ -6,6 +6,7 @@ import { buildsOf } from "./templates.ts";
 import type { Build, Group, Instance, Result, Transition } from "./types.ts";
 import { LAUNCHING, TERMINATING } from "./types.ts";
 import type { World } from "./world.ts";
+import { emptiestZone } from "./zones.ts";
 
 const GROUP = "AutoScalingGroup";
 
@@ -105,7 +106,7 @@ function enterPool(world: World, instance: Instance) {
 export function launch(world: World, group: Group, cause: string, { intoPool = false, atOnce = false } = {}) {
   const population = (zone: string) =>
     (group.activeByZone.get(zone) ?? 0) + (intoPool ? [...group.pooled].filter((i) => i.zone === zone).length : 0);
-  const zone = group.zones.reduce((best, next) => (population(next) < population(best) ? next : best));
+  const zone = emptiestZone(world, group, population);
   const builds = buildsOf(world, group.refresh?.source() ?? group.source);
   const tags = Object.fromEntries([...group.tags].flatMap(([key, tag]) => (tag.propagate ? [[key, tag.value]] : [])));
   const instance = createMachine(world, {

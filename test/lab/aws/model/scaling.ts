@@ -5,8 +5,12 @@ import { endActivity, readyCount, startActivity } from "./members.ts";
 import { buildKey, buildsOf } from "./templates.ts";
 import type { Group, Instance } from "./types.ts";
 import type { World } from "./world.ts";
+import { overfullZones, shiftedZoneOf } from "./zones.ts";
 
 const DIFFERENCE = "in response to a difference between desired and actual capacity";
+export const REBALANCED = "an instance was taken out of service to aid in balancing the group's zones";
+
+const awaitingRebalance = new WeakSet<Group>();
 
 /** Brings a group one step closer to what it has been asked for. */
 export function reconcile(world: World, group: Group) {
@@ -20,6 +24,22 @@ export function reconcile(world: World, group: Group) {
   if (missing > 0) scaleOut(world, group, missing);
   if (missing < 0) scaleIn(world, group, -missing);
   sizeWarmPool(world, group);
+  rebalance(world, group);
+}
+
+/** One instance at a time, and it goes only when its replacement is ready. The maximum size is no obstacle. */
+function rebalance(world: World, group: Group) {
+  const { rebalanceAfterMs } = world.switches;
+  if (rebalanceAfterMs === Infinity || awaitingRebalance.has(group) || !overfullZones(world, group).length) return;
+  awaitingRebalance.add(group);
+  world.after(rebalanceAfterMs, () => {
+    awaitingRebalance.delete(group);
+    const [zone] = overfullZones(world, group);
+    const victim = byTerminationPolicy(world, group).find((instance) => instance.zone === zone);
+    if (victim === undefined) return;
+    group.awaitingReplacement.set(victim, REBALANCED);
+    world.touch(group);
+  });
 }
 
 /** Whatever instances are left go with no hook, and the actions that are open end. */
@@ -35,10 +55,13 @@ export function deleteGroup(world: World, group: Group) {
 /** Returns how many marked instances stay until their replacements are ready. */
 function replaceMarked(world: World, group: Group) {
   const minPercent = group.settings.InstanceMaintenancePolicy?.MinHealthyPercentage ?? 0;
-  const ignoresHealth = group.suspended.has("ReplaceUnhealthy");
+  const ignoresShifted =
+    group.settings.AvailabilityZoneImpairmentPolicy?.ImpairedZoneHealthCheckBehavior === "IgnoreUnhealthy";
+  const ignoresHealth = ({ zone }: Instance) =>
+    group.suspended.has("ReplaceUnhealthy") || (ignoresShifted && zone === shiftedZoneOf(world, group));
   let staying = 0;
   for (const [instance, cause] of group.awaitingReplacement) {
-    if (group.suspended.has("Terminate") || (ignoresHealth && cause === UNHEALTHY)) continue;
+    if (group.suspended.has("Terminate") || (ignoresHealth(instance) && cause === UNHEALTHY)) continue;
     const floor = cause === UNHEALTHY ? Math.ceil((group.desired * minPercent) / 100) : group.desired;
     if (instance.ec2State === "running" && floor > 0 && readyCount(group) <= floor) staying++;
     else terminate(world, instance, cause);
@@ -69,17 +92,23 @@ function failLaunch(world: World, group: Group, cause: string) {
   });
 }
 
-/** The default termination policy: the fullest zone, then an outdated build, then age. */
-function scaleIn(world: World, group: Group, count: number) {
-  if (group.suspended.has("Terminate")) return;
-  const from = group.active.size;
-  const cause = `an instance was taken out of service ${DIFFERENCE}, shrinking the capacity from ${from} to ${from - count}`;
+/** The default termination policy within a zone: an outdated build, then age. */
+function byTerminationPolicy(world: World, group: Group) {
   const current = new Set(buildsOf(world, group.refresh?.source() ?? group.source).map(buildKey));
   const unprotected = inVictimOrder(world, group.inService).filter((instance) => !instance.protected);
   const { outdated = [], fresh = [] } = Object.groupBy(unprotected, (i) =>
     current.has(buildKey(i)) ? "fresh" : "outdated",
   );
-  const queues = [...Map.groupBy([...outdated, ...fresh], (instance) => instance.zone).values()];
+  return [...outdated, ...fresh];
+}
+
+/** From the fullest zone first. */
+function scaleIn(world: World, group: Group, count: number) {
+  if (group.suspended.has("Terminate")) return;
+  const from = group.active.size;
+  const cause = `an instance was taken out of service ${DIFFERENCE}, shrinking the capacity from ${from} to ${from - count}`;
+  const unprotected = byTerminationPolicy(world, group);
+  const queues = [...Map.groupBy(unprotected, (instance) => instance.zone).values()];
   const population = (queue: Instance[]) => (queue.length ? (group.activeByZone.get(queue[0].zone) ?? 0) : -1);
   for (let left = Math.min(count, unprotected.length); left > 0; left--) {
     const victim = queues

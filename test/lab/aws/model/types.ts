@@ -140,6 +140,8 @@ export interface Balancer {
   healthyAfterMs: number;
   /** The zones that its load balancer has enabled: every zone if undefined, and none if no load balancer uses it. */
   zones?: string[];
+  /** How its load balancer takes part in a zonal shift: by overriding the targets, or only through DNS. */
+  zonalShift?: "targets" | "dns";
   /** By instance id or address, then by port. */
   targets: Map<string, Map<number, Target>>;
 }

@@ -19,6 +19,8 @@ export class World {
   readonly switches: Switches;
   readonly events: EventEmitter<CloudEvents>;
   readonly serials: { instance: number; other: number };
+  /** The zone that a zonal shift has moved away from. */
+  shiftedZone: string | undefined;
   #timers = new Set<() => void>();
   #touched = new Set<Group>();
 
