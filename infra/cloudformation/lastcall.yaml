@@ -221,7 +221,7 @@ Resources:
       State: ENABLED
       EventPattern:
         source: [aws.health]
-        detail-type: [AWS Health Event]
+        # No detail-type, for which the China regions document another name.
         detail: { service: [EC2], eventTypeCategory: [scheduledChange] }
       Targets: [{ Id: queue, Arn: !GetAtt Queue.Arn }]
 

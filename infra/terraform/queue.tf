@@ -30,10 +30,10 @@ locals {
       detail-type = ["EC2 Instance State-change Notification"]
       detail      = { state = ["stopping", "stopped", "shutting-down", "terminated"] }
     }
+    # No detail-type, for which the China regions document another name.
     health = {
-      source      = ["aws.health"]
-      detail-type = ["AWS Health Event"]
-      detail      = { service = ["EC2"], eventTypeCategory = ["scheduledChange"] }
+      source = ["aws.health"]
+      detail = { service = ["EC2"], eventTypeCategory = ["scheduledChange"] }
     }
     refresh = {
       source      = ["aws.autoscaling"]

@@ -1,7 +1,7 @@
 import { type Message, SQS } from "@aws-sdk/client-sqs";
 import { Consumer } from "sqs-consumer";
 import type { Delivery, Queue, QueueListener } from "../core/model/ports.ts";
-import { arnOfQueueUrl, type QueueRef } from "../core/model/queue-ref.ts";
+import { arnOfQueueUrl, hasChosenHost, type QueueRef } from "../core/model/queue-ref.ts";
 import { SECOND_MS } from "../core/model/time.ts";
 import { Batcher, chunksOf } from "../runtime/batcher.ts";
 import { backoffMs } from "../runtime/clock.ts";
@@ -14,6 +14,9 @@ const POLL_TIMEOUT_MS = (LONG_POLL_SECONDS + 5) * SECOND_MS;
 const MESSAGES_PER_CALL = 10;
 /** At once would spin, and spend the message's receives before its owner could win one. */
 const HAND_BACK_AFTER_SECONDS = 5;
+const ignore = (): void => {};
+/** With no logger, the SDK writes a warning to the console for each call to a host that it would not have chosen. */
+const SILENT = { debug: ignore, info: ignore, warn: ignore, error: ignore };
 
 export interface QueueFacts {
   arn: string;
@@ -28,7 +31,12 @@ export class SqsQueue implements Queue {
   readonly #deletions = new Batcher<string>((receipts) => this.#delete(receipts));
 
   static async open(ref: QueueRef, account: Account): Promise<SqsQueue> {
-    const client = new SQS(account.clientConfig(POLL_TIMEOUT_MS));
+    const client = new SQS({
+      ...account.clientConfig(POLL_TIMEOUT_MS),
+      // By default the URL's host overrides AWS_USE_FIPS_ENDPOINT and AWS_USE_DUALSTACK_ENDPOINT.
+      useQueueUrlAsEndpoint: hasChosenHost(ref),
+      logger: SILENT,
+    });
     if ("url" in ref) return new SqsQueue(ref.url, client, account);
     const reply = await account.call("sqs:GetQueueUrl", () =>
       client.getQueueUrl({ QueueName: ref.name, QueueOwnerAWSAccountId: ref.accountId }),

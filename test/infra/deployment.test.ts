@@ -54,7 +54,11 @@ function onGroup(action: string, tags: object, { name = "prod-web", writes = [] 
 test("the module is formatted and valid, and the template passes cfn-lint", async () => {
   await outputOf(both.tofu("fmt", "-check", "-diff", MODULE_PATH));
   expect(JSON.parse(await outputOf(both.tofu("validate", "-json"))).diagnostics).toEqual([]);
-  expect(await cfnLint("--include-checks", "I", "--", TEMPLATE_PATH)).toMatchObject({ code: 0, stdout: "" });
+  const regions = ["us-east-1", "us-gov-west-1", "cn-north-1"];
+  expect(await cfnLint("--include-checks", "I", "--regions", ...regions, "--", TEMPLATE_PATH)).toMatchObject({
+    code: 0,
+    stdout: "",
+  });
 });
 
 test("the module names each input that is wrong", async () => {

@@ -25,3 +25,12 @@ test("a group that has only a shared tag must have a Node here before an instanc
   expect(strangerDoubt(shared, tag, [node({ instanceId: "i-1" })], three)).toBeUndefined();
   expect(strangerDoubt(groupWith({ "kubernetes.io/cluster/c1": "" }), tag, [], three)).toBeUndefined();
 });
+
+test.for(["2600:1f14:0:a::1f", "2600:1F14:0000:000A:0000:0000:0000:001F", "2600:1f14::a:0:0:0:1f"])(
+  "an IPv6 address is the same however it is spelled: %s",
+  (spelling) => {
+    const nodes = [{ name: "n1", providerId: undefined, addresses: ["2600:1f14:0:a::1f"] }] as never;
+    expect(unidentifiedDoubt(nodes, [spelling])).toMatch(/n1/);
+    expect(unidentifiedDoubt(nodes, [spelling.replace(/f$/i, "e")])).toBeUndefined();
+  },
+);

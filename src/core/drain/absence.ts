@@ -12,6 +12,11 @@ export function isUnidentified({ providerId }: NodeView): boolean {
   return !/^(aws|azure):/.test(providerId ?? "");
 }
 
+/** One IPv6 address has many spellings. */
+function canonical(address: string): string {
+  return URL.parse(`http://[${address}]`)?.hostname ?? address;
+}
+
 /** `addresses` are the instance's, and undefined if EC2 could not be asked. Only they can rule such a Node out. */
 export function unidentifiedDoubt(
   nodes: readonly NodeView[],
@@ -19,7 +24,8 @@ export function unidentifiedDoubt(
 ): string | undefined {
   const couldBe = ({ addresses: own }: NodeView): boolean =>
     addresses === undefined ||
-    (addresses.length > 0 && (own.length === 0 || own.some((each) => addresses.includes(each))));
+    (addresses.length > 0 &&
+      (own.length === 0 || own.some((each) => addresses.map(canonical).includes(canonical(each)))));
   const names = nodes.filter((node) => isUnidentified(node) && couldBe(node)).map(({ name }) => name);
   return names.length > 0
     ? `no Node has this instance's id, but ${listOf(names)} has no provider id from AWS and may be it`

@@ -17,6 +17,7 @@ export const WANTED_EVENTS = {
   drain: hookEvent("terminate"),
   launch: hookEvent("launch", { ...LAUNCHING, LifecycleHookName: "lastcall-ready" }),
   retirement: healthEvent(),
+  "retirement in China": { ...healthEvent(), "detail-type": "Amazon Health Event" },
   ...each(["stopping", "stopped", "shutting-down", "terminated"], stateChange),
   ...each(
     ["Started", "Checkpoint Reached", "Succeeded", "Failed", "Cancelled", "Rollback Started", "Started Baking"],
