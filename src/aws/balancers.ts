@@ -1,5 +1,9 @@
 import type { ElasticLoadBalancing } from "@aws-sdk/client-elastic-load-balancing";
-import type { ElasticLoadBalancingV2, TargetHealth } from "@aws-sdk/client-elastic-load-balancing-v2";
+import type {
+  ElasticLoadBalancingV2,
+  TargetHealth,
+  TargetHealthDescription,
+} from "@aws-sdk/client-elastic-load-balancing-v2";
 import { failureOf, unlessDenied } from "../core/model/errors.ts";
 import type { BalancerRef, Target } from "../core/model/fleet.ts";
 import type { Balancers } from "../core/model/ports.ts";
@@ -30,6 +34,17 @@ type Registration = Pick<Target, "instanceId" | "port">;
 /** ELB also calls a stopped or unregistered target `unused`. Those are left out. */
 function stateOf({ State, Reason }: TargetHealth = {}): Target["state"] | undefined {
   return Reason === "Target.NotInUse" ? "unused" : TARGET_STATES[State ?? ""];
+}
+
+/** A shift that works through DNS may show on every target, and then says nothing of which zone it is. */
+function shiftedAwayIn(targets: readonly TargetHealthDescription[]): Set<TargetHealthDescription> {
+  const healthy = targets.filter(({ TargetHealth: health }) => stateOf(health) === "healthy");
+  const {
+    zonal_shift_active: overridden = [],
+    zonal_shift_delegated_to_dns: byDns = [],
+    no_override: others,
+  } = Object.groupBy(healthy, ({ AdministrativeOverride: override }) => override?.State ?? "unknown");
+  return new Set([...overridden, ...(others ? byDns : [])]);
 }
 
 function classicStateOf(state: string | undefined, description = ""): Target["state"] {
@@ -95,9 +110,11 @@ export class AwsBalancers implements Balancers {
     const reply = await this.#v2.read("elasticloadbalancing:DescribeTargetHealth", (client) =>
       unlessGone(client.describeTargetHealth({ TargetGroupArn: id })),
     );
-    return (reply?.TargetHealthDescriptions ?? []).flatMap(({ Target: target, TargetHealth: health }) => {
-      const state = stateOf(health);
-      return state ? [{ instanceId: target?.Id ?? "", port: target?.Port, state }] : [];
+    const targets = reply?.TargetHealthDescriptions ?? [];
+    const shifted = shiftedAwayIn(targets);
+    return targets.flatMap((each) => {
+      const state = shifted.has(each) ? "shifted-away" : stateOf(each.TargetHealth);
+      return state ? [{ instanceId: each.Target?.Id ?? "", port: each.Target?.Port, state }] : [];
     });
   }
 

@@ -123,8 +123,9 @@ const ENDED: Readonly<Record<string, Activity["status"]>> = {
   Cancelled: "cancelled",
 };
 
-/** An activity names its instance only in prose. */
-export function slimActivity({ Description = "", StartTime, StatusCode, StatusMessage }: Sdk.Activity): Activity {
+/** An activity names its instance only in prose, and its zone in details whose format AWS does not promise. */
+export function slimActivity(activity: Sdk.Activity): Activity {
+  const { Description = "", Details = "", StartTime, StatusCode, StatusMessage } = activity;
   return {
     instanceId: /\bi-[0-9a-z]+\b/.exec(Description)?.[0],
     transition: Description.startsWith("Launching")
@@ -132,6 +133,7 @@ export function slimActivity({ Description = "", StartTime, StatusCode, StatusMe
       : Description.startsWith("Terminating")
         ? "terminate"
         : undefined,
+    zone: /"Availability Zone": ?"([\w-]+)"/.exec(Details)?.[1],
     startedAtMs: StartTime?.getTime() ?? 0,
     status: ENDED[StatusCode ?? ""] ?? "running",
     message: StatusMessage && plainText(StatusMessage),

@@ -3,6 +3,7 @@ import { capacityOf, type Member, unitsOf } from "../model/capacity.ts";
 import { type Activity, isRefreshActive, isRefreshAdvancing, isStaying } from "../model/fleet.ts";
 import { countOf, listOf, shellWord } from "../model/text.ts";
 import { DAY_MS } from "../model/time.ts";
+import { isShiftedAway } from "../model/zonal-shift.ts";
 import { whyNeedsPerson } from "../rollout/halts.ts";
 import { idsOf, protectedIn, standbyIn } from "../rollout/members.ts";
 import { type GroupSurvey, nodesOf } from "../rollout/snapshot.ts";
@@ -97,6 +98,9 @@ const steered: Check = ({ group, members, suspension }) => {
     const end = `${listOf(names)} ${names.length === 1 ? "is" : "are"} held, and the refresh goes on by itself once that is over`;
     return { cause: "refresh-held", chain: [...chain, end], next: `lastcall why ${names[0]}` };
   }
+  const [newest] = nodesOf(members).sort((a, b) => b.createdAtMs - a.createdAtMs);
+  if (newest && isShiftedAway(newest))
+    chain.push(`${newest.name} takes no pods while a zonal shift keeps traffic from ${newest.zone}`);
   return { cause: reason === "probation" ? reason : "canary", chain, next: WATCH_COMMAND };
 };
 

@@ -172,6 +172,7 @@ export interface Activity {
   instanceId: string | undefined;
   /** Undefined for work that is neither, such as a move to standby. */
   transition: Transition | undefined;
+  zone?: string | undefined;
   startedAtMs: number;
   status: "running" | "succeeded" | "failed" | "cancelled";
   message: string | undefined;
@@ -195,8 +196,11 @@ export interface TemplateVersions {
 export interface Target {
   instanceId: string;
   port: number | undefined;
-  /** `unused` gets no traffic and never turns healthy: no load balancer uses the target group, or the zone is off. */
-  state: "healthy" | "starting" | "unhealthy" | "draining" | "unused";
+  /**
+   * `shifted-away` is healthy, but gets no traffic until a zonal shift ends. `unused` gets none and never turns healthy:
+   * no load balancer uses the target group, or the zone is off.
+   */
+  state: "healthy" | "shifted-away" | "starting" | "unhealthy" | "draining" | "unused";
 }
 
 /** A target group of instances, or a Classic balancer. */

@@ -8,6 +8,7 @@ import type { NodeView, PodView } from "../model/cluster.ts";
 import { isStaying } from "../model/fleet.ts";
 import type { Policy } from "../model/policy.ts";
 import type { Ask } from "../model/queries.ts";
+import { isShiftedAway } from "../model/zonal-shift.ts";
 import { countsByZone, emptiestZones } from "../rollout/packing.ts";
 import { nodesOf } from "../rollout/snapshot.ts";
 import { shapeLike } from "../scheduling/forecast.ts";
@@ -39,6 +40,8 @@ export function objectionToReplacing({ instance, node }: Member, state: GroupSta
   const { budgetsOf, policy, nowMs } = facts;
   if (instance.protectedFromScaleIn) return { reason: "its instance is protected from scale-in" };
   if (node === undefined) return undefined;
+  // Its traffic is to come back to it, and a node that replaced it now would be elsewhere or take no pods.
+  if (isShiftedAway(node)) return { reason: "a zonal shift has moved traffic away from its zone" };
   let isPending = false;
   const ask: Ask = (name, ...args) => {
     const answer = facts.ask(name, ...args);

@@ -98,3 +98,36 @@ test("reset stops the old timers and never reuses an id", () => {
   expect([closed, cloud.groups()]).toEqual([[], []]);
   expect(cloud.createInstance().id).not.toBe(first.id);
 });
+
+const ZONES = ["a", "b", "c"];
+const zonesOf = (instances: { zone: string }[]) =>
+  instances
+    .map(({ zone }) => zone)
+    .sort()
+    .join("");
+
+test("zones that differ by two are rebalanced, past the maximum, unless AZRebalance is suspended", () => {
+  const { api, cloud, first, instances, inState, pass } = simulate({ zones: ZONES, desired: 4 });
+  cloud.switches.rebalanceAfterMs = 0;
+  api("SuspendProcesses", { ScalingProcesses: ["AZRebalance"] });
+  cloud.scaleIn(instances[1].id);
+  api("UpdateAutoScalingGroup", { MaxSize: 3 });
+  pass();
+  expect(zonesOf(inState("InService"))).toBe("aac");
+  api("ResumeProcesses");
+  pass();
+  expect([zonesOf(inState("InService")), first.state]).toEqual(["abc", "Terminated"]);
+});
+
+test("a zonal shift keeps launches and rebalancing out of its zone, and may leave unhealthy instances there", () => {
+  const { api, cloud, first, inState, pass } = simulate({ zones: ZONES, desired: 3, zonalShift: "IgnoreUnhealthy" });
+  cloud.switches.rebalanceAfterMs = 0;
+  const end = cloud.startZonalShift("a");
+  api("SetInstanceHealth", { InstanceId: first.id, HealthStatus: "Unhealthy" });
+  api("SetDesiredCapacity", { DesiredCapacity: 6 });
+  pass();
+  expect([zonesOf(inState("InService")), first.state]).toEqual(["abbbcc", "InService"]);
+  end();
+  pass();
+  expect([zonesOf(inState("InService")), first.state]).toEqual(["aabbcc", "Terminated"]);
+});

@@ -14,6 +14,7 @@ import type { Hold } from "../hold.ts";
 import { protect, unlessPowerCut, untilKnown } from "../protection.ts";
 import { autoscalerDueAtMs } from "../room.ts";
 import type { PlanContext } from "../view.ts";
+import { shiftedBeside } from "../zonal-shift.ts";
 
 function expectsSuccessor(daemonSet: DaemonSetView, { staying, coming }: Forecast): boolean {
   return (
@@ -34,8 +35,9 @@ function lastEndpoint(pod: PodView, forecast: Forecast, context: PlanContext): H
   if (typeof daemonSets === "string") return untilKnown("its DaemonSet", pod, context);
   const daemonSet = daemonSets?.find(({ uid }) => uid === owner?.uid);
   if (service === undefined || daemonSet === undefined) return undefined;
+  const notServing = forecast.leaving.union(shiftedBeside(context));
   // This spares a large cluster a list with a pod of every node in it.
-  if (daemonSet.scheduledPods - daemonSet.unreadyPods > 2 * forecast.leaving.size) return undefined;
+  if (daemonSet.scheduledPods - daemonSet.unreadyPods > 2 * notServing.size) return undefined;
   const routineMs = timingMs("routine", policy);
   // An ASG that is raised in the same breath sends no word of it, and is seen only by a sweep.
   const isTooEarlyToTell = nowMs < autoscalerDueAtMs(context) || view.outlook.turningOffSinceMs !== undefined;
@@ -43,7 +45,7 @@ function lastEndpoint(pod: PodView, forecast: Forecast, context: PlanContext): H
 
   const endpoints = ask("pods", { on: "labels", namespace, selector: selectorFor(service.selector) });
   if (typeof endpoints === "string") return untilKnown("its Service's other pods", pod, context);
-  if (endpoints.some(({ ready, stopping, nodeName = "" }) => ready && !stopping && !forecast.leaving.has(nodeName)))
+  if (endpoints.some(({ ready, stopping, nodeName = "" }) => ready && !stopping && !notServing.has(nodeName)))
     return undefined;
   const app = appText({ ...daemonSet, kind: "DaemonSet" });
   const predicate = `serves on, since Service ${service.name} has no Ready endpoint on a node that stays`;
