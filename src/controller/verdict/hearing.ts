@@ -6,6 +6,7 @@ import type { NodeView, PodView } from "../../core/model/cluster.ts";
 import { isStaying } from "../../core/model/fleet.ts";
 import type { Ask } from "../../core/model/queries.ts";
 import { earliest, HOUR_MS, SECOND_MS } from "../../core/model/time.ts";
+import { isShiftedAway, shiftedAwayAmong } from "../../core/model/zonal-shift.ts";
 import { nodesOf } from "../../core/rollout/snapshot.ts";
 import { hasStarted } from "../../core/scheduling/usable.ts";
 import { hasLasted, longestTrialMs } from "../../core/verdict/app-trial.ts";
@@ -82,7 +83,8 @@ export class Hearing {
     const apps = [...untried, ...this.#troubled];
     // No suspension stops a rolling update, so an app that it has not reached is no reason to hold another's node.
     const remaining = rollout.cause === "rolling-update" ? [] : sampleOf(nodesOf(old), nowMs);
-    const fresh = nodesOf(members);
+    // What fails in an impaired zone says nothing of a build, on a new node or an old one.
+    const fresh = nodesOf(members).filter((node) => !isShiftedAway(node));
     const sample = sampleOf(fresh, nowMs);
     const blame = blameOf({ ...this.#factsOf(rollout, fresh, sample, scene), apps, remaining }, ask, policy, nowMs);
     const { lasted, pods } = blame;
@@ -144,9 +146,10 @@ export class Hearing {
     const old = [...this.#oldNodes.values()].filter(({ name }) => !names.has(name));
     // Pods are moving, and the ASG has nothing else to do.
     const isMeantForPods = this.#first !== undefined && this.#haveServed === false;
+    const noWitnesses = doubtful.union(shiftedAwayAmong(nodes.all()).nodeNames);
     return {
       sample,
-      ageOf: (name) => (names.has(name) ? "new" : name === undefined || doubtful.has(name) ? undefined : "old"),
+      ageOf: (name) => (names.has(name) ? "new" : name === undefined || noWitnesses.has(name) ? undefined : "old"),
       evidenceOf: evidence,
       isJudged(pod: PodView): boolean {
         if (rollout.cause === "scale-to-zero")

@@ -8,7 +8,9 @@ import type { GroupState } from "../../core/model/capacity.ts";
 import { capacityOf } from "../../core/model/capacity.ts";
 import { type Activity, isRefreshAdvancing, isStaying } from "../../core/model/fleet.ts";
 import { MINUTE_MS, SECOND_MS } from "../../core/model/time.ts";
+import { shiftedAwayAmong } from "../../core/model/zonal-shift.ts";
 import type { RolloutRecord } from "../../core/verdict/rollout-record.ts";
+import { despiteZonalShift } from "../../core/verdict/shifted-launch.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
 
 /** One page. A run of failures is at the newest end. */
@@ -37,6 +39,8 @@ export class Joins {
   readonly #deps: LeaderDeps;
   readonly #leadingSinceMs: number;
   #launches: Activity[] = [];
+  /** By zone, when a zonal shift away from it was last seen. */
+  readonly #shiftedAtMs = new Map<string | undefined, number>();
   #readAtMs = -Infinity;
   #history: JoinHistory = NO_HISTORY;
   #wasFailing = false;
@@ -59,10 +63,12 @@ export class Joins {
     if (clock.now() >= rereadAtMs) start("launches", () => this.#read(rollout));
 
     const byId = new Map(members.map((member) => [member.instance.id, member]));
-    const replacements = this.#launches.map(({ instanceId = "", startedAtMs, status }) => {
+    for (const zone of shiftedAwayAmong(nodes.all()).zones) this.#shiftedAtMs.set(zone, clock.now());
+    const replacements = this.#launches.flatMap(({ instanceId = "", zone, startedAtMs, status }) => {
       const { instance, node, awaitedTaint } = byId.get(instanceId) ?? {};
       const isReady = !!node?.ready && !awaitedTaint?.liftsElsewhere;
-      return { instanceId, startedAtMs, status, isReady, isStaying: instance !== undefined && isStaying(instance) };
+      const launch = { instanceId, startedAtMs, status, isReady, isStaying: !!instance && isStaying(instance) };
+      return despiteZonalShift(launch, this.#shiftedAtMs.get(zone));
     });
     const reachableSinceMs = nodes.reachableSinceMs(this.#leadingSinceMs);
     const facts = { replacements, history: this.#history, reachableSinceMs, joinTimeoutMs: policy.joinTimeoutMs };

@@ -11,6 +11,7 @@ import { isShieldedFor, shieldAnnotations } from "../drain/shield.ts";
 import type { Labels, NodeView } from "../model/cluster.ts";
 import type { MetadataPatch, NodePatch } from "../model/ports.ts";
 import type { Taint } from "../model/scheduling.ts";
+import { isShiftedAway } from "../model/zonal-shift.ts";
 import { isOutdatedTaint, OUTDATED_TAINT_KEY, type RolloutMarks, rolloutMarksOn } from "../rollout/marks.ts";
 import { hasOutdatedCordon, OUTDATED_CORDON_ANNOTATION, outdatedCordonFormat } from "../rollout/outdated-cordon.ts";
 
@@ -78,7 +79,8 @@ export function marksPatch(node: NodeView, wishes: Wishes): NodePatch | undefine
   const isOthersLabel = BALANCER_EXCLUSION_LABEL in node.labels && !present.leavesBalancers;
   const marks = { cordon: drain.cordons && !isOthersCordon, balancerLabel: drain.leavesBalancers && !isOthersLabel };
   const cordonsOutdated = outdated === "cordon" && !isOthersCordon;
-  const cordoned = isOthersCordon || marks.cordon || cordonsOutdated;
+  // A zonal shift wants the node cordoned too, and uncordons it when it ends.
+  const cordoned = isOthersCordon || (node.cordoned && isShiftedAway(node)) || marks.cordon || cordonsOutdated;
 
   // On a leaving node, only the leaving taint says which pods are kept off.
   const outdatedTaint = { key: OUTDATED_TAINT_KEY, effect: effectOf(outdated === "hard" && !drain.effect) };

@@ -32,8 +32,3 @@ export function shiftedAwayAmong(nodes: readonly NodeView[]): ShiftedAway {
   found.set(nodes, answer);
   return answer;
 }
-
-/** A shift wants the node cordoned too, and uncordons it when it ends. */
-export function uncordonPatch(node: NodeView): { cordoned?: false } {
-  return isShiftedAway(node) ? {} : { cordoned: false };
-}

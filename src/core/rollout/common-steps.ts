@@ -35,7 +35,7 @@ import {
   type Want,
   wantOf,
 } from "./state.ts";
-import { isAwaitedTarget } from "./targets.ts";
+import { isAwaitedTarget, plightOfTargets } from "./targets.ts";
 
 export function record({ group }: GroupSnapshot, state: RolloutState | undefined): Operation {
   return { kind: "record", groupName: group.name, state };
@@ -109,8 +109,8 @@ export function awaitDesiredCapacity(
     const states = new Map(targets.map(({ instanceId, state }) => [instanceId, state]));
     const isAttached = group.balancerIds.includes(id);
     const notYet = awaited.filter(({ instance }) => isAwaitedTarget(states.get(instance.id), isAttached));
-    if (notYet.length > 0)
-      return waitFor(`${theyAre(notYet)} not healthy in the load balancer or target group ${name}`);
+    const plight = plightOfTargets(notYet.map(({ instance }) => states.get(instance.id)));
+    if (notYet.length > 0) return waitFor(`${theyAre(notYet)} ${plight} the load balancer or target group ${name}`);
   }
   return undefined;
 }

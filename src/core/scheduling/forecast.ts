@@ -4,6 +4,7 @@ import { takesPods } from "../model/capacity.ts";
 import type { NodeView, PodView } from "../model/cluster.ts";
 import type { Ask } from "../model/queries.ts";
 import type { Taint } from "../model/scheduling.ts";
+import { isZonalShiftTaint, shiftedAwayAmong } from "../model/zonal-shift.ts";
 import { isOutdatedTaint, withoutOutdatedCordon } from "../rollout/marks.ts";
 import { findRoom, hasTopologyRules, type Search } from "./search.ts";
 import { HOSTNAME_LABEL } from "./selectors.ts";
@@ -61,7 +62,7 @@ const EBS_ZONE_LABEL = "topology.ebs.csi.aws.com/zone";
 /** A usable node like `model`, under another name and perhaps in another zone. */
 export function shapeLike(model: NodeView, name: string, zone = model.zone): NodeView {
   const isPassing = (taint: Taint): boolean =>
-    isStartupTaint(taint) || isOutdatedTaint(taint) || PASSING_TAINT_KEYS.test(taint.key);
+    isStartupTaint(taint) || isOutdatedTaint(taint) || isZonalShiftTaint(taint) || PASSING_TAINT_KEYS.test(taint.key);
   const labels = Object.entries(model.labels).map(([key, value]) => [key, (value === model.zone && zone) || value]);
   return {
     ...model,
@@ -74,10 +75,11 @@ export function shapeLike(model: NodeView, name: string, zone = model.zone): Nod
 /** The nodes on their way that the pod may fit. Their own pods are not read: they have hardly any. */
 export function comingFor(
   pod: PodView,
-  { nodes, coming }: Pick<Forecast, "nodes" | "coming">,
+  { nodes, coming: all }: Pick<Forecast, "nodes" | "coming">,
   ask: Ask,
   isGone?: Search["isGone"],
 ): ComingNode[] | "pending" {
+  const coming = all.filter(({ shape }) => !shiftedAwayAmong(nodes).zones.has(shape?.zone));
   const shapes = coming.flatMap(({ shape }) => shape ?? []);
   if (shapes.length === 0) return [...coming];
   const names = new Set(shapes.map(({ name }) => name));

@@ -7,7 +7,7 @@ import { clean, group, outcomeOf, rolloutFixture, web } from "./fixture.ts";
 import { cutover, refresh, rotate, run } from "./operator.ts";
 
 const OPERATED = { kind: "StatefulSet", parallel: true, restartsOnCordon: true, startMs: 20 * SECOND } as const;
-const INTOLERANT: App = { name: "logs", kind: "DaemonSet", avoidsTaints: true };
+const INTOLERANT: App = { name: "dns", kind: "DaemonSet", critical: true, avoidsTaints: true };
 const singles = (options: Partial<App> = {}) =>
   [0, 1, 2, 3].map((on) => app(`db${on}`, [on], { ...OPERATED, ...options }));
 

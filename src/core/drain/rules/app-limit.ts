@@ -21,6 +21,7 @@ import type { Place } from "../room.ts";
 import { autoscalerDueAtMs, placeFor, unplacedUntilMs } from "../room.ts";
 import { ownerOf, surgeOf } from "../surge-record.ts";
 import type { PodContext, PodRule } from "../view.ts";
+import { countShiftedAway } from "../zonal-shift.ts";
 import { budgetHold } from "./budget.ts";
 import { isTiedByReplaceableData } from "./data.ts";
 
@@ -31,6 +32,13 @@ interface Move {
   standing: Standing;
   /** What its PDB keeps, if that sets the number. */
   budgeted: number | undefined;
+  /** The available pods that a zonal shift keeps traffic from. They use up what may be down. */
+  shifted: number;
+}
+
+function moveOf(pod: PodView, app: App, budgeted: number | undefined, context: PodContext): Move {
+  const standing = standingOf(app, context);
+  return { pod, app, standing, budgeted, shifted: countShiftedAway(standing.available, context) };
 }
 
 /** A copy that crashes, finds no room or cannot be created shows what would become of an evicted pod's successor. */
@@ -54,6 +62,11 @@ function isCopyUnplaced({ pod, standing: { uncreated, down } }: Move): boolean {
 }
 
 function fewestOf(move: Move, hasCopy: boolean): number {
+  const fewest = fewestServing(move, hasCopy);
+  return Math.max(fewest, Math.min(move.standing.replicas, fewest + move.shifted));
+}
+
+function fewestServing(move: Move, hasCopy: boolean): number {
   const { pod, app, standing, budgeted } = move;
   const awaitsCopy = hasCopy && (asksForCopy(pod) || isCopyUnplaced(move));
   const own = awaitsCopy || haveCopiesFailed(move) ? standing.replicas : undefined;
@@ -85,8 +98,12 @@ function hasNoRoomOnSpot({ pod, standing }: Move, context: PodContext): boolean 
   return !surgeOf(pod) && !["pending", "now", "after-pod"].includes(placeFor(pod, context));
 }
 
-function limitBlocker({ pod, app, standing }: Move, fewest: number, cause: string | undefined): Hold["blocker"] {
-  const because = cause ? `: ${cause}` : "";
+function limitBlocker(
+  { pod, app, standing, shifted }: Move,
+  fewest: number,
+  cause: string | undefined,
+): Hold["blocker"] {
+  const because = cause ? `: ${cause}` : shifted > 0 ? `: a zonal shift keeps traffic from ${shifted} of them` : "";
   if (surgeOf(pod)) return podBlocker("surge", pod, `serves on until its copy is Ready${because}`);
   if (fewest === 1) return podBlocker("last-replica", pod, `is the last Ready replica of ${appText(app)}${because}`);
   const predicate = `waits so that ${appText(app)} keeps ${fewest} of ${standing.replicas} replicas available`;
@@ -98,7 +115,7 @@ function limitHold(move: Move, hasCopy: boolean, context: PodContext): Hold | un
     pod,
     app: { revision },
   } = move;
-  const part = revision && { pod, app: revision, standing: standingOf(revision, context), budgeted: undefined };
+  const part = revision && moveOf(pod, revision, undefined, context);
   return holdToKeep(move, hasCopy, context) ?? (part && holdToKeep(part, hasCopy, context));
 }
 
@@ -124,6 +141,7 @@ function holdToKeep(move: Move, hasCopy: boolean, context: PodContext): Hold | u
     isForeseeable,
     ...shortage,
     ...ofBudget,
+    ...(move.shifted > 0 && !cause && { remedy: "wait for the zonal shift to end, or cancel it" }),
   };
   const hold = {
     ...protect(protection, context),
@@ -236,7 +254,7 @@ function limitOf(pod: PodView, app: App, context: PodContext): Hold | undefined 
     return untilKnown("what its app keeps", pod, context, appText(app));
   // Such a PDB stops the eviction by itself, and its operator may move the pod only when it sees one asked for.
   const isShut = budget && budget.neededPods >= budget.expectedPods && budget.disruptionsAllowed <= 0;
-  const move = { pod, app, standing, budgeted };
+  const move = moveOf(pod, app, budgeted, context);
   // The PDB may be deleted while the request is under way.
   const isSafeToAsk =
     isShut && othersAvailable(move) >= fewestAvailable(app, standing.replicas, app.deployment !== undefined);
