@@ -399,6 +399,22 @@ test("a replaceable member that Kubernetes deletes keeps its disk while another 
   expect(s.world.disks.lost()).toEqual([]);
 });
 
+test("so does one that lastcall has evicted from a silent node, if another goes down afterwards", async () => {
+  const annotations = { "lastcall/local-data": "replaceable" };
+  const s = await policyFixture({
+    groups: [group("blue", { retain: true })],
+    apps: [database({ annotations, parallel: true })],
+  });
+  s.world.kubelets.kill(s.ids[0]);
+  s.cloud.scaleIn(s.ids[0]);
+  await s.untilStopping("db-0");
+
+  s.world.api.pods.update(s.podNamed("db-1").uid, { ready: false });
+  await s.pass(HOUR);
+
+  expect(s.world.disks.lost()).toEqual([]);
+});
+
 test("a pod that needs its node to go stays while another pod holds that node, and the plan settles", async () => {
   const apps = [app("db", [0], { kind: "StatefulSet" }), app("web", [0], { budgets: [1, 1] })];
   const s = await policyFixture({ groups: [group("blue", { desired: 1 })], apps });

@@ -114,8 +114,8 @@ function unusedData(context: PlanContext): Hold[] {
 /** Everything that keeps the node's disks from being destroyed, each with its pod if it has one. */
 export function dataHolds(context: PlanContext): { hold: Hold; pod?: PodView }[] {
   const { pods, workload, isEvicted } = context.view;
-  // Kubernetes itself deletes the pods of a silent node, whatever has become of the other members.
-  const deleted = pods.filter((pod) => pod.stopping && pod.claimNames.length > 0 && !isEvicted(pod));
+  // On a silent node a pod stays Terminating, and the other members may have gone down since it was deleted.
+  const deleted = pods.filter((pod) => pod.stopping && pod.claimNames.length > 0);
   const living = workload.filter((pod) => !pod.stopping && !isEvicted(pod));
   const ofPods = [...living, ...deleted].flatMap((pod) => {
     const hold = (pod.stopping ? undefined : keptData(pod, context)) ?? oneMemberAtATime(pod, context);
