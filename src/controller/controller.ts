@@ -11,6 +11,7 @@ import { earliest } from "../core/model/time.ts";
 import { type FailureSummary, summaryOf } from "../core/verdict/advice.ts";
 import { needsPerson, rolloutStoppedBy } from "../core/verdict/brake.ts";
 import type { Context } from "./context.ts";
+import { rememberControlPlane } from "./drain/control-plane-groups.ts";
 import { Departures } from "./drain/departures.ts";
 import { shieldPausedNodes } from "./drain/pause-shields.ts";
 import { Traffic } from "./drain/traffic.ts";
@@ -218,6 +219,7 @@ export class Controller {
     const departures: Departures = new Departures(deps, { verdicts, outdated });
     const steering = new Steering(verdicts, departures, deps);
     identifyNewNodes(deps);
+    rememberControlPlane(deps);
     followRequests(deps);
     announcePauses(deps);
     shieldPausedNodes(deps);

@@ -1,4 +1,5 @@
 import type { V1Node } from "@kubernetes/client-node";
+import { CSI_DRIVERS_ANNOTATION } from "../core/join/startup.ts";
 import type { NodeView } from "../core/model/cluster.ts";
 import type { Cluster, NodePatch } from "../core/model/ports.ts";
 import { collectionOf } from "./collection.ts";
@@ -16,6 +17,7 @@ function instanceIdOf(providerId: string | undefined): string | undefined {
 export function slimNode({ metadata, spec, status }: Wire<V1Node>): NodeView {
   const readiness = status?.conditions?.find(({ type }) => type === "Ready");
   const labels = metadata?.labels ?? {};
+  const drivers = metadata?.annotations?.[CSI_DRIVERS_ANNOTATION];
   return {
     ...identityOf(metadata),
     providerId: spec?.providerID || undefined,
@@ -30,7 +32,7 @@ export function slimNode({ metadata, spec, status }: Wire<V1Node>): NodeView {
     cordoned: spec?.unschedulable ?? false,
     taints: spec?.taints ?? [],
     labels,
-    annotations: annotationsOf(metadata),
+    annotations: drivers ? { ...annotationsOf(metadata), [CSI_DRIVERS_ANNOTATION]: drivers } : annotationsOf(metadata),
     kubeletVersion: status?.nodeInfo?.kubeletVersion ?? "",
     allocatable: resourcesOf(status?.allocatable),
   };

@@ -7,7 +7,7 @@ import type {
   Resources,
   SpreadConstraint,
 } from "../core/model/scheduling.ts";
-import { combine, NO_RESOURCES, sumOf } from "../core/scheduling/resources.ts";
+import { combine, NO_RESOURCES, sumOf, without } from "../core/scheduling/resources.ts";
 import { selectorFor } from "../core/scheduling/selectors.ts";
 import type { Wire } from "./wire.ts";
 import { placementOf, resourcesOf, selectorOf } from "./wire.ts";
@@ -83,18 +83,35 @@ function spreadOf({ topologySpreadConstraints = [] }: Spec, labels: Labels): Spr
     });
 }
 
-export function schedulingOf({ metadata, spec = { containers: [] } }: Wire<V1Pod>): PodScheduling {
+/** Every DeviceClass can be asked for as an extended resource, under this prefix and its name. */
+const DEVICE_CLASS_PREFIX = "deviceclass.resource.kubernetes.io/";
+
+/** The extended resources that DRA serves, which are in no Node's allocatable. The scheduler notes them in the status. */
+function claimedResourcesOf({ others = {} }: Resources, status: Wire<V1Pod>["status"]): string[] {
+  const mappings = status?.extendedResourceClaimStatus?.requestMappings ?? [];
+  return Object.keys(others).filter(
+    (name) => name.startsWith(DEVICE_CLASS_PREFIX) || mappings.some(({ resourceName }) => resourceName === name),
+  );
+}
+
+export function schedulingOf({ metadata, spec = { containers: [] }, status }: Wire<V1Pod>): PodScheduling {
+  const requests = requestsOf(spec);
+  const claimed = claimedResourcesOf(requests, status);
   const hostPorts = hostPortsOf(spec);
   const antiAffinity = antiAffinityOf(spec, metadata?.namespace ?? "");
   const spread = spreadOf(spec, metadata?.labels ?? {});
   const ephemeralClaimNames = (spec.volumes ?? []).flatMap(({ ephemeral, name }) =>
     ephemeral ? [`${metadata?.name}-${name}`] : [],
   );
-  const otherRules = [spec.affinity?.podAffinity?.requiredDuringSchedulingIgnoredDuringExecution, spec.resourceClaims];
+  const otherRules = [
+    spec.affinity?.podAffinity?.requiredDuringSchedulingIgnoredDuringExecution,
+    spec.resourceClaims,
+    claimed,
+  ];
   return {
     tolerations: spec.tolerations ?? [],
     placement: placementOf(spec),
-    requests: requestsOf(spec),
+    requests: without(claimed, requests),
     ...(hostPorts.length > 0 && { hostPorts }),
     ...(antiAffinity.length > 0 && { antiAffinity }),
     ...(spread.length > 0 && { spread }),

@@ -3,7 +3,7 @@ import { parentPort } from "node:worker_threads";
 import { type Exploration, explore } from "./explore.ts";
 import { Breach } from "./simulation.ts";
 
-export type Batch = Pick<Exploration, "runs" | "seed" | "path" | "builds">;
+export type Batch = Pick<Exploration, "runs" | "seed" | "path" | "builds" | "pools">;
 
 export interface Outcome {
   virtualMs: number;

@@ -1,5 +1,6 @@
 import * as fc from "fast-check";
 import { buildScenarios, playBuild } from "./builds/scenario.ts";
+import { poolScenarios } from "./pools/scenario.ts";
 import { play, scenarios } from "./scenario.ts";
 import type { Simulation } from "./simulation.ts";
 
@@ -10,13 +11,15 @@ export interface Exploration {
   path?: string | undefined;
   /** Rollouts onto bad and sound builds, in place of incidents of every kind. */
   builds?: boolean;
+  /** With a control plane in ASGs, and a pool whose nodes are able late. */
+  pools?: boolean;
   shrink?: boolean;
   onRun?(simulation: Simulation): void;
 }
 
 /** Plays random scenarios. The first `Breach` is the `cause` of the rejection. */
-export function explore({ runs, seed, path, builds, shrink = true, onRun }: Exploration) {
-  const [arbitrary, playOne] = builds ? [buildScenarios, playBuild] : [scenarios, play];
+export function explore({ runs, seed, path, builds, pools, shrink = true, onRun }: Exploration) {
+  const [arbitrary, playOne] = builds ? [buildScenarios, playBuild] : [pools ? poolScenarios : scenarios, play];
   const property = fc.property(arbitrary, async (scenario) => {
     const simulation = await playOne(scenario);
     onRun?.(simulation);

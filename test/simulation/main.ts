@@ -8,7 +8,7 @@ import { EXCEPTIONS } from "./checker/exceptions.ts";
 import { UNSEEN } from "./checker/lag.ts";
 import { HOUR } from "./world/clock.ts";
 
-const USAGE = "usage: npm run simulate -- [--builds] [--runs N] [--seed S] [--path P] [--jobs N]";
+const USAGE = "usage: npm run simulate -- [--builds | --pools] [--runs N] [--seed S] [--path P] [--jobs N]";
 /** Fixed, so that a seed gives the same runs on any number of cores. */
 const BATCH_RUNS = 500;
 const BATCH_SEED_STEP = 100_003;
@@ -19,6 +19,7 @@ function readOptions() {
       runs: { type: "string", default: "20000" },
       seed: { type: "string", default: "1" },
       builds: { type: "boolean" },
+      pools: { type: "boolean" },
       path: { type: "string" },
       jobs: { type: "string", default: String(availableParallelism()) },
     },
@@ -29,15 +30,16 @@ function readOptions() {
   if (!Number.isInteger(runs) || runs < 1) throw new Error("--runs takes a whole number above zero");
   if (!Number.isInteger(jobs) || jobs < 1) throw new Error("--jobs takes a whole number above zero");
   if (!Number.isInteger(seed)) throw new Error("--seed takes a whole number");
-  return { runs, seed, jobs, path: values.path, builds: values.builds };
+  return { runs, seed, jobs, path: values.path, builds: values.builds, pools: values.pools };
 }
 
-function batchesOf({ runs, seed, path, builds }: Batch): Batch[] {
-  if (path !== undefined) return [{ runs: 1, seed, path, builds }];
+function batchesOf({ runs, seed, path, builds, pools }: Batch): Batch[] {
+  if (path !== undefined) return [{ runs: 1, seed, path, builds, pools }];
   return Array.from({ length: Math.ceil(runs / BATCH_RUNS) }, (_, index) => ({
     runs: Math.min(BATCH_RUNS, runs - index * BATCH_RUNS),
     seed: seed + index * BATCH_SEED_STEP,
     builds,
+    pools,
   }));
 }
 

@@ -12,6 +12,7 @@ import { EXCEPTIONS, Exceptions } from "./checker/exceptions.ts";
 import { Facts } from "./checker/facts.ts";
 import { Lag } from "./checker/lag.ts";
 import { deadlines, heartbeats, leftovers, loops } from "./checker/progress.ts";
+import { quorum } from "./checker/quorum.ts";
 import { answers } from "./checker/release.ts";
 import type { Allowance, Promised, Rule } from "./checker/rule.ts";
 import { signals } from "./checker/signals.ts";
@@ -36,6 +37,7 @@ const RULES: readonly Rule[] = [
   localData,
   work,
   lastEndpoints,
+  quorum,
   loudHolds,
   deadlines,
   leftovers,

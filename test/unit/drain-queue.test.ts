@@ -6,6 +6,7 @@ import { HOUR, MINUTE, SECOND } from "./drain-views.ts";
 const entry = (instanceId: string, changes = {}) => ({
   ...{ instanceId, groupName: "blue", zone: "a", startedAtMs: 0, fenceSeenAtMs: 0 },
   ...{ deadlineAtMs: 8 * HOUR, mustStartAtMs: 7 * HOUR, losesPower: false, hostsController: false },
+  workload: () => [],
   ...changes,
 });
 const [A, B] = [entry("a"), entry("b")];
@@ -13,7 +14,7 @@ const blue = (changes = {}) => ({ groups: new Map([["blue", { shortfall: 0, term
 const ONE = { policy: { maxDraining: { count: 1 } } };
 const BLOCKED = entry("a", { draining: true, idleSinceMs: 0, guardedBy: ["spent"] });
 const awaiting = (id: string) => entry(id, { draining: true, idleSinceMs: 0, isAwaitingReplicas: true });
-const DISPLACED = { displaced: { pod: "shop/web-9", sinceMs: 0 } };
+const DISPLACED = { displaced: [{ pod: "shop/web-9", sinceMs: 0, isRivalledBy: () => true }] };
 
 test.for<[string, number, object, string]>([
   ["nodes drain side by side", 0, {}, "a go, b go"],

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { lifecycleOf } from "../../src/aws/lifecycle.ts";
 import { whyPending } from "../../src/core/diagnosis/pending.ts";
-import { firstWorthWaitingFor } from "../../src/core/drain/displacement.ts";
+import { worthWaitingFor } from "../../src/core/drain/displacement.ts";
 import { LEAVING_TAINT } from "../../src/core/drain/marks.ts";
 import { outlookOf } from "../../src/core/drain/outlook.ts";
 import { placeFor } from "../../src/core/drain/room.ts";
@@ -190,8 +190,8 @@ test("the queue waits for a displaced pod unless only the removal of a queued no
   const ask = askAbout([on("small"), pending(SPREAD)]);
   const facts = { drainedAtMs: new Map([["u1", START]]), forecast: outlook([SMALL]).forecast, comingSinceMs: 0 };
 
-  expect(firstWorthWaitingFor({ ...facts, draining: new Set() }, ask)).toBeUndefined();
-  expect(firstWorthWaitingFor({ ...facts, draining: new Set(["old"]) }, ask)).toMatchObject({ pod: "shop/stuck" });
+  expect(worthWaitingFor({ ...facts, draining: new Set() }, ask)).toEqual([]);
+  expect(worthWaitingFor({ ...facts, draining: new Set(["old"]) }, ask)).toMatchObject([{ pod: "shop/stuck" }]);
 });
 
 test("why names the rule that keeps a pod off each node, and the removal that would settle it", () => {

@@ -1,9 +1,10 @@
 import { reportFailure } from "../../cache/loop.ts";
-import { type Displaced, firstWorthWaitingFor } from "../../core/drain/displacement.ts";
+import { isAtRest, isInLine } from "../../core/drain/control-plane.ts";
+import { type Unplaced, worthWaitingFor } from "../../core/drain/displacement.ts";
 import type { Outlook } from "../../core/drain/outlook.ts";
 import { type GroupOutlook, planQueue, replacementTurns } from "../../core/drain/queue.ts";
 import { recordOf } from "../../core/drain/record.ts";
-import { HOUR_MS } from "../../core/model/time.ts";
+import { earliest, HOUR_MS, latest } from "../../core/model/time.ts";
 import { timingMs } from "../../core/model/timings.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
@@ -71,7 +72,12 @@ export class DrainQueue {
 
   /** Decides again if the departure has changed, in a way that matters here, since this was last called. */
   notice(departure: Departure): void {
-    const gist = JSON.stringify([departure.status.entry, standingOf(departure), departure.status.phase]);
+    const gist = JSON.stringify([
+      departure.status.entry,
+      standingOf(departure),
+      departure.status.phase,
+      isInLine(departure.status),
+    ]);
     if (gist !== this.#gists.get(departure)) this.soon();
     this.#gists.set(departure, gist);
   }
@@ -92,11 +98,14 @@ export class DrainQueue {
     // A node that is admitted below asks at once which rollout it is part of.
     verdicts.rollouts.current();
     const groups = new Map<string, GroupOutlook>();
-    for (const { name, capacity } of this.#tracker.update()) {
+    const startupEndsMs: number[] = [];
+    for (const { name, capacity, members } of this.#tracker.update()) {
+      const endsMs = members.flatMap(({ startup }) => startup?.untilMs ?? []);
+      startupEndsMs.push(...endsMs);
       groups.set(name, {
         ...capacity,
         failingToJoin: verdicts.failsToJoin(name),
-        undecidedUntilMs: verdicts.undecidedUntilMs(name),
+        undecidedUntilMs: latest([verdicts.undecidedUntilMs(name) ?? 0, ...endsMs]),
       });
     }
 
@@ -113,17 +122,31 @@ export class DrainQueue {
     const { decisions, wakeAtMs } = planQueue(facts, policy, clock.now());
     for (const departure of fenced) departure.decide(decisions.get(departure.instanceId));
 
+    this.#grantReplacements(scheduled, groups);
+    return earliest([wakeAtMs, ...startupEndsMs]);
+  }
+
+  #grantReplacements(scheduled: readonly Departure[], groups: ReadonlyMap<string, GroupOutlook>): void {
     const replaceable = scheduled.map(({ status }) => status).filter(({ trigger }) => trigger.replaceable !== "no");
     // A group still looks whole while the request for its last turn is on its way.
     const taken = new Set(replaceable.flatMap((each) => (each.hasReplacementTurn ? [each.entry.groupName] : [])));
     const wanting = replaceable
       .filter(({ entry }) => !taken.has(entry.groupName) && !entry.isStopped)
       .map(({ entry }) => ({ ...entry, groupName: entry.groupName ?? "" }));
-    for (const instanceId of replacementTurns(wanting, groups)) this.#departures.get(instanceId)?.grantReplacement();
-    return wakeAtMs;
+    const { controlPlane } = this.outlook;
+    const isOfControlPlane = (id: string): boolean => !!controlPlane?.members.some((each) => each.instanceId === id);
+    const { ofControlPlane = [], others = [] } = Object.groupBy(replacementTurns(wanting, groups), (id) =>
+      isOfControlPlane(id) ? "ofControlPlane" : "others",
+    );
+    const isFree =
+      controlPlane !== undefined &&
+      isAtRest(controlPlane) &&
+      !replaceable.some(({ entry, hasReplacementTurn }) => hasReplacementTurn && isOfControlPlane(entry.instanceId));
+    for (const instanceId of [...others, ...ofControlPlane.slice(0, Number(isFree))])
+      this.#departures.get(instanceId)?.grantReplacement();
   }
 
-  #displaced(departures: readonly Departure[]): Displaced | "unknown" | undefined {
+  #displaced(departures: readonly Departure[]): Unplaced[] | "unknown" {
     const nowMs = this.#deps.clock.now();
     for (const [key, atMs] of this.#drainedAtMs)
       if (nowMs > atMs + REMEMBER_OWNERS_FOR_MS) this.#drainedAtMs.delete(key);
@@ -140,6 +163,6 @@ export class DrainQueue {
       draining: new Set(underWay.flatMap(({ instanceId }) => this.#deps.nodes.of(instanceId)?.name ?? [])),
       comingSinceMs: nowMs - timingMs("routine", this.#deps.policy),
     };
-    return this.#deps.cache.decide(this.soon, (ask) => firstWorthWaitingFor(facts, ask));
+    return this.#deps.cache.decide(this.soon, (ask) => worthWaitingFor(facts, ask));
   }
 }

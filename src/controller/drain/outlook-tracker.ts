@@ -1,17 +1,20 @@
 import { isDeepStrictEqual } from "node:util";
+import { controlPlaneOf } from "../../core/drain/control-plane.ts";
 import type { GroupFacts, Outlook, OutlookFacts } from "../../core/drain/outlook.ts";
 import { lacksLaunches, OPEN_OUTLOOK, outlookOf } from "../../core/drain/outlook.ts";
 import { destroyedSinceMs } from "../../core/enrolment/removal.ts";
+import { CSI_DRIVERS_ANNOTATION } from "../../core/join/startup.ts";
 import type { NodeView } from "../../core/model/cluster.ts";
 import { Listeners } from "../../runtime/listeners.ts";
-import { groupFacts, type LeaderDeps } from "../leader/deps.ts";
+import { controlPlaneFacts, groupFacts, type LeaderDeps } from "../leader/deps.ts";
 import type { Verdicts } from "../verdict/verdicts.ts";
 import type { Departure } from "./departure.ts";
 
 const UNSEEN: Outlook = { ...OPEN_OUTLOOK, isIncomplete: true };
 
 function schedulingFieldsOf(node: NodeView | undefined): unknown {
-  return node && [node.ready, node.cordoned, node.taints, node.labels, node.allocatable];
+  const drivers = node?.annotations[CSI_DRIVERS_ANNOTATION];
+  return node && [node.ready, node.cordoned, node.taints, node.labels, node.allocatable, drivers];
 }
 
 function gistOf({ forecast, addable, turningOffSinceMs, isIncomplete }: Outlook): unknown {
@@ -94,7 +97,11 @@ export class OutlookTracker {
     const turningOffSinceMs = isTurningOff ? (this.#outlook.turningOffSinceMs ?? nowMs) : undefined;
     const { queueDeletedAtMs } = removal;
     const destroyed = destroyedSinceMs({ queueDeletedAtMs, turningOffSinceMs }, this.#outlook.destroyedSinceMs, nowMs);
-    this.#publish({ ...outlook, turningOffSinceMs, destroyedSinceMs: destroyed, isIncomplete });
+    const controlPlane = controlPlaneOf({
+      ...controlPlaneFacts(this.#deps, known),
+      departureOf: (instanceId) => this.#departures.get(instanceId)?.status,
+    });
+    this.#publish({ ...outlook, turningOffSinceMs, destroyedSinceMs: destroyed, isIncomplete, controlPlane });
     return groups;
   }
 
@@ -115,6 +122,9 @@ export class OutlookTracker {
       outlook.capacityComing !== before.capacityComing;
     const concernsPods = this.#haveNodesChanged || !isDeepStrictEqual(gistOf(outlook), gistOf(before));
     this.#haveNodesChanged = false;
+    if (!isDeepStrictEqual(outlook.controlPlane, before.controlPlane) || outlook.isIncomplete !== before.isIncomplete)
+      for (const { instanceId = "" } of outlook.controlPlane?.members ?? [])
+        if (this.#departures.has(instanceId)) this.#wake(instanceId);
     for (const [instanceId, { status }] of this.#departures)
       if (concernsAll || (concernsPods && (status.phase === "evict" || status.blockers.some(({ app }) => app))))
         this.#wake(instanceId);

@@ -6,10 +6,9 @@ import type { NodeView, PodView } from "../../core/model/cluster.ts";
 import { type Instance, isInWarmPool } from "../../core/model/fleet.ts";
 import type { Report } from "../../core/model/reports.ts";
 import { formatDuration, SECOND_MS } from "../../core/model/time.ts";
-import { hasStarted } from "../../core/scheduling/usable.ts";
 import { Batcher } from "../../runtime/batcher.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
-import { awaitedTaints, type LeaderDeps } from "../leader/deps.ts";
+import { type LeaderDeps, startupOf } from "../leader/deps.ts";
 import { ProgressReporter } from "../telemetry/progress-reporter.ts";
 
 /** A DaemonSet's status trails its pods. */
@@ -119,8 +118,7 @@ export class Launches {
     const facts = {
       instance,
       node,
-      awaitedTaint:
-        node?.ready && !hasStarted(node) ? awaitedTaints(instance.groupName, this.#deps).get(instance.id) : undefined,
+      startup: node?.ready ? startupOf(instance, this.#deps) : undefined,
       pods: pods && [...pods.values()],
       daemonSets: this.#daemonSets,
       unsettledNodes: node?.ready ? nodes.all().filter(isUnsettled) : [],

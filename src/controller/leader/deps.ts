@@ -1,9 +1,11 @@
 import type { LazyCache } from "../../cache/lazy-cache.ts";
 import type { Nodes } from "../../cache/nodes.ts";
+import { CONTROL_PLANE_GROUPS, type ControlPlaneFacts } from "../../core/drain/control-plane.ts";
 import { isFenced } from "../../core/drain/marks.ts";
 import { type GroupFacts, groupFactsOf } from "../../core/drain/outlook.ts";
-import { withAwaitedTaints } from "../../core/join/startup.ts";
-import type { AwaitedTaint, Capacity, GroupState, Member } from "../../core/model/capacity.ts";
+import { withStartups } from "../../core/join/startup.ts";
+import type { Capacity, GroupState, Member, Startup } from "../../core/model/capacity.ts";
+import type { Instance } from "../../core/model/fleet.ts";
 import type { Context } from "../context.ts";
 import type { Traffic } from "../drain/traffic.ts";
 import type { HistoryRecorder } from "../history/recorder.ts";
@@ -34,19 +36,24 @@ export function membersByGroup({ inventory, nodes, policy, clock }: FleetDeps): 
     return { instance, node, leaving: node !== undefined && isFenced(node) };
   });
   const groups = Map.groupBy(members, ({ instance }) => instance.groupName);
-  for (const [name, own] of groups) groups.set(name, withAwaitedTaints(own, policy.joinTimeoutMs, clock.now()));
+  for (const [name, own] of groups) groups.set(name, withStartups(own, policy.joinTimeoutMs, clock.now()));
   return groups;
 }
 
-/** By instance id. */
-export function awaitedTaints(groupName: string, deps: FleetDeps): Map<string, AwaitedTaint | undefined> {
+export function startupOf({ id, groupName }: Instance, deps: FleetDeps): Startup | undefined {
   const members = membersByGroup(deps).get(groupName) ?? [];
-  return new Map(members.map(({ instance, awaitedTaint }) => [instance.id, awaitedTaint]));
+  return members.find(({ instance }) => instance.id === id)?.startup;
 }
 
 export function groupFacts(deps: FleetDeps): GroupFacts[] {
   const byGroup = membersByGroup(deps);
   return deps.inventory.groups().map(({ group }) => groupFactsOf(group, byGroup.get(group.name) ?? []));
+}
+
+export function controlPlaneFacts(deps: LeaderDeps, groups = groupFacts(deps)): ControlPlaneFacts {
+  const { nodes, lease } = deps;
+  const remembered = lease.get(CONTROL_PLANE_GROUPS);
+  return { nodes: nodes.all(), groups, remembered };
 }
 
 /** Only lastcall's own ASGs, by name. */

@@ -1,5 +1,6 @@
 import { reportFailure } from "../../cache/loop.ts";
 import { CONTROLS, pausedUntilMs } from "../../core/controls/controls.ts";
+import { controlPlaneOf } from "../../core/drain/control-plane.ts";
 import type { Outlook } from "../../core/drain/outlook.ts";
 import { presentOutlook } from "../../core/drain/preview.ts";
 import type { GroupState, Member } from "../../core/model/capacity.ts";
@@ -18,7 +19,7 @@ import { AUTO_REFRESH_TAG } from "../../core/rollout/auto-refresh.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
 import type { Budgets } from "../drain/budgets.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
-import { groupStates, soonAtMs } from "../leader/deps.ts";
+import { controlPlaneFacts, groupStates, soonAtMs } from "../leader/deps.ts";
 import type { Verdicts } from "../verdict/verdicts.ts";
 import { AutoRefresh } from "./auto-refresh.ts";
 
@@ -83,6 +84,7 @@ export class Replacements {
 
     const budgetsOf = (pod: PodView): BudgetView[] => this.#budgets.of(pod);
     const states = [...groupStates(this.#deps).values()];
+    const controlPlane = controlPlaneOf(controlPlaneFacts(this.#deps));
     let outlook: Outlook | undefined;
     const objectionTo = (member: Member, state: GroupState, ask: Ask): Objection => {
       if (!this.#budgets.known) return "pending";
@@ -96,6 +98,7 @@ export class Replacements {
           started: this.#started,
           controls: lease.get(CONTROLS),
           isClusterIll: isEpidemic(nodes.all(), policy, nowMs),
+          controlPlane,
           isPassedOver: (instanceId) => nowMs < (this.#passedOver.get(instanceId)?.untilMs ?? 0),
           objectionTo: (member, state) => objectionTo(member, state, ask),
         },

@@ -83,7 +83,8 @@ export class Hearing {
     // No suspension stops a rolling update, so an app that it has not reached is no reason to hold another's node.
     const remaining = rollout.cause === "rolling-update" ? [] : sampleOf(nodesOf(old), nowMs);
     const fresh = nodesOf(members);
-    const sample = sampleOf(fresh, nowMs);
+    const started = nodesOf(members.filter(({ startup }) => startup === undefined));
+    const sample = sampleOf(started, nowMs);
     const blame = blameOf({ ...this.#factsOf(rollout, fresh, sample, scene), apps, remaining }, ask, policy, nowMs);
     const { lasted, pods } = blame;
     const { failed, doubted } = isExcused(rollout, brake) ? { failed: [], doubted: [] } : blame;
@@ -99,11 +100,12 @@ export class Hearing {
     this.#hasJoined ||= rollout.passedAt !== undefined || nowMs >= joinsByMs || this.#haveJoined(sample, ask);
 
     const first = this.#firstAmong(leaving, nowMs);
-    const nextTurnMs = fresh.filter(hasStarted).length > sample.length ? nowMs + SAMPLE_TURN_MS : Infinity;
+    const nextTurnMs = started.filter(hasStarted).length > sample.length ? nowMs + SAMPLE_TURN_MS : Infinity;
     const timesMs = [
       blame.wakeAtMs,
       nextTurnMs,
       joinsByMs,
+      earliest(members.map(({ startup }) => startup?.untilMs)),
       this.#first?.untilMs ?? 0,
       (rollout.endedAt ?? Infinity) + LINGER_MS,
     ];

@@ -60,8 +60,8 @@ export class Joins {
 
     const byId = new Map(members.map((member) => [member.instance.id, member]));
     const replacements = this.#launches.map(({ instanceId = "", startedAtMs, status }) => {
-      const { instance, node, awaitedTaint } = byId.get(instanceId) ?? {};
-      const isReady = !!node?.ready && !awaitedTaint?.liftsElsewhere;
+      const { instance, node, startup } = byId.get(instanceId) ?? {};
+      const isReady = !!node?.ready && !startup?.failsJoin;
       return { instanceId, startedAtMs, status, isReady, isStaying: instance !== undefined && isStaying(instance) };
     });
     const reachableSinceMs = nodes.reachableSinceMs(this.#leadingSinceMs);

@@ -16,6 +16,7 @@ export const STOPS = ["paused", "probation", "brake"];
 
 const NEXT_STEPS = new Map([
   ["api-error", "lastcall doctor"],
+  ["control-plane", "kubectl get nodes -o wide"],
   ["lookup", "lastcall doctor"],
   ["paused", "lastcall resume"],
   ["eviction-refused", "kubectl get validatingwebhookconfigurations"],

@@ -1,6 +1,6 @@
 import { isFenced } from "../drain/marks.ts";
 import { recordOf } from "../drain/record.ts";
-import { awaitedTaintAmong, stillTainted } from "../join/startup.ts";
+import { startupAmong } from "../join/startup.ts";
 import { joinVerdictOf } from "../join/verdict.ts";
 import { isRoutine } from "../model/blockers.ts";
 import type { Member } from "../model/capacity.ts";
@@ -9,7 +9,6 @@ import { type Hook, isBeforeTerminateHook, isRetained, isStaying, type Transitio
 import { listOf, shellWord } from "../model/text.ts";
 import { earliest, formatDuration, MINUTE_MS } from "../model/time.ts";
 import { type GroupSurvey, nodesOf } from "../rollout/snapshot.ts";
-import { isStartupTaint } from "../scheduling/usable.ts";
 import { drainCauses, podsHolding, STOPS, WATCH_COMMAND } from "./drains.ts";
 import type { Cause, DiagnosisInput, TimedCause } from "./input.ts";
 import { givesUpAtMs, isHeldForTermination, isLeaving, ourOpenHooks } from "./status.ts";
@@ -70,7 +69,7 @@ export function leavingCauses(
   const { progress, cause: trigger } = (node && recordOf(node)) ?? {};
   // Such a node is open to pods although it is leaving: it is stopped, or has been reopened to take its pods back.
   const isKeptOpen = progress?.blockers.some(
-    ({ kind, app }) => trigger === "hook" || STOPS.includes(kind) || app !== undefined,
+    ({ kind, app }) => trigger === "hook" || [...STOPS, "control-plane"].includes(kind) || app !== undefined,
   );
   const isScheduled = progress?.phase === "scheduled";
   const causes = node && (!isScheduled || isKeptOpen) ? drainCauses(node, input) : [];
@@ -103,7 +102,10 @@ function departureCauses(member: Member, survey: GroupSurvey, input: DiagnosisIn
   const isEmpty = node === undefined || podsHolding(node, input)?.length === 0;
   const isOursDone =
     isEmpty &&
-    causes.every(({ cause, app }) => ["leaving", "skipped"].includes(cause) || (isRoutine({ kind: cause }) && !app));
+    causes.every(
+      ({ cause, app }) =>
+        ["leaving", "skipped"].includes(cause) || (isRoutine({ kind: cause }) && !app && cause !== "control-plane"),
+    );
   const foreign = hooks.length === 0 || isOursDone ? foreignHook(survey, "terminate") : undefined;
   if (foreign === undefined) return causes;
   return [
@@ -135,11 +137,8 @@ function unreadyCause(member: Member, survey: GroupSurvey, input: DiagnosisInput
   const { instance, node } = member;
   const sinceMs = startedAtMs(member, "launch", input);
   const { joinTimeoutMs } = input.policy;
-  const awaitedTaint =
-    node?.ready && node.taints.some(isStartupTaint)
-      ? awaitedTaintAmong(nodesOf(survey.members), joinTimeoutMs, input.nowMs)(node)
-      : undefined;
-  if (node?.ready && awaitedTaint === undefined) {
+  const startup = node?.ready ? startupAmong(nodesOf(survey.members), joinTimeoutMs, input.nowMs)(node) : undefined;
+  if (node?.ready && startup === undefined) {
     const cause = instance.lifecycle.hook === "open" ? launchHookCause(node, survey, input) : undefined;
     return cause && { ...cause, sinceMs };
   }
@@ -153,8 +152,9 @@ function unreadyCause(member: Member, survey: GroupSurvey, input: DiagnosisInput
   // A launch that is not among the activities read is at least as old as the oldest of them.
   const launchedByMs = sinceMs ?? input.activities.get(instance.groupName)?.at(-1)?.startedAtMs ?? 0;
   const unready = node ? "its Node is not Ready" : "no Node has registered for it";
-  const missing = awaitedTaint ? stillTainted(awaitedTaint) : unready;
-  const verdict = joinVerdictOf({ missing, sinceMs: launchedByMs, timeoutMs: joinTimeoutMs }, input.nowMs);
+  const missing = startup?.text ?? unready;
+  const times = { sinceMs: launchedByMs, timeoutMs: joinTimeoutMs, notBeforeMs: startup?.untilMs ?? 0 };
+  const verdict = joinVerdictOf({ missing, ...times }, input.nowMs);
   return verdict.state === "failed"
     ? {
         cause: "failed-join",

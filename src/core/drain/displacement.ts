@@ -1,7 +1,10 @@
-import { nameOf, type PodView } from "../model/cluster.ts";
+import { type NodeView, nameOf, type PodView } from "../model/cluster.ts";
 import type { Ask } from "../model/queries.ts";
 import { SECOND_MS } from "../model/time.ts";
-import { expectedSince, type Forecast, needsRemoval } from "../scheduling/forecast.ts";
+import { isOutdatedTaint } from "../rollout/marks.ts";
+import { misfitOf, type VolumePlacements, volumePlacementsOf } from "../scheduling/fits.ts";
+import { expectedSince, type Forecast, needsRemoval, shapeLike } from "../scheduling/forecast.ts";
+import { mayRunOn } from "../scheduling/selectors.ts";
 import { asksForBestEffort, isBestEffortNamespace } from "./annotations.ts";
 import { ownerOf } from "./surge-record.ts";
 
@@ -51,25 +54,55 @@ export interface DisplacementFacts {
 /** Each costs reads. Past these, a pod is taken to be worth the wait. */
 const MOST_OWNERS_JUDGED = 20;
 
-/** The displaced pod that has waited longest, but for those that only the removal of the queued nodes can settle. */
-export function firstWorthWaitingFor(facts: DisplacementFacts, ask: Ask): Displaced | "unknown" | undefined {
+/** A displaced pod that has no node, and the pods that would only join it. */
+export interface Unplaced extends Displaced {
+  /** Whether any of this leaving node's pods wants the same room. */
+  isRivalledBy(pods: readonly PodView[], nodeName: string | undefined): boolean;
+}
+
+/** A pod that has some other place to go is no rival, since the scheduler serves the older Pending pod first. */
+function rivalryWith(pod: PodView, volumes: VolumePlacements, forecast: Forecast): Unplaced["isRivalledBy"] {
+  const { nodes, staying, outdated, coming } = forecast;
+  const suits = (node: NodeView): boolean => misfitOf(pod, volumes, node) === undefined;
+  const places = [...staying, ...outdated, ...coming.flatMap(({ shape }) => shape ?? [])];
+  const { wanted = [], elsewhere = [] } = Object.groupBy(places, (node) => (suits(node) ? "wanted" : "elsewhere"));
+  const byName = new Map<string | undefined, NodeView>(nodes.map((node) => [node.name, node]));
+  const known = new Map<string, { hasOtherPlace: boolean; sharesPlace: boolean }>();
+  return (pods, nodeName) => {
+    const own = byName.get(nodeName);
+    // What replaces a node is likely to be like it.
+    const sharesReplacement = own !== undefined && suits(shapeLike(own, own.name));
+    return pods.some((other) => {
+      if (ownerKeyOf(other) === ownerKeyOf(pod)) return true;
+      const key = JSON.stringify([other.placement, other.tolerations]);
+      const takes = (node: NodeView): boolean => mayRunOn(other, node, isOutdatedTaint);
+      const found = known.get(key) ?? { hasOtherPlace: elsewhere.some(takes), sharesPlace: wanted.some(takes) };
+      known.set(key, found);
+      return !found.hasOtherPlace && (found.sharesPlace || sharesReplacement);
+    });
+  };
+}
+
+/** The displaced pods, longest waiting first, but for those that only the removal of the queued nodes can settle. */
+export function worthWaitingFor(facts: DisplacementFacts, ask: Ask): Unplaced[] | "unknown" {
   const { drainedAtMs, forecast, draining, comingSinceMs } = facts;
   const pending = ask("pods", { on: "no-node" });
-  if (drainedAtMs.size === 0 || pending === "unavailable") return undefined;
+  if (drainedAtMs.size === 0 || pending === "unavailable") return [];
   if (pending === "pending") return "unknown";
   const byName = new Map(pending.map((pod) => [nameOf(pod), pod]));
-  const futile = new Set<string | undefined>();
-  return displacedAmong(pending, drainedAtMs).find(({ pod: name }) => {
-    const pod = byName.get(name);
-    if (pod === undefined || forecast === undefined) return true;
-    if (asksForBestEffort(pod) || isBestEffortNamespace(pod.namespace, ask) === true) return false;
+  const judged = new Set<string | undefined>();
+  return displacedAmong(pending, drainedAtMs).flatMap((displaced) => {
+    const pod = byName.get(displaced.pod);
+    if (pod === undefined || forecast === undefined) return { ...displaced, isRivalledBy: () => true };
+    if (asksForBestEffort(pod) || isBestEffortNamespace(pod.namespace, ask) === true) return [];
     // An owner's pods are alike, unless each has a volume of its own.
-    const key = pod.claimNames.length > 0 ? pod.uid : ownerKeyOf(pod);
-    if (futile.has(key)) return false;
-    if (futile.size >= MOST_OWNERS_JUDGED) return true;
-    const vanishing = forecast.vanishing.union(draining);
-    if (needsRemoval(pod, { ...expectedSince(comingSinceMs, forecast), vanishing }, ask) !== true) return true;
-    futile.add(key);
-    return false;
+    const mayRead = judged.size < MOST_OWNERS_JUDGED;
+    const key = mayRead && pod.claimNames.length > 0 ? pod.uid : ownerKeyOf(pod);
+    if (judged.has(key)) return [];
+    judged.add(key);
+    const expected = { ...expectedSince(comingSinceMs, forecast), vanishing: forecast.vanishing.union(draining) };
+    if (mayRead && needsRemoval(pod, expected, ask) === true) return [];
+    const volumes = mayRead ? volumePlacementsOf(pod, ask) : [];
+    return { ...displaced, isRivalledBy: rivalryWith(pod, volumes === "pending" ? [] : volumes, expected) };
   });
 }

@@ -1,4 +1,4 @@
-import { awaitedTaintAmong } from "../join/startup.ts";
+import { startupAmong } from "../join/startup.ts";
 import { type Capacity, capacityOf, isJoining, type Member, takesPods } from "../model/capacity.ts";
 import type { NodeView } from "../model/cluster.ts";
 import {
@@ -12,6 +12,7 @@ import {
 } from "../model/fleet.ts";
 import type { Policy } from "../model/policy.ts";
 import { type ComingNode, type Forecast, forecastOf, shapeLike } from "../scheduling/forecast.ts";
+import { type ControlPlane, isControlPlane } from "./control-plane.ts";
 import { isFenced } from "./marks.ts";
 
 /** Where the pods of the leaving nodes can go. */
@@ -27,6 +28,8 @@ export interface Outlook {
   turningOffSinceMs?: number | undefined;
   /** Since when lastcall's queue has been deleted as well. Its role is next, and then nothing could drain a node. */
   destroyedSinceMs?: number | undefined;
+  /** Only the controller knows it. */
+  controlPlane?: ControlPlane;
   /** A new leader has yet to see the Nodes and the ASGs. */
   isIncomplete?: boolean;
 }
@@ -35,6 +38,7 @@ export const OPEN_OUTLOOK: Outlook = { somewhereToGo: true, capacityComing: fals
 
 export interface GroupFacts {
   name: string;
+  desired: number;
   members: readonly Member[];
   capacity: Capacity;
   failingToJoin?: boolean;
@@ -91,7 +95,8 @@ function zonesToGrowIn({ tags, desired, max, zones, suspended }: Group): readonl
 }
 
 export function groupFactsOf(group: Group, members: readonly Member[]): GroupFacts {
-  return { name: group.name, members, capacity: capacityOf(group, members), growsIn: zonesToGrowIn(group) };
+  const { name, desired } = group;
+  return { name, desired, members, capacity: capacityOf(group, members), growsIn: zonesToGrowIn(group) };
 }
 
 function addableTo({ name, members, growsIn = [], failingToJoin }: GroupFacts, nowMs: number): ComingNode[] {
@@ -116,15 +121,17 @@ export function outlookOf(facts: OutlookFacts, { joinTimeoutMs }: Policy, nowMs:
   const departureOf = ({ instanceId = "" }: NodeView): string | undefined => facts.departureOf(instanceId);
   const isLeaving = (node: NodeView): boolean => {
     const instance = members.get(node.name)?.instance;
+    // One that waits for its turn is open, and may be the only home for a pod that needs the control plane.
+    if (departureOf(node) === "scheduled" && isControlPlane(node)) return isFenced(node);
     return (
       (departureOf(node) ?? "scheduled") !== "scheduled" || isFenced(node) || (!!instance && isTerminating(instance))
     );
   };
   // Another provisioner's nodes, which are known only once they have registered.
   const others = nodes.filter(({ name }) => !members.has(name));
-  const awaitedOn = awaitedTaintAmong(others, joinTimeoutMs, nowMs);
+  const startupOf = startupAmong(others, joinTimeoutMs, nowMs);
   const isStarting = (node: NodeView): boolean =>
-    !node.ready || !!(members.has(node.name) ? members.get(node.name)?.awaitedTaint : awaitedOn(node));
+    !node.ready || !!(members.has(node.name) ? members.get(node.name)?.startup : startupOf(node));
   const registered = others
     .filter((node) => nowMs < node.createdAtMs + joinTimeoutMs && isStarting(node) && !hasFailed(node))
     .filter((node) => !node.cordoned && !isLeaving(node) && takesPods(shapeLike(node, node.name)))

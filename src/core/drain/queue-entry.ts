@@ -1,4 +1,5 @@
 import type { BlockerKind } from "../model/blockers.ts";
+import { CONTROL_PLANE_ROLES } from "../model/capacity.ts";
 import type { PodView } from "../model/cluster.ts";
 import type { Instance } from "../model/fleet.ts";
 import { losesPowerNow } from "../model/notices.ts";
@@ -19,6 +20,8 @@ export function queueEntryOf(view: DepartureView, instance: Instance | undefined
   const workload = workloadOf(view, nowMs);
   return {
     ...{ instanceId, startedAtMs, fenceSeenAtMs, idleSinceMs },
+    nodeName: node?.name,
+    workload: () => workload ?? [],
     groupName: instance?.groupName,
     zone: node?.zone ?? instance?.zone,
     deadlineAtMs: deadline?.atMs ?? Number.MAX_SAFE_INTEGER,
@@ -30,6 +33,7 @@ export function queueEntryOf(view: DepartureView, instance: Instance | undefined
       view.admission === "admitted" || record?.drainStartedAt !== undefined || nowMs >= drainUnmarkedAtMs(view, nowMs),
     isLeavingByChoice: view.replacedFor === "age" || view.replacedFor === "requested",
     isBestEffort: view.isBestEffort,
+    precedesReplacement: node?.taints.some(({ key }) => CONTROL_PLANE_ROLES.includes(key)) ?? false,
     guardedBy: guardsOf(workload ?? [], view),
     heldForRoom: record?.heldForRoom ?? false,
     isStopped: stopOf(view, nowMs) !== undefined,

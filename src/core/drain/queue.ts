@@ -1,10 +1,10 @@
 import type { Blocker } from "../model/blockers.ts";
 import type { Capacity } from "../model/capacity.ts";
-import type { Limit } from "../model/cluster.ts";
+import type { Limit, PodView } from "../model/cluster.ts";
 import type { Policy } from "../model/policy.ts";
 import { earliest, SECOND_MS } from "../model/time.ts";
 import { timingMs } from "../model/timings.ts";
-import type { Displaced } from "./displacement.ts";
+import type { Unplaced } from "./displacement.ts";
 import type { Hold } from "./hold.ts";
 import { wakeTimesOf } from "./hold.ts";
 
@@ -18,6 +18,9 @@ const MOST_BLOCKED_DRAINS = 200;
 
 export interface QueueEntry {
   instanceId: string;
+  nodeName: string | undefined;
+  /** A function, so that a change of a pod does not count as a change of the entry. */
+  workload(): readonly PodView[];
   groupName: string | undefined;
   zone: string | undefined;
   startedAtMs: number;
@@ -42,6 +45,8 @@ export interface QueueEntry {
   /** lastcall chose to replace it, and nothing is wrong with it. So it never drains without room. */
   isLeavingByChoice?: boolean;
   isBestEffort?: boolean;
+  /** It is reserved for the control plane. Under kOps, its replacement cannot join until it has given up etcd's volumes. */
+  precedesReplacement?: boolean;
 }
 
 export interface GroupOutlook extends Capacity {
@@ -56,8 +61,8 @@ export interface QueueFacts {
   nodeCount: number;
   /** Asked afresh, because a queued node is not planned again at each change of a PDB. */
   allowsEviction(budgetUid: string): boolean;
-  /** The pod of ours that has been unschedulable longest, unless there is nowhere for any pod to go. */
-  displaced: Displaced | "unknown" | undefined;
+  /** The pods of ours that are unschedulable, longest waiting first, unless there is nowhere for any pod to go. */
+  displaced: readonly Unplaced[] | "unknown" | undefined;
   /** Set while outdated nodes are still being tainted. */
   taintingSinceMs: number | undefined;
   /** Whether some node is about to be fenced, or some hook's message is still being confirmed. */
@@ -87,7 +92,8 @@ export function slotsUnder(limit: Limit, nodeCount: number): number {
 
 /** What has been handed out so far, as `planQueue` goes down the line. */
 interface Tally {
-  slots: number;
+  /** The nodes that have a slot. */
+  holders: QueueEntry[];
   /** Of those, the ones that a node with a pod that can go may have. */
   yielded: number;
   /** Draining nodes that are blocked, with or without a slot. */
@@ -109,7 +115,8 @@ type Rule = (entry: QueueEntry, context: Context) => Hold | undefined;
 const roomFirst: Rule = (entry, { groups, tally, policy, nowMs }) => {
   const { groupName } = entry;
   const group = groups.get(groupName ?? "");
-  if (group === undefined || (tally.inLine.get(groupName) ?? 0) > group.shortfall) return undefined;
+  if (group === undefined || entry.precedesReplacement) return undefined;
+  if ((tally.inLine.get(groupName) ?? 0) > group.shortfall) return undefined;
   const untilMs = Math.max(entry.startedAtMs + timingMs("routine", policy), group.undecidedUntilMs ?? 0);
   if (group.failingToJoin || entry.heldForRoom || (entry.isLeavingByChoice && nowMs >= untilMs)) {
     const text = `replacements in ${groupName} fail to join, so this node keeps its pods until there is room or its deadline comes`;
@@ -138,19 +145,22 @@ const fencesFirst: Rule = ({ fenceSeenAtMs }, { isFencing, nowMs }) => {
   };
 };
 
-/** No new drain while pods that we displaced have nowhere to run; past the cap, one at a time. */
-const displacedFirst: Rule = ({ startedAtMs }, { displaced, tally, policy, nowMs }) => {
-  if (displaced === undefined) return undefined;
+/** No new drain into the room that a pod which we displaced is waiting for; past the cap, one at a time. */
+const displacedFirst: Rule = (entry, { displaced = [], tally, policy, nowMs }) => {
   if (displaced === "unknown") {
-    const untilMs = startedAtMs + timingMs("lookup", policy);
+    const untilMs = entry.startedAtMs + timingMs("lookup", policy);
     const text = "it is not known yet whether the pods of earlier drains were scheduled";
     return nowMs < untilMs ? { blocker: { kind: "pending-pods", text }, untilMs } : undefined;
   }
-  const text = `pod ${displaced.pod}, displaced by a drain, cannot be scheduled`;
-  const blocker: Blocker = { kind: "pending-pods", text, pod: displaced.pod };
-  const untilMs = displaced.sinceMs + timingMs("routine", policy);
+  const isRival = (each: QueueEntry, unplaced: Unplaced): boolean =>
+    unplaced.isRivalledBy(each.workload(), each.nodeName);
+  const first = displaced.find((unplaced) => isRival(entry, unplaced));
+  if (first === undefined) return undefined;
+  const text = `pod ${first.pod}, displaced by a drain, cannot be scheduled`;
+  const blocker: Blocker = { kind: "pending-pods", text, pod: first.pod };
+  const untilMs = first.sinceMs + timingMs("routine", policy);
   if (nowMs < untilMs) return { blocker, untilMs };
-  return tally.slots > 0 ? { blocker, untilMs: "deadline" } : undefined;
+  return tally.holders.some((each) => isRival(each, first)) ? { blocker, untilMs: "deadline" } : undefined;
 };
 
 function isKeptByBudgets({ guardedBy }: QueueEntry, { allowsEviction }: QueueFacts): boolean {
@@ -169,7 +179,7 @@ const freeSlot: Rule = (entry, context) => {
       blocker: { kind: "slot", text: "PDBs keep all its pods, and many other nodes are waiting on PDBs already" },
       untilMs: "deadline",
     };
-  if (tally.slots - (isBlocked ? 0 : tally.yielded) >= slots)
+  if (tally.holders.length - (isBlocked ? 0 : tally.yielded) >= slots)
     return { blocker: { kind: "slot", text: "the --max-draining limit is reached" }, untilMs: "deadline" };
   const zoneSlots = policy.maxDrainingPerZone ? slotsUnder(policy.maxDrainingPerZone, nodeCount) : Infinity;
   if ((tally.slotsByZone.get(zone) ?? 0) < zoneSlots) return undefined;
@@ -186,16 +196,16 @@ function add<Key>(counts: Map<Key, number>, key: Key, amount: number): void {
   counts.set(key, (counts.get(key) ?? 0) + amount);
 }
 
-function takeSlot(tally: Tally, { zone, empty, losesPower }: QueueEntry): void {
-  if (empty || losesPower) return;
-  tally.slots += 1;
-  add(tally.slotsByZone, zone, 1);
+function takeSlot(tally: Tally, entry: QueueEntry): void {
+  if (entry.empty || entry.losesPower) return;
+  tally.holders.push(entry);
+  add(tally.slotsByZone, entry.zone, 1);
 }
 
 /** Which of the fenced nodes may start to drain. */
 export function planQueue(facts: QueueFacts, policy: Policy, nowMs: number): QueuePlan {
   const tally: Tally = {
-    slots: 0,
+    holders: [],
     yielded: 0,
     blocked: 0,
     slotsByZone: new Map(),

@@ -1,6 +1,6 @@
-import { awaitedTaintAmong, stillTainted } from "../join/startup.ts";
+import { startupAmong } from "../join/startup.ts";
 import { type JoinVerdict, joinVerdictOf } from "../join/verdict.ts";
-import type { AwaitedTaint } from "../model/capacity.ts";
+import type { Startup } from "../model/capacity.ts";
 import type { NodeView } from "../model/cluster.ts";
 import { formatDuration } from "../model/time.ts";
 import type { Pool, PoolMachine } from "./pools.ts";
@@ -32,7 +32,7 @@ const MOST_DEPARTED_KEPT = 2000;
 
 function machineVerdictOf(
   machine: PoolMachine,
-  taint: AwaitedTaint | undefined,
+  startup: Startup | undefined,
   { firstSeenAtMs, lastReadyAtMs }: Pick<MachineState, "firstSeenAtMs" | "lastReadyAtMs">,
   { nodes, nowMs, joinTimeoutMs, mayBlameAtMs }: MachineFacts,
 ): JoinVerdict {
@@ -41,7 +41,7 @@ function machineVerdictOf(
   const sinceMs = node?.ready
     ? Math.max(node.readyChangedAtMs, lastReadyAtMs ?? firstSeenAtMs)
     : node?.readyChangedAtMs || (lastReadyAtMs ?? machine.createdAtMs ?? firstSeenAtMs);
-  const missing = node?.ready ? taint && stillTainted(taint) : "no Ready Node";
+  const missing = node?.ready ? startup?.text : "no Ready Node";
   // A machine that has registered a Node has outlived whatever the cloud saw fail.
   const failure = node === undefined ? machine.failure : undefined;
   const verdict = joinVerdictOf(
@@ -65,20 +65,20 @@ export function machineStatesOf(pool: Pool, before: MachineStates | undefined, f
     if (neverJoined && machines.has(id)) machines.set(id, { ...state, verdict });
   }
   const nodes = pool.machines.flatMap(({ id }) => facts.nodes.get(id) ?? []);
-  const awaitedOn = awaitedTaintAmong(nodes, facts.joinTimeoutMs, facts.nowMs);
+  const startupOf = startupAmong(nodes, facts.joinTimeoutMs, facts.nowMs);
   for (const machine of pool.machines) {
     const known = before?.get(machine.id);
     const node = facts.nodes.get(machine.id);
-    const taint = node && awaitedOn(node);
+    const startup = node && startupOf(node);
     const times = {
       firstSeenAtMs: known?.firstSeenAtMs ?? facts.nowMs,
-      lastReadyAtMs: node?.ready && !taint ? facts.nowMs : known?.lastReadyAtMs,
+      lastReadyAtMs: node?.ready && !startup ? facts.nowMs : known?.lastReadyAtMs,
     };
     const isNew =
       known?.isNew ??
       (before !== undefined ||
-        machineVerdictOf(machine, taint, times, { ...facts, mayBlameAtMs: 0 }).state === "joining");
-    machines.set(machine.id, { ...times, isNew, verdict: machineVerdictOf(machine, taint, times, facts) });
+        machineVerdictOf(machine, startup, times, { ...facts, mayBlameAtMs: 0 }).state === "joining");
+    machines.set(machine.id, { ...times, isNew, verdict: machineVerdictOf(machine, startup, times, facts) });
   }
   return machines;
 }

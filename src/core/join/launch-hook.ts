@@ -1,10 +1,9 @@
 import { usableCapMs } from "../drain/deadline.ts";
-import type { AwaitedTaint } from "../model/capacity.ts";
+import type { Startup } from "../model/capacity.ts";
 import type { DaemonSetView } from "../model/cluster.ts";
 import { type Hook, type Instance, isInWarmPool } from "../model/fleet.ts";
 import { earliest, SECOND_MS } from "../model/time.ts";
 import { type JoinView, joinBlocker, joinVerdictNotBeforeMs, lacksOnlyUnplacedPods } from "./joining.ts";
-import { stillTainted } from "./startup.ts";
 import { type JoinVerdict, joinVerdictOf } from "./verdict.ts";
 
 const DAEMON_SETS_EVERY_MS = 5 * SECOND_MS;
@@ -16,7 +15,7 @@ export interface DaemonSetList {
 
 export interface LaunchHookFacts extends Omit<JoinView, "daemonSets"> {
   instance: Instance;
-  awaitedTaint?: AwaitedTaint | undefined;
+  startup?: Startup | undefined;
   daemonSets: DaemonSetList | undefined;
   /** The launch hooks of ours that hold the instance. */
   hooks: readonly Pick<Hook, "capMs">[];
@@ -38,11 +37,11 @@ export function launchHookVerdictOf(facts: LaunchHookFacts, nowMs: number): Join
   const timeoutMs = earliest([facts.joinTimeoutMs, ...facts.hooks.map(({ capMs }) => usableCapMs(capMs))]);
   const notBeforeMs = joinVerdictNotBeforeMs(facts.reachableSinceMs, timeoutMs);
   const times = { sinceMs: facts.openedAtMs, timeoutMs, notBeforeMs };
-  const { awaitedTaint } = facts;
-  const missing = joinBlocker(view)?.text ?? (awaitedTaint && stillTainted(awaitedTaint));
+  const { startup } = facts;
+  const missing = joinBlocker(view)?.text ?? startup?.text;
   const verdict = joinVerdictOf({ missing, ...times }, nowMs);
-  // To abandon a launch for a taint that every node of the group keeps would leave the group empty for good.
-  const isBlameless = lacksOnlyUnplacedPods(view) && !awaitedTaint?.liftsElsewhere;
+  // To abandon a launch for what every new node of the group may lack would leave the group empty for good.
+  const isBlameless = lacksOnlyUnplacedPods(view) && !startup?.failsJoin;
   return verdict.state === "failed" && isBlameless ? { state: "joined", despite: verdict.reason } : verdict;
 }
 

@@ -1,41 +1,93 @@
-import type { AwaitedTaint, Member } from "../model/capacity.ts";
+/** A Node turns Ready before it can run what its peers run. */
+
+import type { Member, Startup } from "../model/capacity.ts";
 import type { NodeView } from "../model/cluster.ts";
+import { isExtendedResource } from "../scheduling/resources.ts";
 import { isStartupTaint } from "../scheduling/usable.ts";
 
-/**
- * Finds the startup taint that a node of this group still has to lose. One that all of the group's Ready nodes carry,
- * and one of them for longer than a join may take, is permanent, and nothing waits for it.
- */
-export function awaitedTaintAmong(
-  group: readonly NodeView[],
-  joinTimeoutMs: number,
-  nowMs: number,
-): (node: NodeView) => AwaitedTaint | undefined {
-  const ready = group.filter((node) => node.ready);
+/** The kubelet lists the CSI drivers that have registered with it here, as the keys of a JSON object. */
+export const CSI_DRIVERS_ANNOTATION = "csi.volume.kubernetes.io/nodeid";
+const INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type";
+
+type StartupOf = (node: NodeView) => Startup | undefined;
+
+const offers = new WeakMap<NodeView, ReadonlySet<string>>();
+
+/** What agents have added to the Node since it registered. */
+function offersOf(node: NodeView): ReadonlySet<string> {
+  const known = offers.get(node);
+  if (known !== undefined) return known;
+  const drivers = (node.annotations[CSI_DRIVERS_ANNOTATION] ?? "").matchAll(/"([\w.-]+)"\s*:/g);
+  const found = new Set([
+    ...Object.keys(node.allocatable.others ?? {})
+      .filter(isExtendedResource)
+      .map((name) => `the resource ${name}`),
+    ...drivers.map(([, name]) => `the CSI driver ${name}`),
+  ]);
+  offers.set(node, found);
+  return found;
+}
+
+/** A taint that all of the Ready nodes carry, and one of them for longer than a join may take, is permanent. */
+function awaitedTaintAmong(ready: readonly NodeView[], joinTimeoutMs: number, nowMs: number): StartupOf {
   const isEstablished = ready.some(({ createdAtMs }) => nowMs >= createdAtMs + joinTimeoutMs);
   const carriers = Map.groupBy(
     ready.flatMap(({ taints }) => [...new Set(taints.filter(isStartupTaint).map(({ key }) => key))]),
     (key) => key,
   );
   return ({ taints }) => {
-    const all = taints
-      .filter(isStartupTaint)
-      .map(({ key }) => ({ key, liftsElsewhere: (carriers.get(key)?.length ?? 0) < ready.length }));
-    return all.find(({ liftsElsewhere }) => liftsElsewhere) ?? (isEstablished ? undefined : all[0]);
+    const all = taints.filter(isStartupTaint).map(({ key }) => ({
+      text: `its Node still has the startup taint ${key}`,
+      failsJoin: (carriers.get(key)?.length ?? 0) < ready.length,
+    }));
+    return all.find(({ failsJoin }) => failsJoin) ?? (isEstablished ? undefined : all[0]);
   };
 }
 
-/** One group's members, each with the startup taint that it still has to lose. */
-export function withAwaitedTaints(members: readonly Member[], joinTimeoutMs: number, nowMs: number): Member[] {
-  if (!members.some(({ node }) => node?.taints.some(isStartupTaint))) return [...members];
-  const nodes = members.flatMap(({ node }) => node ?? []);
-  const awaitedOn = awaitedTaintAmong(nodes, joinTimeoutMs, nowMs);
-  return members.map((member) => {
-    const awaitedTaint = member.node && awaitedOn(member.node);
-    return awaitedTaint ? { ...member, awaitedTaint } : member;
-  });
+/**
+ * A new build may lack a resource or a driver on purpose. So the wait ends by itself, and the node that has sat it out
+ * is the model for those that follow.
+ */
+function awaitedOfferAmong(ready: readonly NodeView[], joinTimeoutMs: number, nowMs: number): StartupOf {
+  const typeOf = ({ labels }: NodeView): string | undefined => labels[INSTANCE_TYPE_LABEL];
+  const isEstablished = ({ readyChangedAtMs }: NodeView): boolean => nowMs >= readyChangedAtMs + joinTimeoutMs;
+  const expectedOf = (type: string | undefined): string[] => {
+    const established = ready.filter(isEstablished);
+    const [model] = established.filter((node) => typeOf(node) === type).sort((a, b) => b.createdAtMs - a.createdAtMs);
+    if (model !== undefined) return [...offersOf(model)];
+    const ofAlike = ready.filter((node) => typeOf(node) === type).flatMap((node) => [...offersOf(node)]);
+    const [first = new Set<string>(), ...rest] = established.map(offersOf);
+    return [...new Set([...ofAlike, ...rest.reduce((common, each) => common.intersection(each), first)])];
+  };
+  const expected = new Map<string | undefined, string[]>();
+  return (node) => {
+    if (!node.ready || isEstablished(node)) return undefined;
+    const type = typeOf(node);
+    if (!expected.has(type)) expected.set(type, expectedOf(type));
+    const missing = expected.get(type)?.find((offer) => !offersOf(node).has(offer));
+    if (missing === undefined) return undefined;
+    const untilMs = node.readyChangedAtMs + joinTimeoutMs;
+    return { text: `its Node lacks ${missing}, which its peers have`, failsJoin: false, untilMs };
+  };
 }
 
-export function stillTainted({ key }: AwaitedTaint): string {
-  return `its Node still has the startup taint ${key}`;
+/** Finds what a node of this group still waits for. */
+export function startupAmong(group: readonly NodeView[], joinTimeoutMs: number, nowMs: number): StartupOf {
+  const ready = group.filter((node) => node.ready);
+  const taintOf = awaitedTaintAmong(ready, joinTimeoutMs, nowMs);
+  const offerOf = awaitedOfferAmong(ready, joinTimeoutMs, nowMs);
+  return (node) => taintOf(node) ?? offerOf(node);
+}
+
+/** One group's members, each with what its node still waits for. */
+export function withStartups(members: readonly Member[], joinTimeoutMs: number, nowMs: number): Member[] {
+  const mayWait = ({ node }: Member): boolean =>
+    node !== undefined && (nowMs < node.readyChangedAtMs + joinTimeoutMs || node.taints.some(isStartupTaint));
+  if (!members.some(mayWait)) return [...members];
+  const nodes = members.flatMap(({ node }) => node ?? []);
+  const startupOf = startupAmong(nodes, joinTimeoutMs, nowMs);
+  return members.map((member) => {
+    const startup = member.node && startupOf(member.node);
+    return startup ? { ...member, startup } : member;
+  });
 }

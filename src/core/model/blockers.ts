@@ -14,6 +14,7 @@ const BLOCKERS = {
   probation: "routine",
   brake: "unusual",
   scheduled: "routine",
+  "control-plane": "routine",
   slot: "routine",
   room: "routine",
   "failed-join": "unusual",

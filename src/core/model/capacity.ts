@@ -9,11 +9,13 @@ import {
   type Refresh,
 } from "./fleet.ts";
 
-/** A startup taint that a node still has to lose. */
-export interface AwaitedTaint {
-  key: string;
-  /** Another node of the group is Ready without it. If none is, it may yet turn out to be permanent. */
-  liftsElsewhere: boolean;
+/** What a node still waits for before it can run what its peers run. */
+export interface Startup {
+  text: string;
+  /** It is the machine's fault if the wait outlasts `--join-timeout`. Otherwise the node may be meant to stay so. */
+  failsJoin: boolean;
+  /** Set if the wait ends by itself. */
+  untilMs?: number;
 }
 
 export interface Member {
@@ -21,7 +23,7 @@ export interface Member {
   node: NodeView | undefined;
   /** Fenced or about to be, which a node can be while its instance is still in service. */
   leaving: boolean;
-  awaitedTaint?: AwaitedTaint;
+  startup?: Startup;
 }
 
 export interface GroupState {
@@ -34,29 +36,32 @@ export interface Capacity {
   readyStaying: number;
   /** In instances. A replacement is on its way while this is above zero. */
   shortfall: number;
-  /** Instances, wanted or extra, that have no Ready Node yet, or one with a startup taint. */
+  /** Instances, wanted or extra, that have no Ready Node yet, or one that is still starting up. */
   joining: number;
   /** Instances that are being terminated, or replaced in place. */
   terminating: number;
 }
 
-export function isServing({ instance, node, leaving, awaitedTaint }: Member): boolean {
-  return isStaying(instance) && !leaving && node?.ready === true && awaitedTaint === undefined;
+export function isServing({ instance, node, leaving, startup }: Member): boolean {
+  return isStaying(instance) && !leaving && node?.ready === true && startup === undefined;
 }
 
 export function isJoining(member: Member): boolean {
   return isStaying(member.instance) && !member.leaving && !isServing(member);
 }
 
+/** As a Node's label, and often its taint. k3s, RKE and kOps can run etcd on nodes of its own. */
+export const CONTROL_PLANE_ROLES = ["control-plane", "master", "controlplane", "etcd"].map(
+  (role) => `node-role.kubernetes.io/${role}`,
+);
+
 /** Nodes with these taints outlast a scale to zero, and are no home for an evicted pod. */
-const RESERVED_TAINT_KEYS = [
-  "node-role.kubernetes.io/control-plane",
-  "node-role.kubernetes.io/master",
-  "eks.amazonaws.com/compute-type",
-];
+const RESERVED_TAINT_KEYS = [...CONTROL_PLANE_ROLES, "eks.amazonaws.com/compute-type"];
 
 export function takesPods({ ready, cordoned, taints }: NodeView): boolean {
-  const isReserved = taints.some(({ key, effect }) => effect === "NoSchedule" && RESERVED_TAINT_KEYS.includes(key));
+  const isReserved = taints.some(
+    ({ key, effect }) => effect !== "PreferNoSchedule" && RESERVED_TAINT_KEYS.includes(key),
+  );
   return ready && !cordoned && !isReserved;
 }
 

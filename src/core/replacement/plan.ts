@@ -1,5 +1,6 @@
 import type { Controls } from "../controls/controls.ts";
 import { pausedUntilMs } from "../controls/controls.ts";
+import { type ControlPlane, isAtRest } from "../drain/control-plane.ts";
 import { slotsUnder } from "../drain/queue.ts";
 import type { GroupState, Member } from "../model/capacity.ts";
 import { capacityOf } from "../model/capacity.ts";
@@ -38,6 +39,7 @@ export interface PolicyFacts {
   started: readonly StartedReplacement[];
   controls: Controls;
   isClusterIll: boolean;
+  controlPlane: ControlPlane;
   /** Found undrainable lately, and not to be looked at again yet. */
   isPassedOver(instanceId: string): boolean;
   objectionTo(member: Member, state: GroupState): Objection;
@@ -83,11 +85,12 @@ function isTaken({ group, refresh }: GroupWork): boolean {
   return isRefreshActive(refresh) || liveRolloutOf(group, refresh) !== undefined;
 }
 
+/** A node that keeps a startup taint, or has been given it again, is of no more use than one that is not Ready. */
 function deadNodesOf({ members }: GroupWork, { policy, nowMs }: Context): NodeView[] {
   const afterMs = Math.min(policy.repairAfterMs ?? Infinity, policy.joinTimeoutMs);
-  return nodesOf(members.filter(({ instance }) => isInService(instance))).filter(
-    (node) => !node.ready && nowMs >= node.readyChangedAtMs + afterMs,
-  );
+  const isDown = ({ instance, node, startup }: Member): boolean =>
+    isInService(instance) && (!node?.ready || !!startup?.failsJoin);
+  return nodesOf(members.filter(isDown)).filter((node) => nowMs >= node.readyChangedAtMs + afterMs);
 }
 
 /** Whatever else takes a node from the ASG uses up a slot. For a repair, or for one of themselves, dead nodes do not. */
@@ -97,15 +100,43 @@ function freeSlots(work: GroupWork, { cause, node }: Due, context: Context): num
   const { terminating, shortfall } = capacityOf(group, members);
   const staying = members.filter(({ instance }) => isInService(instance));
   const asked = staying.filter(({ instance }) => started.some(({ instanceId }) => instanceId === instance.id)).length;
-  const missing = shortfall - (cause === "repair" || !node.ready ? deadNodesOf(work, context).length : 0);
+  const dead = deadNodesOf(work, context);
+  const missing = shortfall - (cause === "repair" || !node.ready || dead.includes(node) ? dead.length : 0);
   return slotsUnder(policy.maxReplacing, group.desired) - asked - Math.max(terminating, missing);
+}
+
+function noteDeadMember({ group: { name: group } }: GroupWork, { controlPlane, policy, nowMs, plan }: Context): void {
+  const dead = controlPlane.members.find(
+    ({ node }) => node?.ready === false && nowMs >= node.readyChangedAtMs + policy.joinTimeoutMs,
+  );
+  if (dead?.node === undefined) return;
+  const text = `no healthy node of ${group} is replaced while the control plane's ${dead.node.name} is not Ready; replace that, or set --repair-after`;
+  plan.notes.push({ event: "PassedOver", group, text });
+}
+
+/** The drain keeps the quorum by itself, but AWS takes an instance out of its load balancers before its hook opens. */
+function controlPlaneSlots({ group }: GroupWork, { controlPlane, groups, started, plan }: Context): number {
+  const isOfControlPlane = (name: string): boolean => controlPlane.groups.some((each) => each.name === name);
+  if (!isOfControlPlane(group.name)) return Infinity;
+  const busy = [
+    ...[...started, ...plan.replace].map((each) => each.group),
+    ...plan.refresh,
+    ...groups.filter(isTaken).map((each) => each.group.name),
+  ];
+  return Number(isAtRest(controlPlane) && !busy.some(isOfControlPlane));
 }
 
 function choose(work: GroupWork, candidates: readonly Due[], context: Context): void {
   const { plan, objectionTo } = context;
   const chosen: ReplacementPlan["replace"] = [];
   const taken = plan.replace.filter(({ group }) => group === work.group.name).length;
-  const slots = candidates[0] ? freeSlots(work, candidates[0], context) - taken : 0;
+  const [first] = candidates;
+  if (first === undefined) return;
+  // A member that is down already costs the quorum nothing, and has to be replaced before any other can be.
+  const isDown = !first.node.ready || deadNodesOf(work, context).includes(first.node);
+  const inControlPlane = Math.max(controlPlaneSlots(work, context), Number(isDown && taken === 0));
+  const slots = Math.min(freeSlots(work, first, context) - taken, inControlPlane);
+  if (inControlPlane === 0) noteDeadMember(work, context);
   for (const due of candidates.slice(0, slots + MOST_EXAMINED)) {
     const member = work.members.find(({ instance }) => instance.id === due.instanceId);
     if (member === undefined || chosen.length >= slots) break;
@@ -141,7 +172,7 @@ function despiteDeadNodes(work: GroupWork, due: readonly Due[], context: Context
   const { name: group, desired } = work.group;
   if (dueAndDead.length > 0) return dueAndDead;
   if (due.length === 0 || dead.length < slotsUnder(context.policy.maxReplacing, desired)) return due;
-  const text = `no healthy node of ${group} is replaced while ${listOf(dead.map(({ name }) => name))} is not Ready; replace that, or set --repair-after`;
+  const text = `no healthy node of ${group} is replaced while ${listOf(dead.map(({ name }) => name))} is not Ready or has a startup taint; replace that, or set --repair-after`;
   context.plan.notes.push({ event: "PassedOver", group, text });
   return [];
 }
@@ -176,8 +207,8 @@ function planGroup(work: GroupWork, hasTurn: boolean, context: Context): boolean
   if (isAble || repairs.length > 0) wakeAt(nowMs + LOOK_AGAIN_MS);
   const isReplacing = started.some(({ group, cause }) => group === work.group.name && cause !== "repair");
   if (isAble && hasTurn && !isTaken(work)) {
-    if (work.drift === "drifted" && (work.hasFailedNodes || !(isReplacing || work.isBraked)))
-      plan.refresh.push(work.group.name);
+    const mayRefresh = work.hasFailedNodes || (!isReplacing && !work.isBraked && controlPlaneSlots(work, context) > 0);
+    if (work.drift === "drifted" && mayRefresh) plan.refresh.push(work.group.name);
     else if (work.drift === undefined && !work.isBraked && hasSoaked(work, context)) choose(work, routine, context);
   }
   return isAble || isReplacing || isTaken(work) || work.isBraked;

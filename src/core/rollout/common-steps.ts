@@ -2,6 +2,7 @@
 
 import { ownerKeyOf } from "../drain/displacement.ts";
 import { recordOf } from "../drain/record.ts";
+import { startupAmong } from "../join/startup.ts";
 import { isRoutine } from "../model/blockers.ts";
 import type { Member } from "../model/capacity.ts";
 import { unitsOf } from "../model/capacity.ts";
@@ -105,6 +106,11 @@ export function awaitDesiredCapacity(
   }
   if (unready.length > 0) return waitFor(`${theyAre(unready)} not Ready in the cluster`);
   if (starting[0]) return waitFor(`${theyAre(starting)} still tainted ${startupTaintOf(starting[0])}`);
+  const startupOf = startupAmong(nodesOf(members), joinTimeoutMs, nowMs);
+  for (const node of nodesOf(awaited)) {
+    const startup = startupOf(node);
+    if (startup?.untilMs) return wait(stage, `${node.name} is starting up: ${startup.text}`);
+  }
   for (const { id, name, targets } of balancers) {
     const states = new Map(targets.map(({ instanceId, state }) => [instanceId, state]));
     const isAttached = group.balancerIds.includes(id);

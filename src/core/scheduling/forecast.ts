@@ -5,6 +5,7 @@ import type { NodeView, PodView } from "../model/cluster.ts";
 import type { Ask } from "../model/queries.ts";
 import type { Taint } from "../model/scheduling.ts";
 import { isOutdatedTaint, withoutOutdatedCordon } from "../rollout/marks.ts";
+import { isExtendedResource } from "./resources.ts";
 import { findRoom, hasTopologyRules, type Search } from "./search.ts";
 import { HOSTNAME_LABEL } from "./selectors.ts";
 import { isStartupTaint } from "./usable.ts";
@@ -88,7 +89,7 @@ export function comingFor(
     const judgement = shape && judge(shape);
     if (judgement?.fit !== "does-not-fit") return true;
     // A Node that has only just registered lacks what its device plugins will add.
-    const isExtended = judgement.rule === "size" && !!judgement.detail?.includes("/");
+    const isExtended = judgement.rule === "size" && isExtendedResource(judgement.detail ?? "");
     return isExtended && nodes.some((node) => node.name === name);
   });
 }

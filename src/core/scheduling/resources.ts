@@ -3,6 +3,11 @@ import type { Resources } from "../model/scheduling.ts";
 
 export const NO_RESOURCES: Resources = { cpuMillis: 0, memoryBytes: 0, pods: 0 };
 
+/** A device plugin, a controller or DRA serves it, and not the kubelet. */
+export function isExtendedResource(name: string): boolean {
+  return name.includes("/");
+}
+
 export function combine(a: Resources, b: Resources, merge: (a: number, b: number) => number): Resources {
   const others = Object.keys({ ...a.others, ...b.others }).map(
     (name) => [name, merge(a.others?.[name] ?? 0, b.others?.[name] ?? 0)] as const,
@@ -17,6 +22,12 @@ export function combine(a: Resources, b: Resources, merge: (a: number, b: number
 
 export function sumOf(a: Resources, b: Resources): Resources {
   return combine(a, b, (one, other) => one + other);
+}
+
+export function without(names: readonly string[], resources: Resources): Resources {
+  if (names.length === 0) return resources;
+  const others = Object.entries(resources.others ?? {}).filter(([name]) => !names.includes(name));
+  return { ...resources, others: Object.fromEntries(others) };
 }
 
 /** The first resource of which the room has too little. A pod that asks for none of one fits where it is overcommitted. */

@@ -8,6 +8,9 @@ const STARTUP_TAINT_KEYS = [
   /^node\.cloudprovider\.kubernetes\.io\/uninitialized$/,
   /^cni\.istio\.io\/not-ready$/,
   /^karpenter\.sh\/unregistered$/,
+  /^node\.kubernetes\.io\/network-unavailable$/,
+  // The Node Readiness Controller, whose continuous mode also puts a taint back on a node that has stopped being able.
+  /^readiness\.k8s\.io\//,
 ];
 
 /** Asked of every taint of every node, many times a second. */

@@ -3,6 +3,7 @@
 import type { NodeView, PodView } from "../model/cluster.ts";
 import { type Misfit, misfitOf } from "../scheduling/fits.ts";
 import { shapeLike } from "../scheduling/forecast.ts";
+import { isExtendedResource, without } from "../scheduling/resources.ts";
 
 /** AWS chooses these for each instance, whatever its build. */
 const CHOSEN_BY_AWS = /^(topology|failure-domain)\.|(hostname|instance-type|capacity-?type|lifecycle)$/i;
@@ -25,7 +26,12 @@ export interface MisfitFacts {
 export function misfitOn(node: NodeView, pod: PodView, inPlaceOf: NodeView = node): Misfit | undefined {
   const chosen = Object.entries(inPlaceOf.labels).filter(([key]) => CHOSEN_BY_AWS.test(key));
   const shape = shapeLike(node, inPlaceOf.name, inPlaceOf.zone);
-  return misfitOf(pod, [], { ...shape, labels: { ...shape.labels, ...Object.fromEntries(chosen) } });
+  // A Node that lists none of an extended resource may get it late, or serve it through DRA.
+  const unlisted = Object.keys(pod.requests.others ?? {}).filter(
+    (name) => isExtendedResource(name) && !node.allocatable.others?.[name],
+  );
+  const requests = without(unlisted, pod.requests);
+  return misfitOf({ ...pod, requests }, [], { ...shape, labels: { ...shape.labels, ...Object.fromEntries(chosen) } });
 }
 
 /** Whether it is worth reading the pods that have yet to move. */

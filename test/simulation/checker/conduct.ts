@@ -61,7 +61,7 @@ export const ownership: Rule = ({ world, facts, breach }) => {
   });
 
   function judgePatch({ uid, version, name, instanceId = "" }: NodeView, { taints }: NodePatch) {
-    isOurPatch = api.nodes.get(uid)?.version === version;
+    isOurPatch = api.nodes.get(uid)?.version === version && api.clock.now() >= api.nodeWebhookDownUntilMs;
     const isClaimed = world.setup.claimsEveryNode && facts.powerEndsAtMs.has(instanceId);
     if (!facts.isOurGroup(groupOf.get(instanceId)) && !isClaimed)
       breach("only-ours", `${name} is not ours, and was patched`);

@@ -16,6 +16,7 @@ export type Promised =
   | "surges-end"
   | "pods-have-a-place"
   | "data-is-kept"
+  | "quorum-holds"
   | "work-finishes"
   | "holds-are-loud"
   | "every-hook-ends"

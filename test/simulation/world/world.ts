@@ -10,6 +10,7 @@ import { ApiServer } from "./cluster.ts";
 import { Faults } from "./faults.ts";
 import { hostInCluster, hostOutside } from "./hosting.ts";
 import { type Boot, Kubelets } from "./kubelets.ts";
+import { type Pool, runPools } from "./pools.ts";
 import { MessageQueue, QUEUE_ARN } from "./queue.ts";
 import { Random } from "./random.ts";
 import type { Call, Replica } from "./replica.ts";
@@ -21,6 +22,10 @@ export interface Setup {
   apps: readonly App[];
   /** The labels and annotations of the one Namespace. They can be changed later, in `api.namespace`. */
   namespace?: Partial<NamespaceView>;
+  /** By ASG name. With these, every Node is labelled with its ASG. */
+  pools?: Readonly<Record<string, Pool>>;
+  /** No incident changes these. */
+  systemApps?: readonly App[];
   seed?: number;
   policy?: Partial<Policy>;
   switches?: Partial<Switches>;
@@ -85,6 +90,7 @@ export class World extends EventEmitter<WorldEvents> {
     this.kubelets = new Kubelets(this.api, this.workloads, this.cloud);
     Object.assign(this.kubelets, setup.nodeSize);
     this.kubelets.labelsOf = setup.nodeLabels ?? this.kubelets.labelsOf;
+    if (setup.pools) runPools(this, setup.pools);
     Object.assign(this.api.namespace, setup.namespace);
     attachVolumes(this.api, this.workloads);
     this.disks = new Disks(this.api, this.workloads, this.cloud);
@@ -95,7 +101,7 @@ export class World extends EventEmitter<WorldEvents> {
 
   /** Resolves once the first machines have joined, their pods run, and a replica leads. */
   async start() {
-    const { groups, apps, replicas = 1, inCluster, boot } = this.setup;
+    const { groups, apps, systemApps = [], replicas = 1, inCluster, boot } = this.setup;
     for (const group of groups) {
       for (const name of group.targetGroups ?? []) {
         this.cloud.createTargetGroup({ name, deregistrationDelaySeconds: 20, healthyAfterMs: 40 * SECOND });
@@ -105,7 +111,7 @@ export class World extends EventEmitter<WorldEvents> {
     await this.clock.advance(0);
     this.kubelets.boot = boot ?? { registerMs: 20 * SECOND, readyMs: 30 * SECOND };
     (inCluster ? hostInCluster : hostOutside)(this, replicas);
-    for (const app of apps) this.workloads.apply(app);
+    for (const app of [...apps, ...systemApps]) this.workloads.apply(app);
     await this.clock.advance(20 * SECOND);
   }
 

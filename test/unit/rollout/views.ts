@@ -32,6 +32,7 @@ export const node = ({ zone = "a", ...changes }: Partial<NodeView> = {}) =>
     createdAtMs: 0,
     kubeletVersion: "v1.33.4-eks-113cf36",
     labels: { [ZONE_LABEL]: zone },
+    annotations: {},
     taints: [],
     allocatable: { cpuMillis: 4000, memoryBytes: 16 * GIB, pods: 10 },
     ...changes,
