@@ -2,10 +2,10 @@ import { expect, test } from "vitest";
 import { DRAIN, LAUNCH_FIRST, READY } from "../fixture.ts";
 import { app, group, policyFixture } from "../policy/fixture.ts";
 import { newVersion, refreshesOf, rolloutFixture } from "../rollouts/fixture.ts";
-import { rotate, run } from "../rollouts/operator.ts";
+import { Operator, pass, rotate } from "../rollouts/operator.ts";
 import { HOUR, MINUTE } from "../world/clock.ts";
 import { brakesOf } from "../world/controls.ts";
-import { NEEDS_GPU, type Pool } from "../world/pools.ts";
+import { HAS_GPU, NEEDS_GPU, type Pool } from "../world/pools.ts";
 
 const KINDS = ["gpu", "readiness", "csi"] as const;
 
@@ -65,10 +65,10 @@ test("a node that policy replaces is not held for good by a resource that never 
 });
 
 test("a refresh onto nodes whose GPUs take minutes trips no brake, and keeps the app whole", async () => {
-  const s = await lateFixture("gpu", [DRAIN], { apps: [app("model", [0, 1, 2], NEEDS_GPU)] });
-  // The driver's operator labels a Node once the driver runs, so the new Nodes look different meanwhile.
-  for (const { uid, labels } of s.world.api.nodes.all())
-    s.world.api.nodes.update(uid, { labels: { ...labels, "nvidia.com/gpu.present": "true" } });
+  const s = await lateFixture("gpu", [DRAIN], {
+    apps: [app("model", [0, 1, 2], { ...NEEDS_GPU, nodeSelector: HAS_GPU })],
+  });
+  s.pool.lateMs = 8 * MINUTE;
   newVersion(s.world, "blue");
 
   s.startRefresh(LAUNCH_FIRST);
@@ -88,14 +88,14 @@ test("an old node that gets a readiness taint back is replaced by policy first, 
   expect(s.closedHooks[0].instanceId).toBe(s.ids[2]);
 });
 
-test("rotate waits for its spare's GPU, and adds no more spares for want of it", async () => {
-  const world = await rolloutFixture([group("blue", { desired: 1, max: 9 })], {
-    pools: { blue: { late: "gpu", lateMs: 4 * MINUTE } },
-    apps: [app("model", [0], NEEDS_GPU)],
+test("rotate cordons no node until its spare has a CSI driver", async () => {
+  const world = await rolloutFixture([group("blue", { max: 9 })], {
+    pools: { blue: { late: "csi", lateMs: 4 * MINUTE } },
   });
-  let launches = 0;
-  world.cloud.on("launched", () => launches++);
 
-  expect(await run(world, rotate({ group: "blue" }))).toMatchObject({ result: "done" });
-  expect(launches).toBe(1);
+  const operator = new Operator(world, rotate({ group: "blue" }));
+  await pass(world, 4 * MINUTE);
+  expect(world.simulation.reports.filter(({ event }) => event === "Fenced")).toEqual([]);
+
+  expect(await operator.ended()).toMatchObject({ result: "done" });
 });

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { app, group, policyFixture, UNTIL_TOLD } from "../policy/fixture.ts";
-import { MINUTE } from "../world/clock.ts";
+import { MINUTE, SECOND } from "../world/clock.ts";
 import { POOL_LABEL } from "../world/pools.ts";
 
 const inPool = (name: string) => ({ nodeSelector: { [POOL_LABEL]: name } });
@@ -38,7 +38,9 @@ test.for([
 test("past the cap, a drain in another pool does not take the one place of those that want the room", async () => {
   const s = await withPendingPod(inPool("green"));
 
-  for (const index of [1, 3]) s.cloud.scaleIn(s.ids[index]);
+  s.cloud.scaleIn(s.ids[3]);
+  await s.pass(10 * SECOND);
+  s.cloud.scaleIn(s.ids[1]);
   await s.pass(11 * MINUTE);
 
   expect(s.evicted()).toContain("neighbour-1");

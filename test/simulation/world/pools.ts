@@ -7,6 +7,8 @@ import type { World } from "./world.ts";
 export const CONTROL_PLANE = "node-role.kubernetes.io/control-plane";
 export const POOL_LABEL = "example.com/pool";
 export const GPU = "nvidia.com/gpu";
+/** NVIDIA's operator labels a Node some time after it has joined. */
+export const HAS_GPU = { "nvidia.com/gpu.present": "true" };
 const READINESS_TAINT = { key: "readiness.k8s.io/NetworkReady", effect: "NoSchedule" };
 
 export interface Pool {
@@ -21,7 +23,10 @@ export interface Pool {
 }
 
 const LATE = {
-  gpu: ({ allocatable }: NodeView) => ({ allocatable: { ...allocatable, others: { [GPU]: 100 } } }),
+  gpu: ({ allocatable, labels }: NodeView) => ({
+    allocatable: { ...allocatable, others: { [GPU]: 100 } },
+    labels: { ...labels, ...HAS_GPU },
+  }),
   readiness: ({ taints }: NodeView) => ({ taints: taints.filter(({ key }) => key !== READINESS_TAINT.key) }),
   csi: ({ annotations, instanceId }: NodeView) => ({
     annotations: {
