@@ -21,6 +21,7 @@ export async function aksWorld() {
   aks.on("booted", ({ nodeName: name, providerId, fault }) =>
     nodes.set(name, {
       ...{ name, providerId, taints: [], ready: fault !== "never-ready" },
+      ...{ labels: {}, annotations: {}, allocatable: {} },
       ...{ createdAtMs: clock.now(), readyChangedAtMs: clock.now() },
     }),
   );
