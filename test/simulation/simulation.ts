@@ -13,6 +13,7 @@ import { Facts } from "./checker/facts.ts";
 import { Lag } from "./checker/lag.ts";
 import { agentsLast } from "./checker/order.ts";
 import { deadlines, heartbeats, leftovers, loops } from "./checker/progress.ts";
+import { quorum } from "./checker/quorum.ts";
 import { answers } from "./checker/release.ts";
 import type { Allowance, Promised, Rule } from "./checker/rule.ts";
 import { signals } from "./checker/signals.ts";
@@ -38,6 +39,7 @@ const RULES: readonly Rule[] = [
   localData,
   work,
   lastEndpoints,
+  quorum,
   loudHolds,
   deadlines,
   leftovers,

@@ -85,7 +85,8 @@ export class Hearing {
     const remaining = rollout.cause === "rolling-update" ? [] : sampleOf(nodesOf(old), nowMs);
     // What fails in an impaired zone says nothing of a build, on a new node or an old one.
     const fresh = nodesOf(members).filter((node) => !isShiftedAway(node));
-    const sample = sampleOf(fresh, nowMs);
+    const started = nodesOf(members.filter(({ startup }) => startup === undefined));
+    const sample = sampleOf(started.filter((node) => !isShiftedAway(node)), nowMs);
     const blame = blameOf({ ...this.#factsOf(rollout, fresh, sample, scene), apps, remaining }, ask, policy, nowMs);
     const { lasted, pods } = blame;
     const { failed, doubted } = isExcused(rollout, brake) ? { failed: [], doubted: [] } : blame;
@@ -101,11 +102,12 @@ export class Hearing {
     this.#hasJoined ||= rollout.passedAt !== undefined || nowMs >= joinsByMs || this.#haveJoined(sample, ask);
 
     const first = this.#firstAmong(leaving, nowMs);
-    const nextTurnMs = fresh.filter(hasStarted).length > sample.length ? nowMs + SAMPLE_TURN_MS : Infinity;
+    const nextTurnMs = started.filter(hasStarted).length > sample.length ? nowMs + SAMPLE_TURN_MS : Infinity;
     const timesMs = [
       blame.wakeAtMs,
       nextTurnMs,
       joinsByMs,
+      earliest(members.map(({ startup }) => startup?.untilMs)),
       this.#first?.untilMs ?? 0,
       (rollout.endedAt ?? Infinity) + LINGER_MS,
     ];

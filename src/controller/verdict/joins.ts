@@ -65,8 +65,8 @@ export class Joins {
     const byId = new Map(members.map((member) => [member.instance.id, member]));
     for (const zone of shiftedAwayAmong(nodes.all()).zones) this.#shiftedAtMs.set(zone, clock.now());
     const replacements = this.#launches.flatMap(({ instanceId = "", zone, startedAtMs, status }) => {
-      const { instance, node, awaitedTaint } = byId.get(instanceId) ?? {};
-      const isReady = !!node?.ready && !awaitedTaint?.liftsElsewhere;
+      const { instance, node, startup } = byId.get(instanceId) ?? {};
+      const isReady = !!node?.ready && !startup?.failsJoin;
       const launch = { instanceId, startedAtMs, status, isReady, isStaying: !!instance && isStaying(instance) };
       return despiteZonalShift(launch, this.#shiftedAtMs.get(zone));
     });
