@@ -1,7 +1,7 @@
 /** A cordon tells an operator to restart its pods on that node, or to fail them over. So it waits for their turn. */
 import type { PodView } from "../model/cluster.ts";
 import { nameOf } from "../model/cluster.ts";
-import type { Stage } from "./plan.ts";
+import type { Hold } from "./hold.ts";
 import type { DepartureRecord } from "./record.ts";
 import { recordOf } from "./record.ts";
 import { ownerOf } from "./surge-record.ts";
@@ -20,17 +20,12 @@ export function mayHaveOperator(pod: PodView): boolean {
 export function isCordonDue(
   view: DepartureView,
   { fencedAt, drainStartedAt, softTaint }: Pick<DepartureRecord, "fencedAt" | "drainStartedAt" | "softTaint">,
-  { holds, actions }: Stage,
+  holds: readonly Hold[],
   nowMs: number,
 ): boolean {
   if (fencedAt === undefined) return false;
   if (view.node && recordOf(view.node)?.marks.cordon) return true;
-  const letGo = new Set([
-    ...holds.flatMap(({ blocker, isLetGo }) => (isLetGo ? blocker.pod : [])),
-    ...actions.flatMap((action) =>
-      action.kind === "evict" || action.kind === "force-delete" ? nameOf(action.pod) : [],
-    ),
-  ]);
+  const letGo = new Set(holds.flatMap(({ blocker, isLetGo }) => (isLetGo ? blocker.pod : [])));
   const awaitsItsTurn = (pod: PodView): boolean => mayHaveOperator(pod) && !pod.stopping && !letGo.has(nameOf(pod));
   return (drainStartedAt ?? softTaint) !== undefined && workloadOf(view, nowMs)?.some(awaitsItsTurn) === false;
 }

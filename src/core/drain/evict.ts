@@ -5,6 +5,7 @@ import type { Report } from "../model/reports.ts";
 import { earliest, formatDuration, SECOND_MS } from "../model/time.ts";
 import type { Action } from "./actions.ts";
 import { annotationWarnings } from "./annotations.ts";
+import { neverAllows } from "./budget-queue.ts";
 import { cutOffAtMs, forceAtMs, wholeGraceAtMs } from "./deadline.ts";
 import { unlessLifted } from "./exceptions.ts";
 import type { Hold } from "./hold.ts";
@@ -54,7 +55,15 @@ function stoppingHold(pod: PodView, { view, nowMs }: PodContext): Hold | undefin
   }
   const answer = view.attempts.get(pod.uid)?.answer.kind;
   const isAsked = answer === "accepted" || answer === "gone" || answer === "pending";
-  return isAsked ? { blocker: podBlocker("stopping", pod, "is being evicted"), untilMs: "deadline" } : undefined;
+  return isAsked
+    ? { blocker: podBlocker("stopping", pod, "is being evicted"), untilMs: "deadline", isLetGo: answer !== "pending" }
+    : undefined;
+}
+
+/** It has been asked for, and a webhook has refused, or a PDB that no amount of waiting would satisfy. */
+function isLeftToOperator(pod: PodView, view: DrainView): boolean {
+  const answer = view.attempts.get(pod.uid)?.answer.kind;
+  return answer === "refused" || (answer === "budget" && view.budgetsOf(pod).some(neverAllows));
 }
 
 /** A hold, or else the way in which the pod goes now. */
@@ -65,7 +74,7 @@ function decide(
 ): Hold | Extract<Action, { kind: "evict" | "force-delete" }> {
   const { view, nowMs } = context;
   const stopping = stoppingHold(pod, context);
-  if (stopping !== undefined) return { ...stopping, isLetGo: true };
+  if (stopping !== undefined) return stopping;
   const dueAtMs = releasedAtMs(pod, view);
   let lifted: Report | undefined;
   for (const rule of PROTECTIONS) {
@@ -77,13 +86,13 @@ function decide(
     lifted ??= outcome?.lifted;
   }
   const inOrder = unlessOver(afterOthers(pod, ahead, context), context);
-  if (inOrder !== undefined) return { ...inOrder, isLetGo: true };
+  if (inOrder !== undefined) return inOrder;
   // Ask first even now: an eviction that is granted keeps the budget's books right.
   if (nowMs >= dueAtMs) return { kind: view.attempts.has(pod.uid) ? "force-delete" : "evict", pod, lifted };
   for (const rule of TURN_RULES) {
     const hold = unlessOver(rule(pod, context), context);
-    const isLetGo = view.attempts.has(pod.uid);
-    if (hold !== undefined) return { ...withCopy(pod, onceLasting(pod, hold, context), context), isLetGo };
+    if (hold === undefined) continue;
+    return { ...withCopy(pod, onceLasting(pod, hold, context), context), isLetGo: isLeftToOperator(pod, view) };
   }
   return { kind: "evict", pod, lifted };
 }

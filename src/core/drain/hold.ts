@@ -19,7 +19,7 @@ export interface Hold {
   wantsCopy?: boolean;
   /** The removal of some leaving node may be what ends the wait. */
   awaitsRoom?: boolean;
-  /** It is the pod's turn. Only Kubernetes, or the order of stopping, still keeps it. */
+  /** The node's cordon need not wait for the pod. An operator's restart would get round any other hold, a PDB's too. */
   isLetGo?: boolean;
   /** The node is open to its own pods again, or about to be. */
   takesBack?: boolean;

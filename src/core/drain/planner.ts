@@ -22,6 +22,7 @@ import type { DrainPlan, Stage } from "./plan.ts";
 import { isHeld, markFor, waitIn, workIn } from "./plan.ts";
 import type { Phase } from "./record.ts";
 import { isTakingPodsBack, recordOf } from "./record.ts";
+import { awaitControlPlane, awaitTurnToFence } from "./rules/control-plane.ts";
 import { stopDaemons, urgentDaemonStops } from "./rules/daemon-pods.ts";
 import { dataHolds } from "./rules/data.ts";
 import { endpointHolds } from "./rules/endpoints.ts";
@@ -99,6 +100,7 @@ const STEPS: readonly Step[] = [
   planEvictions,
   optionalStep("detach", connections),
   optionalStep("detach", volumes),
+  awaitControlPlane,
   protectionStep("detach", dataHolds),
   protectionStep("detach", successorHolds),
   protectionStep("detach", endpointHolds),
@@ -135,8 +137,7 @@ function planOnce(known: DepartureView, policy: Policy, nowMs: number): Omit<Dra
   };
   const tools = { ...inquiry, policy, nowMs, note, awaitAnswer };
   const view = retainingLocalData(known, tools);
-  const stage = stageOf(view, tools);
-  const { phase, holds, actions, recheckAtMs } = stage;
+  const { phase, holds, actions, recheckAtMs } = stageOf(view, tools);
   // Begun now, the scan overlaps the fence.
   if (phase === "fence") inquiry.prefetch("balancers");
 
@@ -149,7 +150,7 @@ function planOnce(known: DepartureView, policy: Policy, nowMs: number): Omit<Dra
     daemonEvictionUnderWay(node, nowMs) ?? (stopsDaemons ? daemonEvictionFrom(nowMs, view.pods ?? []) : undefined);
   const record =
     node && wantedRecord(view, node, { phase, ask: inquiry.ask, softTaint, daemonEviction }, policy, nowMs);
-  const patch = record && marksPatch(node, { drain: { ...record, cordons: isCordonDue(view, record, stage, nowMs) } });
+  const patch = record && marksPatch(node, { drain: { ...record, cordons: isCordonDue(view, record, holds, nowMs) } });
   const marks: Action[] =
     node && patch && !planned.some(({ kind }) => kind === "reopen") ? [{ kind: "mark", node, patch }] : [];
   const deadlinesMs = deadline ? [deadline.atMs, deadline.atMs + LAST_CHECK_MS, deadline.hardAtMs] : [];
@@ -200,7 +201,7 @@ function stageOf(view: DepartureView, tools: Tools): Stage {
   if (early !== undefined) return early;
   if (node === undefined) return withoutNode(view, nowMs);
   const context = contextOf(view, node, tools);
-  const open = isTakingPodsBack(node) ? takeBack(context) : undefined;
+  const open = (isTakingPodsBack(node) ? takeBack(context) : undefined) ?? awaitTurnToFence(context);
   if (open !== undefined) return open;
   if (!isFenced(node) && nowMs < drainUnmarkedAtMs(view, nowMs)) return markFor("fence");
   if (!isFenced(node)) tools.note(UNCORDONED_DRAIN);

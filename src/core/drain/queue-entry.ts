@@ -55,9 +55,11 @@ function guardOf(pod: PodView, view: DepartureView): string | undefined {
 
 const REPLICA_WAITS: readonly BlockerKind[] = ["max-unavailable", "last-replica", "trial-period"];
 
-/** Whether the node's pods wait for other replicas, or else for their PDBs, and nothing more. */
+/** Whether the node's pods wait for other replicas, or else for their PDBs or for those pods, and nothing more. */
 export function isAwaitingReplicas({ holds, actions }: DrainPlan): boolean {
-  const kinds = holds.map(({ blocker }) => blocker.kind).filter((kind) => kind !== "budget");
+  const kinds = holds
+    .map(({ blocker }) => blocker.kind)
+    .filter((kind) => kind !== "budget" && kind !== "critical-last");
   const isWorking = actions.some(({ kind }) => kind !== "mark");
   return !isWorking && kinds.length > 0 && kinds.every((kind) => REPLICA_WAITS.includes(kind));
 }

@@ -25,7 +25,8 @@ export function afterOthers(
   // Even a pod that is blocked runs on its node's mounts and network, and it keeps the node here anyway.
   if (rankOf(pod, view.node) === RANKS.agent) {
     const blocker = podBlocker("critical-last", pod, "serves the node's other pods, so it leaves after them");
-    return { blocker, untilMs: lastMomentMs(view.deadline) };
+    // One of them may be waiting for the cordon.
+    return { blocker, untilMs: lastMomentMs(view.deadline), isLetGo: true };
   }
   // Other replicas stand in for this one, and a blocked pod may be waiting for it to go.
   const moving = ahead.filter((hold) => hold === undefined || !isStuck(hold, nowMs));

@@ -129,7 +129,7 @@ test("a dead member holds the healthy ones, and is itself replaced first", async
 });
 
 test("repair replaces a dead member while age waits for it", async () => {
-  const options = { tags: { ...OUR_TAGS, "lastcall/max-age": "10m" } };
+  const options = { tags: { ...OUR_TAGS, "lastcall/max-age": "10min" } };
   const s = await controlPlane({ options, flags: { repairAfter: "20m" } });
   const [, , c] = s.members;
   s.world.kubelets.kill(c);
