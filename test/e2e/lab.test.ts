@@ -67,3 +67,15 @@ test("a child process dies with its parent, even one that is killed outright", a
     ),
   );
 });
+
+test("a pod that the node lifecycle controller marks by mistake is Ready again, as under a real kubelet", async ({
+  lab,
+}) => {
+  const [a] = await lab.group("blue");
+  const pod = await lab.apps.pod("sound", { on: a.node });
+
+  const marked = { status: { conditions: [{ type: "Ready", status: "False" }] } };
+  await lab.cluster.api.patch(`${podPath(pod)}/status`, marked);
+
+  await expect.poll(async () => hasCondition(await lab.cluster.api.get(podPath(pod)), "Ready")).toBe(true);
+});

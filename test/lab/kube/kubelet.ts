@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Api, hasStatus, type KubeObject, nodePath, podPath } from "./api.ts";
 import type { Informer } from "./informer.ts";
-import { behaviourOf, isFinished, isWorkload, type Stage, statusAt } from "./pods.ts";
+import { areGatesMet, behaviourOf, hasCondition, isFinished, isWorkload, type Stage, statusAt } from "./pods.ts";
 
 type Run = { abort: AbortController; toldToStopAtMs?: number; graceSeconds?: number };
 export type Stop = { pod: KubeObject; atMs: number; wasKilled: boolean };
@@ -80,10 +80,23 @@ export class Kubelet {
     const graceSeconds = pod.metadata.deletionGracePeriodSeconds;
     if (!pod.metadata.deletionTimestamp) {
       if (!run && !isFinished(pod)) this.#begin(pod, {}, (signal) => this.#start(pod, signal));
+      else if (run) this.#restoreReady(pod, run.abort.signal);
     } else if (run?.graceSeconds !== graceSeconds) {
       const toldToStopAtMs = run?.toldToStopAtMs ?? Date.now();
       this.#begin(pod, { toldToStopAtMs, graceSeconds }, (signal) => this.#stop(pod, toldToStopAtMs, signal));
     }
+  }
+
+  /**
+   * A readiness gate may have turned. Or the node lifecycle controller has marked a sound pod as not Ready: for up to five
+   * seconds it takes a new Node for the dead one of the same name that an earlier test left.
+   */
+  #restoreReady(pod: KubeObject, signal: AbortSignal) {
+    if (hasCondition(pod, "Ready") || !hasCondition(pod, "ContainersReady") || !areGatesMet(pod)) return;
+    const { uid, resourceVersion } = pod.metadata;
+    const conditions = [{ type: "Ready", status: "True", lastTransitionTime: new Date().toISOString() }];
+    const patch = { metadata: { uid, resourceVersion }, status: { conditions } };
+    persist(() => this.#api.patch(`${podPath(pod)}/status`, patch), signal).catch(() => {});
   }
 
   /** A pod does one thing at a time: new work cancels the old. */

@@ -19,6 +19,9 @@ export const behaviourOf = (pod: KubeObject): Behaviour =>
 export const hasCondition = (object: KubeObject, type: string): boolean =>
   object.status?.conditions?.some((each: KubeObject) => each.type === type && each.status === "True") ?? false;
 
+export const areGatesMet = (pod: KubeObject): boolean =>
+  (pod.spec.readinessGates ?? []).every(({ conditionType }: KubeObject) => hasCondition(pod, conditionType));
+
 /** Ready and not on its way out: a Service would send it requests. */
 export const isServing = (pod: KubeObject) => hasCondition(pod, "Ready") && !pod.metadata.deletionTimestamp;
 
@@ -59,7 +62,7 @@ export function statusAt(stage: Stage, pod: KubeObject) {
       { type: "PodScheduled", status: "True" },
       { type: "Initialized", status: "True" },
       { type: "ContainersReady", ...readiness },
-      { type: "Ready", ...readiness },
+      { type: "Ready", ...readiness, ...(!areGatesMet(pod) && { status: "False" }) },
     ],
     containerStatuses: pod.spec.containers.map(({ name, image }: KubeObject) => ({
       name,
