@@ -29,6 +29,7 @@ export function slimDeployment({ spec, status }: RawDeployment): DeploymentView 
   // A blue-green update starts a whole second set before it stops a pod.
   const pace = blueGreen ? { maxUnavailable: 0, maxSurge: "100%", ...blueGreen } : (rollingUpdate ?? canary);
   const failure = status?.conditions?.find((each) => each.type === "ReplicaFailure" && each.reason === "FailedCreate");
+  const isOverdue = status?.conditions?.some(({ reason }) => reason === "ProgressDeadlineExceeded");
   return {
     replicas: spec?.replicas ?? 1,
     selector: selectorOf(spec?.selector ?? {}),
@@ -38,6 +39,7 @@ export function slimDeployment({ spec, status }: RawDeployment): DeploymentView 
     creationFailure: failure && plainText(failure.message ?? "FailedCreate", 300),
     isQuotaFull: isQuotaFull(failure?.message ?? ""),
     recreates: type === "Recreate",
+    updateHalt: spec?.paused ? "paused" : isOverdue ? "ProgressDeadlineExceeded" : undefined,
   };
 }
 

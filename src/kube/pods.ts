@@ -6,7 +6,9 @@ import { plainText } from "../core/model/text.ts";
 import { SECOND_MS } from "../core/model/time.ts";
 import { collectionOf, type Source } from "./collection.ts";
 import type { Connection, Status } from "./connection.ts";
+import { gatesOf } from "./gates.ts";
 import { runOf } from "./jobs.ts";
+import { resizeOf } from "./resizes.ts";
 import { schedulingOf } from "./scheduling.ts";
 import { shared } from "./shared.ts";
 import { annotationsOf, apiVersionOf, controllerOf, identityOf, selectorText, timeMsOf, type Wire } from "./wire.ts";
@@ -40,6 +42,7 @@ export function slimPod(raw: Wire<V1Pod>): PodView {
   const scheduled = condition("PodScheduled");
   const containers = status?.containerStatuses ?? [];
   const allContainers = [...(status?.initContainerStatuses ?? []), ...containers];
+  const waiting = allContainers.find(({ state }) => state?.waiting)?.state?.waiting;
   const dueAtMs = timeMsOf(metadata?.deletionTimestamp);
   const volumes = spec?.volumes ?? [];
   const isFinished = status?.phase === "Succeeded" || status?.phase === "Failed";
@@ -62,13 +65,16 @@ export function slimPod(raw: Wire<V1Pod>): PodView {
       ? { dueAtMs, sinceMs: dueAtMs - (metadata?.deletionGracePeriodSeconds ?? 0) * SECOND_MS }
       : undefined,
     containersExited: containers.length > 0 && allContainers.every(({ state }) => state?.terminated !== undefined),
-    waitingReason: allContainers.find(({ state }) => state?.waiting)?.state?.waiting?.reason,
+    waitingReason: waiting?.reason,
+    ...(waiting?.message && { waitingMessage: plainText(waiting.message, 300) }),
     unschedulable:
       scheduled?.reason === "Unschedulable" && !spec?.nodeName
         ? { sinceMs: timeMsOf(scheduled.lastTransitionTime), message: plainText(scheduled.message ?? "") }
         : undefined,
     finalizers: shared(metadata?.finalizers ?? []),
     ...shared(schedulingOf(raw)),
+    ...resizeOf(raw),
+    ...gatesOf(raw),
     ...runOf(raw),
     usesEmptyDir: volumes.some(({ emptyDir }) => emptyDir !== undefined),
     writtenHostPath: writtenHostPathOf(raw),
@@ -91,8 +97,13 @@ function scopeOf(query: PodQuery): Pick<Source<unknown, unknown>, "path" | "quer
       query: { labelSelector: selectorText(query.selector) },
     };
   }
-  if (query.on === "any-node")
-    return { path: "/api/v1/pods", query: { fieldSelector: query.phase && `status.phase=${query.phase}` } };
+  if (query.on === "any-node") {
+    const labelSelector = query.selector && selectorText(query.selector);
+    return {
+      path: "/api/v1/pods",
+      query: { labelSelector, fieldSelector: query.phase && `status.phase=${query.phase}` },
+    };
+  }
   const fieldSelector = query.on === "node" ? `spec.nodeName=${query.nodeName}` : "spec.nodeName=,status.phase=Pending";
   return { path: "/api/v1/pods", query: { fieldSelector } };
 }

@@ -2,11 +2,13 @@ import type {
   V1DaemonSet,
   V1Namespace,
   V1PodDisruptionBudget,
-  V1ReplicaSet,
+  V1PodTemplateSpec,
   V1ReplicationController,
   V1Service,
+  V1StatefulSet,
 } from "@kubernetes/client-node";
 import type {
+  BudgetFault,
   BudgetView,
   DaemonSetView,
   NamespaceView,
@@ -15,18 +17,31 @@ import type {
   WorkloadView,
 } from "../core/model/cluster.ts";
 import type { Cluster } from "../core/model/ports.ts";
+import { plainText } from "../core/model/text.ts";
 import { SECOND_MS } from "../core/model/time.ts";
 import { selectorFor } from "../core/scheduling/selectors.ts";
 import { collectionOf, listAll } from "./collection.ts";
 import type { Call, Connection } from "./connection.ts";
+import { resizablePartsOf } from "./resizes.ts";
 import { annotationsOf, controllerOf, identityOf, placementOf, selectorOf, type Wire } from "./wire.ts";
 
-function slimBudget({ metadata, spec, status }: Wire<V1PodDisruptionBudget>): BudgetView {
+/** A sync that fails leaves the counts and the observed generation as they were, so it is looked for first. */
+function budgetFaultOf({ metadata, status }: Wire<V1PodDisruptionBudget>): BudgetFault | undefined {
+  const failure = status?.conditions?.find(({ reason }) => reason === "SyncFailed");
+  if (failure) return { kind: "sync-failed", message: plainText(failure.message ?? "", 300) };
+  if ((status?.observedGeneration ?? 0) < (metadata?.generation ?? 0)) return { kind: "unobserved" };
+  return status?.currentHealthy && !status.expectedPods ? { kind: "expects-none" } : undefined;
+}
+
+export function slimBudget(raw: Wire<V1PodDisruptionBudget>): BudgetView {
+  const { metadata, spec, status } = raw;
+  const fault = budgetFaultOf(raw);
   return {
     ...identityOf(metadata),
     namespace: metadata?.namespace ?? "",
     selector: spec?.selector && selectorOf(spec.selector),
-    disruptionsAllowed: status?.disruptionsAllowed ?? 0,
+    fault,
+    disruptionsAllowed: fault ? 0 : (status?.disruptionsAllowed ?? 0),
     healthyPods: status?.currentHealthy ?? 0,
     neededPods: status?.desiredHealthy ?? 0,
     minAvailable: typeof spec?.minAvailable === "number" ? spec.minAvailable : undefined,
@@ -68,6 +83,13 @@ function minReadyMsOf(spec: { minReadySeconds?: number | undefined } | undefined
   return (spec?.minReadySeconds ?? 0) * SECOND_MS;
 }
 
+function templateOf({
+  metadata,
+  spec,
+}: Wire<V1PodTemplateSpec> = {}): Pick<WorkloadView, "podAnnotations" | "podRequests"> {
+  return { podAnnotations: annotationsOf(metadata), podRequests: spec && resizablePartsOf(spec) };
+}
+
 async function readWorkload(
   connection: Connection,
   namespace: string,
@@ -86,19 +108,20 @@ async function readWorkload(
         minReadyMs: minReadyMsOf(raw.spec),
         selector: selectorFor(raw.spec?.selector ?? {}),
         owner: undefined,
-        podAnnotations: annotationsOf(raw.spec?.template?.metadata),
+        ...templateOf(raw.spec?.template),
       }
     );
   }
-  // A StatefulSet has these fields in common with a ReplicaSet.
-  const raw = await connection.get<Wire<V1ReplicaSet>>(call("/apis/apps/v1"));
+  // A ReplicaSet has the fields that are read here, but for the last.
+  const raw = await connection.get<Wire<V1StatefulSet>>(call("/apis/apps/v1"));
   return (
     raw && {
       replicas: raw.spec?.replicas ?? 1,
       minReadyMs: minReadyMsOf(raw.spec),
       selector: selectorOf(raw.spec?.selector ?? {}),
       owner: controllerOf(raw.metadata),
-      podAnnotations: annotationsOf(raw.spec?.template?.metadata),
+      ...templateOf(raw.spec?.template),
+      isOrdered: raw.spec?.podManagementPolicy === "OrderedReady",
     }
   );
 }

@@ -1,5 +1,6 @@
 /** A plan's findings for what the drain's planner foresees. */
 
+import { faultRemedy, faultText } from "../drain/budget-faults.ts";
 import { neverAllows } from "../drain/budget-queue.ts";
 import type { Wait } from "../drain/preview.ts";
 import type { BudgetView, PodView } from "../model/cluster.ts";
@@ -30,6 +31,10 @@ function remedyIn({ blocker: { advice = "" } }: Wait): string {
 }
 
 function budgetFinding({ prospect }: Wait, budget: BudgetView): Finding | undefined {
+  const { fault } = budget;
+  // The plan may have caught the moment after an edit.
+  const severity = fault?.kind === "unobserved" ? warning : blocker;
+  if (fault) return severity("budget", `PDB ${nameOf(budget)} ${faultText(fault)}`, faultRemedy(fault, budget));
   if (!neverAllows(budget)) return undefined;
   const text = `PDB ${nameOf(budget)} allows no eviction even with every pod healthy`;
   if (prospect === "operator") {
@@ -61,7 +66,7 @@ function podFinding(wait: Wait, pod: PodView, facts: ObstacleFacts): Finding | u
     return blocker("overlapping-budgets", fault, "narrow their selectors so that only one applies");
   }
   if (kind === "unhealthy-pod") return warning("unhealthy-pod", text, "mend the pod, or change the PDB");
-  if (app === undefined) return budgets[0] && budgetFinding(wait, budgets[0]);
+  if (app === undefined || budgets[0]?.fault) return budgets[0] && budgetFinding(wait, budgets[0]);
   // A rollout may be the very cure for such an app, so this stops nothing.
   return warning("below-limit", `${app} has no replica to spare, so its nodes would be held`, remedyIn(wait));
 }

@@ -1,12 +1,13 @@
 import { DRAIN_ANNOTATION, doNotEvictOf, SAFE_TO_EVICT } from "../drain/annotations.ts";
-import { appOf } from "../drain/apps/app.ts";
-import { isFailing } from "../drain/apps/pod-state.ts";
+import { appOf, appText } from "../drain/apps/app.ts";
+import { gateText, isFailing } from "../drain/apps/pod-state.ts";
+import { FIND_CONTROLLER, podsThatMissedTheirGate, targetStateOf } from "../drain/apps/target-gates.ts";
 import { neverAllows } from "../drain/budget-queue.ts";
 import { stoppingBlocker } from "../drain/evict.ts";
 import { localVolumesOf } from "../drain/local-data.ts";
 import type { Progress } from "../drain/record.ts";
 import { ownerOf } from "../drain/surge-record.ts";
-import { type BudgetView, type NodeView, nameOf, type PodView } from "../model/cluster.ts";
+import { type BudgetFault, type BudgetView, type NodeView, nameOf, type PodView } from "../model/cluster.ts";
 import { countOf, listOf } from "../model/text.ts";
 import { budgetsOf } from "../scheduling/selectors.ts";
 import type { Cause, DiagnosisInput } from "./input.ts";
@@ -24,17 +25,20 @@ export function ownerName(pod: PodView, { ask }: DiagnosisInput): string | undef
   return top && `${top.kind} ${pod.namespace}/${top.name}`;
 }
 
-function unreadyState({ stopping, finalizers, waitingReason, phase }: PodView): string {
+function unreadyState({ stopping, finalizers, waitingReason, phase, ready }: PodView): string {
   if (stopping) return `cannot be replaced while it has the finalizer ${listOf(finalizers)}`;
+  if (ready) return "is Ready, but not yet available";
   if (waitingReason) return `is in ${waitingReason}`;
   return phase === "pending" ? "is still starting" : "is running but not Ready";
 }
 
 export function whyUnready(pod: PodView, input: DiagnosisInput): Explanation {
   if (pod.unschedulable) return whyPending(pod, input);
+  const verb = pod.waitingReason === "CrashLoopBackOff" ? "logs --previous" : "describe pod";
   return {
-    chain: [`pod ${nameOf(pod)} ${unreadyState(pod)}`],
-    next: kubectlOn(pod, pod.waitingReason === "CrashLoopBackOff" ? "logs --previous" : "describe pod"),
+    chain: [`pod ${nameOf(pod)} ${gateText(pod) ?? unreadyState(pod)}`],
+    evidence: pod.unmetGate?.message ?? pod.waitingMessage,
+    next: targetStateOf(pod) === "unchecked" ? FIND_CONTROLLER : kubectlOn(pod, verb),
     rootPod: nameOf(pod),
   };
 }
@@ -49,8 +53,27 @@ export function following(symptom: string, deeper: Explanation): Explanation {
   return { ...deeper, chain: [symptom, ...deeper.chain] };
 }
 
-function whyShort(budget: BudgetView, input: DiagnosisInput): Explanation {
-  const { healthyPods, neededPods, expectedPods } = budget;
+function podsUnder({ namespace, selector }: BudgetView, { ask }: DiagnosisInput): readonly PodView[] {
+  const selected = selector && ask("pods", { on: "labels", namespace, selector });
+  return typeof selected === "object" ? selected : [];
+}
+
+/** Kubernetes names the kind of controller that has no scale, or else the pod whose controller it cannot find. */
+function whyFaulty(fault: BudgetFault, budget: BudgetView, input: DiagnosisInput): Explanation {
+  const next = kubectlOn(budget, fault.kind === "unobserved" ? "describe pdb" : "edit pdb");
+  if (fault.kind !== "sync-failed") return { chain: [], next };
+  const { message } = fault;
+  const pod = podsUnder(budget, input).find(
+    ({ name, owner }) => owner && (message.startsWith(owner.kind.toLowerCase()) || message.includes(`"${name}"`)),
+  );
+  if (pod?.owner === undefined) return { chain: [], next };
+  const root = `the PDB selects pod ${nameOf(pod)}, for whose ${pod.owner.kind} Kubernetes finds no number of replicas`;
+  return { chain: [root], next, rootPod: nameOf(pod) };
+}
+
+function whyShort(pod: PodView, budget: BudgetView, input: DiagnosisInput): Explanation {
+  const { healthyPods, neededPods, expectedPods, fault } = budget;
+  if (fault) return whyFaulty(fault, budget, input);
   const edit = kubectlOn(budget, "edit pdb");
   if (neverAllows(budget))
     return {
@@ -59,9 +82,7 @@ function whyShort(budget: BudgetView, input: DiagnosisInput): Explanation {
       ],
       next: edit,
     };
-  const { namespace, selector } = budget;
-  const selected = selector && input.ask("pods", { on: "labels", namespace, selector });
-  const covered = typeof selected === "object" ? selected : [];
+  const covered = podsUnder(budget, input);
   const unready = covered.filter(({ ready, stopping, phase }) => !ready && !stopping && phase !== "finished");
   const culprit =
     unready.find(({ unschedulable }) => unschedulable) ??
@@ -69,15 +90,26 @@ function whyShort(budget: BudgetView, input: DiagnosisInput): Explanation {
     covered.find(blocksItsSuccessor) ??
     unready[0];
   const count = `the PDB must keep ${neededPods} of ${countOf(expectedPods, "pod")} healthy, and has ${healthyPods}`;
-  if (culprit === undefined) return { chain: [count], next: kubectlOn(budget, "describe pdb") };
-  return following(count, whyUnready(culprit, input));
+  const deeper = culprit ? whyUnready(culprit, input) : whyAppIsShort(pod, input);
+  return following(count, deeper ?? { chain: [], next: kubectlOn(budget, "describe pdb") });
 }
 
-function failingSiblingOf(pod: PodView, { ask }: DiagnosisInput): PodView | undefined {
-  const app = appOf(pod, ask);
-  const down =
-    typeof app === "object" ? app.pods.filter((each) => !each.ready && !each.stopping && each.uid !== pod.uid) : [];
-  return down.find((each) => isFailing(each, false)) ?? down[0];
+/** Why the pod's app lacks other pods. */
+function whyAppIsShort(pod: PodView, input: DiagnosisInput): Explanation | undefined {
+  const app = appOf(pod, input.ask);
+  if (typeof app !== "object") return undefined;
+  const down = app.pods.filter((each) => !each.ready && !each.stopping && each.uid !== pod.uid);
+  const awaited = down.find((each) => isFailing(each, false)) ?? down[0];
+  if (awaited) return whyUnready(awaited, input);
+  const evidence = app.deployment?.creationFailure;
+  if (evidence) {
+    const next = kubectlOn(app, `describe ${app.kind.toLowerCase()}`);
+    return { chain: [`Kubernetes refuses to create the pods of ${appText(app)}`], evidence, next };
+  }
+  const [ungated] = podsThatMissedTheirGate(app.pods);
+  if (ungated === undefined) return undefined;
+  const root = `pod ${nameOf(ungated)} was created without the readiness gate of its app's older pods, so it may be Ready and get no requests`;
+  return { chain: [root], next: FIND_CONTROLLER, rootPod: nameOf(ungated) };
 }
 
 function describeClaim(claim: string): string {
@@ -131,7 +163,7 @@ export function explain(
       return { budget: budgets.map(nameOf).join(", "), chain: [text], next };
     }
     case "budget":
-      return budget && { budget: nameOf(budget), ...following(text, whyShort(budget, input)) };
+      return budget && { budget: nameOf(budget), ...following(text, whyShort(pod, budget, input)) };
     case "unhealthy-pod": {
       if (budget === undefined) return undefined;
       const next = `${kubectlOn(budget, "patch pdb")} --type merge -p '{"spec":{"unhealthyPodEvictionPolicy":"AlwaysAllow"}}'`;
@@ -145,8 +177,8 @@ export function explain(
     case "surge":
     case "local-data":
     case "last-endpoint": {
-      const awaited = failingSiblingOf(pod, input);
-      return awaited && following(text, whyUnready(awaited, input));
+      const deeper = whyAppIsShort(pod, input);
+      return deeper && following(text, deeper);
     }
     default:
       return undefined;

@@ -10,6 +10,7 @@ import type { DoNotEvict } from "./annotations.ts";
 import { doNotEvictOf, isSafeToEvict } from "./annotations.ts";
 import { isReadable } from "./apps/app.ts";
 import { STARTING_REASONS } from "./apps/pod-state.ts";
+import { faultText } from "./budget-faults.ts";
 import { neverAllows } from "./budget-queue.ts";
 import type { JobFacts } from "./job-failure.ts";
 import { fieldFailedByEviction } from "./job-failure.ts";
@@ -32,7 +33,7 @@ export type Obstacle =
   | { kind: "ownerless"; blocker: Blocker }
   | ({ kind: "held-job" } & JobHold)
   | { kind: "overlapping-budgets"; blocker: Blocker; budgets: readonly BudgetView[] }
-  | { kind: "budget" | "unhealthy-pod"; blocker: Blocker; budget: BudgetView };
+  | { kind: "budget" | "faulty-budget" | "unhealthy-pod"; blocker: Blocker; budget: BudgetView };
 
 type Of<Kind extends Obstacle["kind"]> = Obstacle & { kind: Kind };
 
@@ -123,6 +124,8 @@ export function budgetBlocker(pod: PodView, budgets: readonly BudgetView[]): Blo
     const fault = `is selected by PDBs ${names}; Kubernetes cannot evict it until only one selects it`;
     return podBlocker("overlapping-budgets", pod, fault);
   }
+  if (budget.fault)
+    return podBlocker("budget", pod, `is blocked by PDB ${budget.name}, which ${faultText(budget.fault)}`);
   if (!pod.ready) {
     const advice = "waiting is unlikely to help: set unhealthyPodEvictionPolicy: AlwaysAllow on the PDB";
     return podBlocker("unhealthy-pod", pod, `is not Ready, but PDB ${budget.name} blocks its eviction; ${advice}`);
@@ -139,10 +142,10 @@ function budgetObstacle(pod: PodView, budgets: readonly BudgetView[]): Obstacle 
   if (budget === undefined || pod.phase === "pending") return undefined;
   const blocker = budgetBlocker(pod, budgets);
   if (budgets.length > 1) return { kind: "overlapping-budgets", blocker, budgets };
-  if (pod.ready)
-    return budget.disruptionsAllowed > 0 && !neverAllows(budget) ? undefined : { kind: "budget", blocker, budget };
   const isSpare = budget.healthyPods >= budget.neededPods && budget.neededPods > 0;
-  return budget.evictsUnhealthy || isSpare ? undefined : { kind: "unhealthy-pod", blocker, budget };
+  const mayGo = pod.ready ? budget.disruptionsAllowed > 0 && !neverAllows(budget) : budget.evictsUnhealthy || isSpare;
+  if (mayGo) return undefined;
+  return { kind: budget.fault ? "faulty-budget" : pod.ready ? "budget" : "unhealthy-pod", blocker, budget };
 }
 
 /** In the order in which the drain meets them. */

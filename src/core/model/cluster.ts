@@ -1,7 +1,7 @@
 /** What lastcall keeps of Kubernetes objects. The API's own objects never leave `kube/`. */
 
 import type { PodRun } from "./jobs.ts";
-import type { PodScheduling, Resources, Selector, Taint, Toleration } from "./scheduling.ts";
+import type { PodScheduling, ResizableParts, Resources, Selector, Taint, Toleration } from "./scheduling.ts";
 
 export type Labels = Readonly<Record<string, string>>;
 
@@ -47,7 +47,15 @@ export interface Owner {
   uid: string;
 }
 
-export interface PodView extends Versioned, PodScheduling, PodRun {
+export interface PodGates {
+  /** It has a readiness gate of the AWS Load Balancer Controller, met or not. */
+  hasTargetGate?: boolean;
+  /** The readiness gate that it waits for while its containers are ready. Its condition may not exist yet. */
+  unmetGate?: { type: string; reason?: string | undefined; message?: string | undefined } | undefined;
+  schedulingGate?: string;
+}
+
+export interface PodView extends Versioned, PodScheduling, PodRun, PodGates {
   namespace: string;
   name: string;
   nodeName: string | undefined;
@@ -70,6 +78,7 @@ export interface PodView extends Versioned, PodScheduling, PodRun {
   containersExited: boolean;
   /** Why a container is not running, such as `CrashLoopBackOff`. */
   waitingReason: string | undefined;
+  waitingMessage?: string | undefined;
   unschedulable: { sinceMs: number; message: string } | undefined;
   finalizers: readonly string[];
   usesEmptyDir: boolean;
@@ -78,6 +87,8 @@ export interface PodView extends Versioned, PodScheduling, PodRun {
   usesHostPorts: boolean;
   claimNames: readonly string[];
 }
+
+export type BudgetFault = { kind: "sync-failed"; message: string } | { kind: "unobserved" | "expects-none" };
 
 export interface BudgetView extends Versioned {
   namespace: string;
@@ -94,6 +105,8 @@ export interface BudgetView extends Versioned {
   evictsUnhealthy: boolean;
   /** `maxUnavailable: 0` or `minAvailable: 100%`: a deliberate stop, which no number of replicas would lift. */
   forbidsDisruption: boolean;
+  /** Why it allows nothing however healthy its pods are. Its counts then mean nothing. */
+  fault?: BudgetFault | undefined;
   owner: Owner | undefined;
 }
 
@@ -115,6 +128,9 @@ export interface WorkloadView {
   owner: Owner | undefined;
   /** Of its pod template, and only those that lastcall reads. */
   podAnnotations?: Labels;
+  podRequests?: ResizableParts | undefined;
+  /** A StatefulSet with `podManagementPolicy: OrderedReady`. */
+  isOrdered?: boolean;
 }
 
 /** A number of nodes or pods, or a share of them. */
@@ -133,6 +149,8 @@ export interface DeploymentView {
   /** That failure is a quota which the removal of a pod would make room in. */
   isQuotaFull?: boolean;
   recreates: boolean;
+  /** Why an update that is under way will not finish by itself. */
+  updateHalt?: "paused" | "ProgressDeadlineExceeded" | undefined;
 }
 
 export interface ClaimView {

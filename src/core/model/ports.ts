@@ -146,7 +146,7 @@ export type EvictionAnswer =
 export type PodQuery =
   | { on: "node"; nodeName: string }
   | { on: "no-node" }
-  | { on: "any-node"; phase?: "Pending" }
+  | { on: "any-node"; phase?: "Pending"; selector?: Selector }
   | { on: "labels"; namespace: string; selector: Selector };
 
 export interface LeaseView {

@@ -29,6 +29,24 @@ export interface Resources {
   others?: Readonly<Record<string, number>>;
 }
 
+/** What a resize in place can change. An amount that is not written is left out. */
+export type Resizable = Partial<Pick<Resources, "cpuMillis" | "memoryBytes">>;
+
+export interface ResizableParts {
+  /** A pod-level request replaces the containers'. */
+  pod: Resizable;
+  /** By name, with the native sidecars. */
+  containers: Readonly<Record<string, Resizable>>;
+}
+
+/** What the spec of a pod asks for now. */
+export interface Resize extends ResizableParts {
+  initPeak: Resources;
+  overhead: Resources;
+  /** The Vertical Pod Autoscaler sets its requests, whatever its template says. */
+  isAutoscaled: boolean;
+}
+
 export interface HostPort {
   port: number;
   protocol: string;
@@ -60,7 +78,10 @@ export interface PodScheduling {
   tolerations: readonly Toleration[];
   /** A node must match one of these; empty means any node. */
   placement: readonly Selector[];
+  /** What the scheduler counts against its node. */
   requests: Resources;
+  /** Set if it may have been resized in place, so that its successor may ask for something else. */
+  resize?: Resize;
   hostPorts?: readonly HostPort[];
   antiAffinity?: readonly AntiAffinityTerm[];
   spread?: readonly SpreadConstraint[];

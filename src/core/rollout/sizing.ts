@@ -5,6 +5,7 @@ import type { Ask } from "../model/queries.ts";
 import { CORDON_TAINT } from "../scheduling/daemon-sets.ts";
 import { volumePlacementsOf } from "../scheduling/fits.ts";
 import { shapeLike } from "../scheduling/forecast.ts";
+import { asSuccessors } from "../scheduling/successor.ts";
 import { countsByZone, nodesToAdd } from "./packing.ts";
 import { type GroupSnapshot, nodesOf } from "./snapshot.ts";
 
@@ -64,7 +65,13 @@ export function sizeToHold(green: GroupSnapshot, share: readonly NodeView[], { p
   const { desired } = green.group;
   const moving = loaded.flatMap(podsOn).filter(isWorkload);
   const volumes = new Map(moving.map((pod) => [pod.uid, volumePlacementsOf(pod, ask)]));
-  if (model === undefined || loaded.length === 0 || [...volumes.values()].includes("pending"))
+  const successors = asSuccessors(moving, ask);
+  if (
+    model === undefined ||
+    loaded.length === 0 ||
+    successors === "pending" ||
+    [...volumes.values()].includes("pending")
+  )
     return { size: desired, sizeBesideBlue: desired, zones: zones.size, isMeasured: true };
 
   const present = own.length + staying.filter(({ cordoned }) => cordoned).length;
@@ -73,7 +80,7 @@ export function sizeToHold(green: GroupSnapshot, share: readonly NodeView[], { p
   const others = nodes.filter(({ name }) => !pods.has(name));
   const sizeAmong = (bystanders: readonly NodeView[]): number => {
     const added = nodesToAdd({
-      pods: moving,
+      pods: successors,
       volumesOf: ({ uid }) => {
         const placements = volumes.get(uid);
         return typeof placements === "object" ? placements : [];

@@ -5,6 +5,7 @@ import type { Ask, Looked } from "../model/queries.ts";
 import type { Resources } from "../model/scheduling.ts";
 import { type Fit, type FitCluster, type Judgement, judgeFor, misfitOf, volumePlacementsOf } from "./fits.ts";
 import { hasRoomFor, roomLeft } from "./resources.ts";
+import { asSuccessor, asSuccessors } from "./successor.ts";
 
 export type Room = Fit | "pending";
 
@@ -67,10 +68,13 @@ function withPodsAhead(
 }
 
 /** Terminating pods go by themselves, so what only they stand in the way of is `unknown`. So is all past the last read. */
-export function findRoom(pod: PodView, { nodes, candidates, isGone, ahead = [] }: Search, ask: Ask): Finding {
-  const volumes = volumePlacementsOf(pod, ask);
-  const peers = peersOf(pod, ask);
-  if (volumes === "pending" || peers === "pending") return { room: "pending", judge: () => ({ fit: "unknown" }) };
+export function findRoom(judged: PodView, search: Search, ask: Ask): Finding {
+  const { nodes, candidates, isGone } = search;
+  const [pod, ahead] = [asSuccessor(judged, ask), asSuccessors(search.ahead ?? [], ask)];
+  const volumes = volumePlacementsOf(judged, ask);
+  const peers = peersOf(judged, ask);
+  if (pod === "pending" || ahead === "pending" || volumes === "pending" || peers === "pending")
+    return { room: "pending", judge: () => ({ fit: "unknown" }) };
 
   const read = new Map<NodeView, readonly PodView[]>();
   const lasts = (other: PodView): boolean => !other.stopping && other.uid !== pod.uid && !isGone?.(other);

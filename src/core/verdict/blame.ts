@@ -2,6 +2,7 @@
 
 import type { App } from "../drain/apps/app.ts";
 import { appOf, appOwnedBy, appText, asOwner } from "../drain/apps/app.ts";
+import { targetStateOf } from "../drain/apps/target-gates.ts";
 import { ownerOf } from "../drain/surge-record.ts";
 import { isWorkload } from "../drain/verdict.ts";
 import { type NodeView, nameOf, type Owner, type PodView } from "../model/cluster.ts";
@@ -100,6 +101,9 @@ function failureOf(pod: PodView, app: App, context: Context): Finding | undefine
   const broken = failing(onOld, nowMs) + (before?.broken ?? 0);
   if (trouble === undefined || healthy <= broken) return undefined;
   if (nowMs >= trouble.doubtedAtMs && failing(onNew, nowMs) <= broken) return undefined;
+  // The old pods were registered long ago, so their health is no sign that the controller works. No check has failed yet.
+  if (targetStateOf(pod) === "unchecked")
+    return { pod, app, symptom: trouble.symptom, doubtedAtMs: Infinity, provenAtMs: Infinity, more: {} };
   // A pod that fails its probe every half minute is never down for long.
   const sinceMs = Math.max(troubledSinceMs.get(ownerOf(pod)?.uid ?? "") ?? Infinity, startOf(pod) + 2 * usualMs);
   const provenAtMs = Math.min(trouble.provenAtMs, pod.ready ? Infinity : sinceMs + timingMs("slowStart", policy));

@@ -1,6 +1,7 @@
 /** Whether one pod is failing, and from when that is sure. A failure is timed from when it began. */
 
 import { isFailing } from "../drain/apps/pod-state.ts";
+import { targetStateOf } from "../drain/apps/target-gates.ts";
 import type { PodView } from "../model/cluster.ts";
 import type { Policy } from "../model/policy.ts";
 import { latest, MINUTE_MS, SECOND_MS } from "../model/time.ts";
@@ -49,6 +50,12 @@ function isLooping(
   return ready ? nowMs < lastRun.endedAtMs + confirmMs : lastRun.endedAtMs >= readyChangedAtMs - ONE_STATUS_MS;
 }
 
+function gateSymptomOf(pod: PodView): string | undefined {
+  const { type, reason } = pod.unmetGate ?? {};
+  if (targetStateOf(pod) === "failing") return `fails its load balancer's health check with ${reason}`;
+  return type && `waits for its readiness gate ${type}`;
+}
+
 /** The times may lie ahead. A pod that gives no reason may only be slow, so it gets longer. */
 export function troubleOf(pod: PodView, policy: Policy, nowMs: number, usualMs?: number): Trouble | undefined {
   const { ready, restarts = 0, readyChangedAtMs } = pod;
@@ -68,14 +75,14 @@ export function troubleOf(pod: PodView, policy: Policy, nowMs: number, usualMs?:
     // One that has restarted only once or twice may be in the middle of a slow start.
     const allowanceMs = isFailing(pod, false) ? confirmMs : Math.max(confirmMs, slowMs);
     const provenAtMs = loops ? startOf(pod) + confirmMs : changedAtMs + allowanceMs;
-    return { symptom: reason ?? "stops being Ready", doubtedAtMs: changedAtMs, provenAtMs };
+    return { symptom: reason ?? gateSymptomOf(pod) ?? "stops being Ready", doubtedAtMs: changedAtMs, provenAtMs };
   }
   const patienceMs = timingMs("slowStart", policy);
   // Until its container runs, it may be pulling an image that the old nodes had at hand.
   const isComparable = usualMs !== undefined && pod.hasRunningContainer;
   const doubtMs = isComparable ? Math.min(patienceMs, Math.max(confirmMs / 2, slowMs)) : patienceMs;
   return {
-    symptom: "never Ready",
+    symptom: gateSymptomOf(pod) ?? "never Ready",
     doubtedAtMs: changedAtMs + doubtMs,
     provenAtMs: changedAtMs + Math.max(patienceMs, slowMs),
   };

@@ -10,6 +10,8 @@ export interface App extends Owner {
   replicas: number | undefined;
   minReadyMs: number;
   deployment: DeploymentView | undefined;
+  /** A StatefulSet that creates no member while an earlier one is down. */
+  isOrdered?: boolean;
   /** Terminating and surged pods too. */
   pods: readonly PodView[];
   /** A part of it that has to keep a limit of its own too. */
@@ -113,8 +115,8 @@ function lookUp(namespace: string, owner: Owner, ask: Ask): Looked<App> {
   const pods = podsWhere(namespace, workload?.selector ?? [], ask, ({ uid }) => uid === owner.uid);
   if (typeof pods === "string") return pods;
   // A ReplicaSet whose Deployment has gone is about to follow it.
-  const { replicas, minReadyMs = 0 } = (!isRevision && workload) || {};
-  return { ...owner, namespace, replicas, minReadyMs, deployment: undefined, pods };
+  const { replicas, minReadyMs = 0, isOrdered = false } = (!isRevision && workload) || {};
+  return { ...owner, namespace, replicas, minReadyMs, isOrdered, deployment: undefined, pods };
 }
 
 /** A plan asks about each of a node's pods, and many are of one app. */

@@ -1,9 +1,10 @@
 /** How many of an app's replicas stay available: what its PDB says, or else what its own rolling update keeps. */
 
-import type { BudgetView, DeploymentView, Limit } from "../../model/cluster.ts";
+import type { BudgetView, DeploymentView, Limit, PodView } from "../../model/cluster.ts";
 import type { PlanContext } from "../view.ts";
 import type { App } from "./app.ts";
 import { movedApp } from "./moves.ts";
+import type { Standing } from "./standing.ts";
 import { standingOf } from "./standing.ts";
 
 function podsIn(amount: Limit, replicas: number, round: (share: number) => number): number {
@@ -14,11 +15,26 @@ export function mostCopies({ replicas, maxSurge, recreates }: DeploymentView): n
   return recreates ? 0 : podsIn(maxSurge, replicas, Math.ceil);
 }
 
-/** With no PDB. Where a pod cannot have a copy, one may always be down, or it could never move. */
+/**
+ * With no PDB. Where a pod cannot have a copy, one may always be down, or it could never move. A StatefulSet's own
+ * `maxUnavailable` is never less than one, and is ignored where its feature gate is off, which no API shows.
+ */
 export function fewestAvailable({ kind, deployment }: App, replicas: number, hasCopy: boolean): number {
   const share = deployment && !deployment.recreates ? deployment.maxUnavailable : { percent: 25 };
   const mostDown = kind === "StatefulSet" ? 1 : podsIn(share, replicas, Math.floor);
   return replicas - Math.max(mostDown, hasCopy ? 0 : 1);
+}
+
+function ordinalOf({ name }: PodView): number {
+  return Number(name.slice(name.lastIndexOf("-") + 1));
+}
+
+/**
+ * Whether the pod's successor would only join a wait that has no end in sight, so that a PDB's larger allowance would be
+ * spent for nothing. An ordered StatefulSet creates no member behind one that is down.
+ */
+export function wouldSuccessorWait(pod: PodView, { isOrdered }: App, { down, isStuckAtGates }: Standing): boolean {
+  return isStuckAtGates || (!!isOrdered && down.some((member) => ordinalOf(member) < ordinalOf(pod)));
 }
 
 /**

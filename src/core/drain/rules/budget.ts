@@ -4,6 +4,7 @@ import type { PodView } from "../../model/cluster.ts";
 import { latest, MINUTE_MS, SECOND_MS } from "../../model/time.ts";
 import { timingMs } from "../../model/timings.ts";
 import { appOf, appText, ownerText } from "../apps/app.ts";
+import { faultRemedy } from "../budget-faults.ts";
 import { BUDGET_PROBE_MS, neverAllows, versionsOf } from "../budget-queue.ts";
 import type { Hold } from "../hold.ts";
 import { budgetBlocker } from "../obstacles.ts";
@@ -26,11 +27,30 @@ export const refusedLately: PodRule = (pod, { view, nowMs }) => {
   return { blocker, untilMs: "deadline", recheckAtMs: attempt.atMs + BLIND_RETRY_MS };
 };
 
+function movedAtMsOf(pod: PodView, { view, nowMs }: PlanContext): number {
+  return latest([view.drainStartedAtMs ?? nowMs, ...view.budgetsOf(pod).map(({ grantedAtMs }) => grantedAtMs)]);
+}
+
 /** A Ready pod's wait in the line at its one PDB. */
 export function budgetHold(pod: PodView, budget: BudgetTurn, { view, nowMs }: PlanContext): Hold {
   const movedAtMs = Math.max(view.drainStartedAtMs ?? nowMs, budget.grantedAtMs ?? -Infinity);
   const routineUntilMs = neverAllows(budget) && !surgeOf(pod) ? undefined : movedAtMs + ROUTINE_TURN_MS;
   return { blocker: { ...budgetBlocker(pod, [budget]), routineUntilMs }, untilMs: "deadline", wantsBudget: budget.uid };
+}
+
+/** Such a PDB sets no number to go by, and no pod that comes up mends it. A copy still spares the app the deadline. */
+export function faultyBudgetHold(pod: PodView, app: string, context: PlanContext): Hold | undefined {
+  const { view, policy } = context;
+  const [budget, ...others] = view.budgetsOf(pod);
+  if (budget?.fault === undefined || others.length > 0) return undefined;
+  const protection = {
+    ...{ blocker: budgetBlocker(pod, [budget]), app, namespace: undefined, isForeseeable: true },
+    remedy: faultRemedy(budget.fault, budget),
+    routineUntilMs: movedAtMsOf(pod, context) + timingMs("confirmation", policy),
+  };
+  const hold = protect(protection, context);
+  const blocker = { ...hold.blocker, routineUntilMs: protection.routineUntilMs };
+  return { ...hold, blocker, wantsBudget: budget.uid, wantsCopy: budget.fault.kind !== "unobserved" };
 }
 
 export const withinBudget: PodRule = (pod, context) => {
@@ -64,13 +84,11 @@ const REMEDIES: Partial<Record<BlockerKind, string>> = {
 /** Kubernetes' own refusals reach a person as lastcall's holds do, though best-effort does not lift them. */
 export function onceLasting(pod: PodView, hold: Hold, context: PlanContext): Hold {
   const { view, policy, nowMs, ask } = context;
-  const remedy = REMEDIES[hold.blocker.kind];
+  const [budget] = view.budgetsOf(pod);
+  const fault = hold.blocker.kind === "budget" ? budget?.fault : undefined;
+  const remedy = budget && fault ? faultRemedy(fault, budget) : REMEDIES[hold.blocker.kind];
   if (remedy === undefined) return hold;
-  const movedAtMs = latest([
-    view.drainStartedAtMs ?? nowMs,
-    ...view.budgetsOf(pod).map(({ grantedAtMs }) => grantedAtMs),
-  ]);
-  const routineUntilMs = movedAtMs + timingMs("routine", policy);
+  const routineUntilMs = movedAtMsOf(pod, context) + timingMs("routine", policy);
   const recheckAtMs = hold.recheckAtMs ?? Infinity;
   if (nowMs < routineUntilMs) return { ...hold, recheckAtMs: Math.min(recheckAtMs, routineUntilMs) };
   const app = appOf(pod, ask);
