@@ -47,7 +47,12 @@ function mendApp({ workloads }: World, app: App, isOff: boolean) {
   const hasBadBudget = (budgets.length > 0 && !keepsBudget) || (isOff && sharedBudget);
   const hasNoOperator = disk === "local" && app.rebuildMs === undefined;
   const causes = [broken, neverReady, webhook, quota, paused, nodeSelector, hasBadBudget, hasNoOperator];
-  if (!causes.some(Boolean)) return;
+  // A ReplicaSet that the gate's webhook has refused tries again when a person touches it.
+  if (app.targetGate === "Fail" && workloads.deployment(name)?.creationFailure) {
+    workloads.endBackoffs(app);
+    workloads.apply({ name });
+  }
+  if (!causes.some(Boolean) && !app.budgetSelectsJob) return;
   if (quota) workloads.endBackoffs(app);
   workloads.apply({
     ...{ name, broken: undefined, neverReady: false, webhook: undefined, quota: undefined, paused: false },
@@ -55,6 +60,7 @@ function mendApp({ workloads }: World, app: App, isOff: boolean) {
       budgets: keepsBudget ? budgets : [],
       sharedBudget: isOff ? undefined : sharedBudget,
       nodeSelector: undefined,
+      budgetSelectsJob: false,
       rebuildMs: 10 * SECOND,
     },
   });

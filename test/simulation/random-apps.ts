@@ -1,7 +1,10 @@
 /** The workloads of a random run. */
+import { hash } from "node:crypto";
 import * as fc from "fast-check";
-import { type App, HOSTNAME_LABEL } from "./world/app.ts";
+import { type App, HOSTNAME_LABEL, hasReplicaSets } from "./world/app.ts";
 import { MINUTE, SECOND } from "./world/clock.ts";
+import { Random } from "./world/random.ts";
+import { BALANCER_CONTROLLER } from "./world/target-gates.ts";
 
 type Traits = Omit<App, "name">;
 
@@ -154,6 +157,23 @@ const app = fc.oneof(
   { arbitrary: servingDaemonSet, weight: 1 },
 );
 
+/** These come from a stream of their own, seeded by the apps, so that they shift no other draw of a seed. */
+function withRarerTraits(list: readonly App[]): App[] {
+  const random = new Random(hash("sha256", JSON.stringify(list), "buffer").readUInt32BE());
+  const dressed = list.map((each): App => {
+    const hasTemplate = hasReplicaSets(each) || each.kind === "StatefulSet";
+    return {
+      ...each,
+      ...(hasTemplate && random.chance(0.1) && { resizedCpuMillis: each.cpuMillis ? 100 : 1500 }),
+      ...(hasReplicaSets(each) && random.chance(0.1) && { targetGate: random.chance(0.7) ? "Ignore" : "Fail" }),
+      ...((each.budgets || each.sharedBudget) && random.chance(0.08) && { budgetSelectsJob: true }),
+      ...(each.kind === "Job" && random.chance(0.4) && { replacesOnlyFailed: true }),
+    };
+  });
+  if (!dressed.some(({ targetGate }) => targetGate)) return dressed;
+  return [...dressed, { ...BALANCER_CONTROLLER, ...(random.chance(0.4) && { broken: { as: "crash", replicas: 2 } }) }];
+}
+
 export const apps = fc
   .array(app, { minLength: 1, maxLength: 4 })
-  .map((list) => list.flat().map((traits, index): App => ({ name: `app${index}`, ...traits })));
+  .map((list) => withRarerTraits(list.flat().map((traits, index): App => ({ name: `app${index}`, ...traits }))));

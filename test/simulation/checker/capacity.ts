@@ -1,5 +1,6 @@
 import type { NodeView, PodView } from "../../../src/core/model/cluster.ts";
 import { mayUse } from "../world/app.ts";
+import { atTemplateSize } from "../world/pods.ts";
 import { CLUSTER_NAME } from "../world/replica.ts";
 import type { World } from "../world/world.ts";
 import type { Facts } from "./facts.ts";
@@ -74,7 +75,8 @@ export class Capacity {
             mayUse(workloads.appOf(each), node) &&
             workloads.appOf(each).disk !== "local",
         );
-    for (const other of others) placeFor(other)?.load.push(other);
-    return placeFor(pod) !== undefined;
+    const successorOf = (each: PodView) => atTemplateSize(each, workloads.appOf(each));
+    for (const other of others.map(successorOf)) placeFor(other)?.load.push(other);
+    return placeFor(successorOf(pod)) !== undefined;
   }
 }

@@ -49,6 +49,7 @@ export const brakes: Rule = ({ world, facts, lag, breach, count }) => {
       world.workloads.apps
         .values()
         .some((app) => ids.some((id) => world.api.nodeOf(id) && !mayUse(app, world.api.nodeOf(id)))) ||
+      ids.some((id) => !world.workloads.gates.reaches(world.api.nodeOf(id)?.name)) ||
       ids.some((id) => world.kubelets.podFaults.has(id) || world.kubelets.everFailed.has(id)) ||
       [...world.workloads.apps.values()]
         .flatMap((app) => [app, ...lag.earlierSpecs(replica, app)])

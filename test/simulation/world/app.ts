@@ -31,6 +31,13 @@ export interface App {
   /** Required anti-affinity by hostname, against its own pods. */
   antiAffinity?: boolean;
   cpuMillis?: number;
+  /** What its first pods are resized to in place, once they run and if their nodes have the room. Their successors ask for `cpuMillis`. */
+  resizedCpuMillis?: number;
+  /**
+   * Its pods are a load balancer's targets, and get a readiness gate from the webhook of `BALANCER_CONTROLLER`. This is
+   * that webhook's `failurePolicy`. Only for a Deployment or a Rollout.
+   */
+  targetGate?: "Ignore" | "Fail";
   graceMs?: number;
   /** How long its pods take to stop, if the grace period allows. */
   stopMs?: number;
@@ -61,6 +68,8 @@ export interface App {
   workMs?: number;
   /** A Job's: 6 unless this says otherwise. */
   backoffLimit?: number;
+  /** A Job's `podReplacementPolicy: Failed`: a Terminating pod is neither counted nor replaced until it has stopped. */
+  replacesOnlyFailed?: boolean;
   /** These two are in the pod template. */
   annotations?: Record<string, string>;
   labels?: Record<string, string>;
@@ -69,6 +78,8 @@ export interface App {
   budgets?: readonly Budget[];
   /** One PDB of this name selects every app that names it. */
   sharedBudget?: { name: string; budget: Budget } | undefined;
+  /** Its PDBs also select a Job's pod. One that is worked out from replicas then fails to sync. */
+  budgetSelectsJob?: boolean;
   minReadyMs?: number;
   /** The most pods that a Deployment may have, Terminating and surged ones included. */
   quota?: number | undefined;

@@ -8,6 +8,8 @@ export const forbidsDisruption = (budget: Budget) =>
 
 export const appsUnder = ({ selector }: BudgetView) => selector?.[0].values ?? [];
 
+const SYNC_FAILED = { kind: "sync-failed", message: "jobs.batch does not implement the scale subresource" } as const;
+
 /** The disruption controller. An app's own PDBs are named for it, and numbered from zero. */
 export class Budgets {
   readonly #api: ApiServer;
@@ -58,13 +60,21 @@ export class Budgets {
       const budget = this.specOf(view);
       const pods = appsUnder(view).flatMap((name) => this.#workloads.podsOf(name));
       const minAvailable = typeof budget.minAvailable === "number" ? budget.minAvailable : undefined;
+      if (
+        minAvailable === undefined &&
+        appsUnder(view).some((name) => this.#workloads.apps.get(name)?.budgetSelectsJob)
+      ) {
+        // The counts stay as they were.
+        this.#api.budgets.update(view.uid, { disruptionsAllowed: 0, fault: SYNC_FAILED });
+        continue;
+      }
       const expectedPods = minAvailable === undefined ? this.#scaleOf(pods) : pods.length;
       const neededPods = minAvailable ?? Math.max(0, expectedPods - (typeof budget === "number" ? budget : 0));
       const healthyPods = pods.filter(({ ready, stopping }) => ready && !stopping).length;
       const disruptionsAllowed = expectedPods === 0 ? 0 : Math.max(0, healthyPods - neededPods);
       this.#api.budgets.update(view.uid, {
         ...{ expectedPods, healthyPods, neededPods, disruptionsAllowed },
-        ...{ minAvailable, forbidsDisruption: forbidsDisruption(budget) },
+        ...{ fault: undefined, minAvailable, forbidsDisruption: forbidsDisruption(budget) },
       });
     }
   }

@@ -79,7 +79,10 @@ export class Job implements AppController {
     this.#deps = deps;
   }
 
-  view({ name, replicas = 0, backoffLimit = 6 }: App): JobView {
+  view(app: App): JobView {
+    const { name, replicas = 0, backoffLimit = 6 } = app;
+    // Its finalizer would keep a stopped pod listed until the status had counted it. Here such a pod goes at once.
+    if (app.replacesOnlyFailed) this.#count(app, this.#deps.api.pods.under(`app ${name}`));
     return {
       ...{ selector: selectorOf({ app: name }), parallelism: replicas, backoffLimit, backoffLimitPerIndex: undefined },
       ...{ failureRules: [], failedPods: this.#failedPods, uncountedFailedUids: [] },
@@ -89,9 +92,7 @@ export class Job implements AppController {
 
   reconcile(app: App, pods: readonly PodView[]) {
     const { api, factory } = this.#deps;
-    for (const { uid, phase, stopping } of pods) if (phase === "finished" && !stopping) this.#succeeded.add(uid);
-    const active = pods.filter(({ phase, stopping }) => phase !== "finished" && !stopping);
-    this.#failedPods = factory.madeFor(app) - active.length - this.#succeeded.size;
+    const active = this.#count(app, pods);
     for (const { uid, finalizers } of pods.filter(
       (pod) => !active.includes(pod) && pod.finalizers.includes(JOB_FINALIZER),
     ))
@@ -99,5 +100,13 @@ export class Job implements AppController {
     const { isActive, parallelism } = this.view(app);
     if (!isActive) for (const { uid } of active) api.deletePod(uid);
     else for (let have = active.length + this.#succeeded.size; have < parallelism; have++) factory.create(app);
+  }
+
+  /** Returns the pods that have neither succeeded nor failed. */
+  #count(app: App, pods: readonly PodView[]) {
+    for (const { uid, phase, stopping } of pods) if (phase === "finished" && !stopping) this.#succeeded.add(uid);
+    const active = pods.filter(({ phase, stopping }) => phase !== "finished" && (!stopping || app.replacesOnlyFailed));
+    this.#failedPods = this.#deps.factory.madeFor(app) - active.length - this.#succeeded.size;
+    return active;
   }
 }

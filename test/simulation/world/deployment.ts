@@ -1,6 +1,6 @@
 import type { DeploymentView, PodView } from "../../../src/core/model/cluster.ts";
 import { type App, isAvailable, podsIn, selectorOf } from "./app.ts";
-import type { AppController, ControllerDeps } from "./pods.ts";
+import { type AppController, type ControllerDeps, QUOTA_REFUSAL } from "./pods.ts";
 import { ReplicaSet } from "./replica-set.ts";
 
 const QUARTER = { percent: 25 };
@@ -35,8 +35,9 @@ export class Deployment implements AppController {
       maxUnavailable,
       maxSurge,
       creationFailure,
-      isQuotaFull: !!creationFailure && this.#deps.api.pods.under(`app ${name}`).length <= quota,
+      isQuotaFull: creationFailure === QUOTA_REFUSAL && this.#deps.api.pods.under(`app ${name}`).length <= quota,
       recreates,
+      updateHalt: app.paused ? "paused" : undefined,
     };
   }
 

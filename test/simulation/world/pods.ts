@@ -22,6 +22,10 @@ export const replicaSetName = (name: string, revision: number) => (revision === 
 /** On a Job's pod until the Job's status has counted it. */
 export const JOB_FINALIZER = "batch.kubernetes.io/job-tracking";
 
+export const QUOTA_REFUSAL = "exceeded quota: pods";
+
+export const requestsOf = (cpuMillis = 0) => ({ pod: {}, containers: { main: { cpuMillis } } });
+
 /** How a pod came to be, which stays true whatever is done to its labels. */
 interface Origin {
   isFirst: boolean;
@@ -35,9 +39,23 @@ export class PodFactory {
   readonly #made = new Map<string, number>();
   readonly #firstReplicas = new Map<string, number>();
   readonly #origins = new Map<string, Origin>();
+  readonly #isGateWebhookUp: () => boolean;
 
-  constructor(api: ApiServer) {
+  constructor(api: ApiServer, isGateWebhookUp: () => boolean) {
     this.#api = api;
+    this.#isGateWebhookUp = isGateWebhookUp;
+  }
+
+  isFirst({ uid }: PodView) {
+    return this.#origins.get(uid)?.isFirst ?? false;
+  }
+
+  /** What admission would answer to the next pod, as a ReplicaSet's condition quotes it. */
+  refusalOf(app: App) {
+    const { name, quota, targetGate, replicas = 1 } = app;
+    if (quota !== undefined && this.#api.pods.under(`app ${name}`).length >= quota) return QUOTA_REFUSAL;
+    const isRefused = targetGate === "Fail" && this.madeFor(app) >= replicas && !this.#isGateWebhookUp();
+    return isRefused ? 'Internal error occurred: failed calling webhook "mpod.elbv2.k8s.aws"' : undefined;
   }
 
   madeFor({ name }: App) {
@@ -91,6 +109,7 @@ export class PodFactory {
       ...(app.antiAffinity && { antiAffinity: [{ topologyKey: HOSTNAME_LABEL, ...ownPods }] }),
       ...(app.disk === "host-path" && { writtenHostPath: "/data" }),
       requests: { cpuMillis: app.cpuMillis ?? 0, memoryBytes: 0, pods: 1 },
+      ...(app.targetGate && (isFirst || this.#isGateWebhookUp()) && { hasTargetGate: true }),
       usesEmptyDir: false,
       usesHostPorts: false,
       claimNames: app.disk === "local" ? [kind === "StatefulSet" ? name : app.name] : app.volume ? [name] : [],
@@ -104,6 +123,10 @@ export class PodFactory {
     return living.filter(({ uid }) => this.#origins.get(uid)?.isBrokenReplica).length;
   }
 }
+
+/** What a pod that has a node would be followed by. */
+export const atTemplateSize = (pod: PodView, { cpuMillis = 0 }: App): PodView =>
+  pod.resize ? { ...pod, requests: { ...pod.requests, cpuMillis } } : pod;
 
 /** What each controller works with. */
 export interface ControllerDeps {

@@ -55,7 +55,8 @@ export class ReplicaSet {
     }
     if (owned.length < this.replicas && this.#isBackingOff(pods)) return;
     for (let have = owned.length; have < this.replicas; have++) {
-      if (this.#isOverQuota(app)) return this.#backOff(pods);
+      const refusal = factory.refusalOf(app);
+      if (refusal) return this.#backOff(pods, refusal);
       factory.create(app, { revision: this.revision });
     }
     this.creationFailure = undefined;
@@ -64,10 +65,6 @@ export class ReplicaSet {
 
   endBackoff() {
     this.#backoff = undefined;
-  }
-
-  #isOverQuota({ name, quota }: App) {
-    return quota !== undefined && this.#deps.api.pods.under(`app ${name}`).length >= quota;
   }
 
   #stateOf(pods: readonly PodView[]) {
@@ -81,12 +78,12 @@ export class ReplicaSet {
     );
   }
 
-  #backOff(pods: readonly PodView[]) {
+  #backOff(pods: readonly PodView[], refusal: string) {
     const nowMs = this.#deps.api.clock.now();
     const sinceMs = this.#backoff?.sinceMs ?? nowMs;
     const untilMs = nowMs + Math.min(LONGEST_BACKOFF_MS, Math.max(SECOND, nowMs - sinceMs));
     this.#backoff = { sinceMs, untilMs, pods: this.#stateOf(pods) };
-    this.creationFailure = "exceeded quota: pods";
+    this.creationFailure ??= refusal;
     this.#deps.wakeAt(untilMs);
   }
 }

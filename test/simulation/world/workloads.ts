@@ -4,8 +4,9 @@ import { Budgets } from "./budgets.ts";
 import type { ApiServer } from "./cluster.ts";
 import { Job, onePerNode, onlyOnce, operator, statefulSet } from "./controllers.ts";
 import { Deployment } from "./deployment.ts";
-import { type AppController, type ControllerDeps, PodFactory } from "./pods.ts";
+import { type AppController, type ControllerDeps, PodFactory, requestsOf } from "./pods.ts";
 import { Scheduler } from "./scheduler.ts";
+import { TargetGates } from "./target-gates.ts";
 
 export { type App, NAMESPACE };
 
@@ -27,6 +28,7 @@ export class Workloads {
   readonly listeners = new Set<(before: App) => void>();
   readonly scheduler: Scheduler;
   readonly budgets: Budgets;
+  readonly gates: TargetGates;
   readonly #api: ApiServer;
   readonly #factory: PodFactory;
   readonly #controllers = new Map<string, AppController>();
@@ -38,13 +40,19 @@ export class Workloads {
 
   constructor(api: ApiServer, bindWindowMs: number) {
     this.#api = api;
-    this.#factory = new PodFactory(api);
+    this.#factory = new PodFactory(api, () => this.gates.isControllerUp());
+    this.gates = new TargetGates(api, this);
     this.scheduler = new Scheduler(api, bindWindowMs, () => this.#soon());
     this.budgets = new Budgets(api, this);
     api.volumes.listeners.add(() => this.#soon());
     api.webhookFor = (pod) => this.appOf(pod).webhook;
     api.nodes.listeners.add(() => this.#soon(...this.#perNode));
     api.pods.listeners.add(({ before, after }) => this.#soon((after ?? before)?.labels.app ?? ""));
+    api.pods.listeners.add(({ before, after }) => {
+      const hasJustStarted = before?.phase === "pending" && after?.phase === "running" && this.isFirst(after);
+      const cpuMillis = hasJustStarted ? this.appOf(after).resizedCpuMillis : undefined;
+      if (cpuMillis !== undefined) api.later(0, () => this.scheduler.resize(after, cpuMillis));
+    });
     api.budgets.listeners.add(({ after }) => this.#changed.add(after?.selector?.[0].values?.[0] ?? ""));
   }
 
@@ -77,6 +85,10 @@ export class Workloads {
     return pod.owner !== undefined && (!!app.deleted || this.#deploymentOf(app)?.hasOwner(pod) === false);
   }
 
+  isFirst(pod: PodView) {
+    return this.#factory.isFirst(pod);
+  }
+
   failureOf(pod: PodView) {
     return this.#factory.failureOf(pod, this.appOf(pod));
   }
@@ -86,12 +98,15 @@ export class Workloads {
     const app = this.apps.get(name.replace(/-r\d+$/, ""));
     if (app === undefined || app.deleted) return undefined;
     const { replicas = 0, minReadyMs = 0, annotations: podAnnotations = {} } = app;
-    if (app.kind === "StatefulSet")
-      return { replicas, minReadyMs, selector: selectorOf({ app: name }), owner: undefined, podAnnotations };
+    const template = { podAnnotations, podRequests: requestsOf(app.cpuMillis) };
+    if (app.kind === "StatefulSet") {
+      const selector = selectorOf({ app: name });
+      return { replicas, minReadyMs, selector, owner: undefined, isOrdered: !app.parallel, ...template };
+    }
     const replicaSet = this.#deploymentOf(app)?.replicaSets.find(({ owner }) => owner.name === name);
     if (replicaSet === undefined) return undefined;
     const selector = selectorOf({ app: app.name, [hashLabelOf(app)]: String(replicaSet.revision) });
-    return { replicas: replicaSet.replicas, minReadyMs, selector, owner: deploymentOf(app), podAnnotations };
+    return { replicas: replicaSet.replicas, minReadyMs, selector, owner: deploymentOf(app), ...template };
   }
 
   deployment(name: string) {
