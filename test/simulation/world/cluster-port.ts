@@ -83,7 +83,8 @@ function collectionOf<Item extends Versioned>(
 
 function isIn(query: PodQuery, pod: PodView) {
   if (query.on === "labels") return pod.namespace === query.namespace && matches(query.selector, pod.labels);
-  if (query.on === "any-node") return query.phase === undefined || pod.phase === "pending";
+  if (query.on === "any-node")
+    return (!query.phase || pod.phase === "pending") && matches(query.selector ?? [], pod.labels);
   return pod.nodeName === (query.on === "node" ? query.nodeName : undefined);
 }
 

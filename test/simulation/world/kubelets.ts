@@ -145,8 +145,9 @@ export class Kubelets {
 
   #setPod(uid: string, status: Partial<PodView> & { ready: boolean }) {
     const { pods, clock } = this.#api;
-    const hasChanged = pods.get(uid)?.ready !== status.ready;
-    pods.update(uid, { ...status, ...(hasChanged && { readyChangedAtMs: wholeSeconds(clock.now()) }) });
+    const ready = this.#workloads.gates.isReady(uid, status.ready);
+    const hasChanged = pods.get(uid)?.ready !== ready;
+    pods.update(uid, { ...status, ready, ...(hasChanged && { readyChangedAtMs: wholeSeconds(clock.now()) }) });
   }
 
   #during(instanceId: string, delayMs: number, task: () => void) {

@@ -10,7 +10,7 @@ import { hasTopologyRules } from "../../scheduling/search.ts";
 import type { App } from "../apps/app.ts";
 import { appOf, appText } from "../apps/app.ts";
 import { asksForCopy, copyRefusalOf, quotaFullAtMs } from "../apps/copies.ts";
-import { fewestAvailable, fewestUnder } from "../apps/limits.ts";
+import { fewestAvailable, fewestUnder, wouldSuccessorWait } from "../apps/limits.ts";
 import { awaitsRecord, movedOf } from "../apps/moves.ts";
 import { isCreatedSince, isFailing } from "../apps/pod-state.ts";
 import type { Standing } from "../apps/standing.ts";
@@ -22,7 +22,7 @@ import { autoscalerDueAtMs, placeFor, unplacedUntilMs } from "../room.ts";
 import { ownerOf, surgeOf } from "../surge-record.ts";
 import type { PodContext, PodRule } from "../view.ts";
 import { countShiftedAway } from "../zonal-shift.ts";
-import { budgetHold } from "./budget.ts";
+import { budgetHold, faultyBudgetHold } from "./budget.ts";
 import { isTiedByReplaceableData } from "./data.ts";
 
 /** One Ready pod, and what bears on its move. */
@@ -71,6 +71,8 @@ function fewestServing(move: Move, hasCopy: boolean): number {
   const awaitsCopy = hasCopy && (asksForCopy(pod) || isCopyUnplaced(move));
   const own = awaitsCopy || haveCopiesFailed(move) ? standing.replicas : undefined;
   if (budgeted === undefined) return own ?? fewestAvailable(app, standing.replicas, hasCopy);
+  if (wouldSuccessorWait(pod, app, standing))
+    return Math.max(budgeted, own ?? fewestAvailable(app, standing.replicas, hasCopy));
   // A PDB that lets the only replica go says what may be done, and not that a copy is unwelcome.
   return Math.max(budgeted, own ?? Math.min(standing.replicas, Number(hasCopy)));
 }
@@ -208,9 +210,12 @@ function holdOf(move: Move, mayHaveCopy: boolean, context: PodContext): Hold | u
 }
 
 /** Until when a pod that is not Ready is protected all the same. */
-function servesUntilMs(pod: PodView, { view, policy, nowMs }: PodContext): number {
+function servesUntilMs(pod: PodView, { view, policy, nowMs, ask }: PodContext): number {
   const moved = movedOf(pod, view.node);
   if (pod.ready) return Infinity;
+  // Its app's watch may be ahead of its node's, and another node may already have counted on the pod.
+  const app = appOf(pod, ask);
+  if (typeof app === "object" && app.pods.some(({ uid, ready }) => ready && uid === pod.uid)) return Infinity;
   // One that the node has taken back is still starting, and would only have to be taken back again.
   if (moved?.takenBackAt !== undefined && view.node.ready && !isFailing(pod, false)) return Infinity;
   // A pod may be held for hours, and one missed probe, or a restart of its kubelet, must not be the end of it.
@@ -260,5 +265,5 @@ function limitOf(pod: PodView, app: App, context: PodContext): Hold | undefined 
     isShut && othersAvailable(move) >= fewestAvailable(app, standing.replicas, app.deployment !== undefined);
   if (isSafeToAsk && refusal && !surgeOf(pod)) return holdOf({ ...move, budgeted: undefined }, false, context);
   if (refusal && (!refusal.isChosen || asksForCopy(pod))) noteLackOfCopy(move, refusal.reason, context);
-  return holdOf(move, refusal === undefined, context);
+  return faultyBudgetHold(pod, appText(app), context) ?? holdOf(move, refusal === undefined, context);
 }
