@@ -84,9 +84,10 @@ export class Hearing {
     // No suspension stops a rolling update, so an app that it has not reached is no reason to hold another's node.
     const remaining = rollout.cause === "rolling-update" ? [] : sampleOf(nodesOf(old), nowMs);
     // What fails in an impaired zone says nothing of a build, on a new node or an old one.
-    const fresh = nodesOf(members).filter((node) => !isShiftedAway(node));
-    const started = nodesOf(members.filter(({ startup }) => startup === undefined));
-    const sample = sampleOf(started.filter((node) => !isShiftedAway(node)), nowMs);
+    const judged = members.filter(({ node }) => node && !isShiftedAway(node));
+    const fresh = nodesOf(judged);
+    const started = nodesOf(judged.filter(({ startup }) => startup === undefined));
+    const sample = sampleOf(started, nowMs);
     const blame = blameOf({ ...this.#factsOf(rollout, fresh, sample, scene), apps, remaining }, ask, policy, nowMs);
     const { lasted, pods } = blame;
     const { failed, doubted } = isExcused(rollout, brake) ? { failed: [], doubted: [] } : blame;
