@@ -4,7 +4,7 @@ import { z } from "zod";
 import { leaseValue } from "../leader/lease-value.ts";
 import type { Blocker } from "../model/blockers.ts";
 import { CONTROL_PLANE_ROLES, type Member } from "../model/capacity.ts";
-import type { NodeView } from "../model/cluster.ts";
+import type { Labels, NodeView } from "../model/cluster.ts";
 import { isInService, isInWarmPool, isRetained, isTerminating } from "../model/fleet.ts";
 import { storedFormat } from "../model/stored.ts";
 import { isFenced } from "./marks.ts";
@@ -48,7 +48,7 @@ interface Departure {
   entry: QueueEntry;
 }
 
-type GroupMembers = { name: string; desired: number; members: readonly Member[] };
+type GroupMembers = { name: string; desired: number; tags: Labels; members: readonly Member[] };
 
 export interface ControlPlaneFacts {
   nodes: readonly NodeView[];
@@ -63,6 +63,9 @@ export function isControlPlane({ labels }: NodeView): boolean {
   return CONTROL_PLANE_ROLES.some((role) => role in labels);
 }
 
+/** kOps tags each ASG with its role. A bastion's has the cluster's tag too, and never a Node. */
+const OTHER_ROLE_TAGS = ["k8s.io/role/bastion", "k8s.io/role/node"];
+
 /** An ASG stays the control plane's until it is empty, since a Node that failed to become a member looks like a worker. */
 export function controlPlaneGroups({ groups, remembered }: ControlPlaneFacts): ControlPlaneGroups {
   const namesOf = (is: (group: GroupMembers) => boolean): string[] =>
@@ -72,8 +75,11 @@ export function controlPlaneGroups({ groups, remembered }: ControlPlaneFacts): C
       .sort();
   const isKnown = ({ name, desired, members }: GroupMembers): boolean =>
     members.some(({ node }) => node && isControlPlane(node)) || (remembered.groups.includes(name) && desired > 0);
-  const isUnknown = ({ name, desired, members }: GroupMembers): boolean =>
-    (remembered.unknown?.includes(name) ?? true) && desired > 0 && !members.some(({ node }) => node?.ready);
+  const isUnknown = ({ name, desired, tags, members }: GroupMembers): boolean =>
+    (remembered.unknown?.includes(name) ?? true) &&
+    desired > 0 &&
+    !OTHER_ROLE_TAGS.some((key) => key in tags) &&
+    !members.some(({ node }) => node?.ready);
   return { v: 1, groups: namesOf(isKnown), unknown: namesOf((group) => !isKnown(group) && isUnknown(group)) };
 }
 

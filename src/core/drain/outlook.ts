@@ -1,6 +1,6 @@
 import { startupAmong } from "../join/startup.ts";
 import { type Capacity, capacityOf, isJoining, type Member, takesPods } from "../model/capacity.ts";
-import type { NodeView } from "../model/cluster.ts";
+import type { Labels, NodeView } from "../model/cluster.ts";
 import {
   type Group,
   type Instance,
@@ -39,6 +39,7 @@ export const OPEN_OUTLOOK: Outlook = { somewhereToGo: true, capacityComing: fals
 export interface GroupFacts {
   name: string;
   desired: number;
+  tags: Labels;
   members: readonly Member[];
   capacity: Capacity;
   failingToJoin?: boolean;
@@ -95,8 +96,8 @@ function zonesToGrowIn({ tags, desired, max, zones, suspended }: Group): readonl
 }
 
 export function groupFactsOf(group: Group, members: readonly Member[]): GroupFacts {
-  const { name, desired } = group;
-  return { name, desired, members, capacity: capacityOf(group, members), growsIn: zonesToGrowIn(group) };
+  const { name, desired, tags } = group;
+  return { name, desired, tags, members, capacity: capacityOf(group, members), growsIn: zonesToGrowIn(group) };
 }
 
 function addableTo({ name, members, growsIn = [], failingToJoin }: GroupFacts, nowMs: number): ComingNode[] {

@@ -113,6 +113,19 @@ test("with the Lease lost too, an ASG that has no Node is taken for the control 
   expect(s.released()).toEqual([a]);
 });
 
+test("kOps's bastion, which never has a Node, is no missing member", async () => {
+  const bastions = group("bastions", { desired: 1, tags: { ...OUR_TAGS, "k8s.io/role/bastion": "1" } });
+  const s = await controlPlane({
+    groups: [...NAMES.map((name) => group(name, { desired: 1 })), group("blue"), bastions],
+    pools: { ...poolsOf(), bastions: { isBastion: true } },
+  });
+
+  for (const id of s.members) s.replace(id);
+  await s.untilAllGone();
+
+  expect(s.said("Blocked")).toEqual([]);
+});
+
 test("a dead member holds the healthy ones, and is itself replaced first", async () => {
   const s = await controlPlane();
   const [a, , c] = s.members;

@@ -20,6 +20,10 @@ export interface Pool {
   /** What a Node gains `lateMs` after it turns Ready. The first Nodes have it at once. */
   late?: keyof typeof LATE | undefined;
   lateMs?: number;
+  /** Which of its Nodes ever gain it, as with a DaemonSet that selects some. */
+  gains?(node: NodeView): boolean;
+  /** Its machines run no kubelet. */
+  isBastion?: boolean;
 }
 
 const LATE = {
@@ -67,8 +71,8 @@ export function runPools({ api, cloud, kubelets }: World, pools: Readonly<Record
   };
 
   api.nodes.listeners.add(({ before, after }) => {
-    const { late, lateMs = 0 } = pools[after?.labels[POOL_LABEL]] ?? {};
-    if (!late || !after.ready || before?.ready) return;
+    const { late, lateMs = 0, gains = () => true } = pools[after?.labels[POOL_LABEL]] ?? {};
+    if (!late || !after.ready || before?.ready || !gains(after)) return;
     api.later(api.clock.now() === api.clock.startMs ? 0 : lateMs, () => {
       const node = api.nodes.get(after.uid);
       if (node) api.nodes.update(node.uid, LATE[late](node));
@@ -79,6 +83,7 @@ export function runPools({ api, cloud, kubelets }: World, pools: Readonly<Record
   const volumeHolders = new Map<string, string>();
   kubelets.start = (instance) => {
     const { id, groupName = "" } = instance;
+    if (pools[groupName]?.isBastion) return void kubelets.everFailed.add(id);
     const holder = volumeHolders.get(groupName) ?? id;
     if (pools[groupName]?.sharesVolumes && holder !== id && cloud.instance(holder).ec2State === "running") {
       kubelets.everFailed.add(id);
