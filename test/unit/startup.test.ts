@@ -42,6 +42,7 @@ test.for([
 test.for([
   ["that only another type has", [OLD, node(HOUR, { type: "m7" })], node(MINUTE, { type: "c7" })],
   ["that the last node of its type never got", [OLD, node(HOUR)], NEW],
+  ["that only the last node of its type has", [node(HOUR, { extra: GPU }), node(9 * HOUR)], NEW],
   ["for longer than --join-timeout", [OLD], node(10 * MINUTE)],
   ["that is the kubelet's own", [node(HOUR, { extra: { "hugepages-2Mi": "1Gi" } })], NEW],
 ])("a new node waits for nothing %s", ([, peers, fresh]) => {

@@ -28,6 +28,11 @@ function offersOf(node: NodeView): ReadonlySet<string> {
   return found;
 }
 
+function commonOffersOf(nodes: readonly NodeView[]): string[] {
+  const [first] = nodes;
+  return [...(first ? offersOf(first) : [])].filter((offer) => nodes.every((node) => offersOf(node).has(offer)));
+}
+
 /** A taint that all of the Ready nodes carry, and one of them for longer than a join may take, is permanent. */
 function awaitedTaintAmong(ready: readonly NodeView[], joinTimeoutMs: number, nowMs: number): StartupOf {
   const isEstablished = ready.some(({ createdAtMs }) => nowMs >= createdAtMs + joinTimeoutMs);
@@ -45,19 +50,19 @@ function awaitedTaintAmong(ready: readonly NodeView[], joinTimeoutMs: number, no
 }
 
 /**
- * A new build may lack a resource or a driver on purpose. So the wait ends by itself, and the node that has sat it out
- * is the model for those that follow.
+ * A node is expected to get what all the established nodes of its type have, since an agent may run on only some of
+ * them. A new build may lack one on purpose. So the wait ends by itself, and a node that has sat it out spares the next.
  */
 function awaitedOfferAmong(ready: readonly NodeView[], joinTimeoutMs: number, nowMs: number): StartupOf {
   const typeOf = ({ labels }: NodeView): string | undefined => labels[INSTANCE_TYPE_LABEL];
   const isEstablished = ({ readyChangedAtMs }: NodeView): boolean => nowMs >= readyChangedAtMs + joinTimeoutMs;
+  const byType = Map.groupBy(ready, typeOf);
   const expectedOf = (type: string | undefined): string[] => {
-    const established = ready.filter(isEstablished);
-    const [model] = established.filter((node) => typeOf(node) === type).sort((a, b) => b.createdAtMs - a.createdAtMs);
-    if (model !== undefined) return [...offersOf(model)];
-    const ofAlike = ready.filter((node) => typeOf(node) === type).flatMap((node) => [...offersOf(node)]);
-    const [first = new Set<string>(), ...rest] = established.map(offersOf);
-    return [...new Set([...ofAlike, ...rest.reduce((common, each) => common.intersection(each), first)])];
+    const alike = byType.get(type) ?? [];
+    if (alike.some(isEstablished)) return commonOffersOf(alike.filter(isEstablished));
+    return [
+      ...new Set([...alike.flatMap((node) => [...offersOf(node)]), ...commonOffersOf(ready.filter(isEstablished))]),
+    ];
   };
   const expected = new Map<string | undefined, string[]>();
   return (node) => {

@@ -55,6 +55,18 @@ test.for([
   expect(s.closedHooks.filter(({ outcome }) => outcome !== "completed CONTINUE")).toEqual([]);
 });
 
+test("a CSI driver that runs on only some nodes of an ASG is not waited for", async () => {
+  const pool: Pool = { late: "csi", gains: ({ name }) => ["node-1", "node-4"].includes(name) };
+  const s = await policyFixture({ groups: [group("blue", { hooks: [DRAIN, READY] })], pools: { blue: pool } });
+  s.cloud.setDesired("blue", 4);
+  await s.pass(15 * MINUTE);
+
+  s.replace(s.ids[1]);
+  await s.pass(2 * MINUTE);
+
+  expect(s.evicted()).toEqual(["web-2"]);
+});
+
 test("a node that policy replaces is not held for good by a resource that never comes", async () => {
   const s = await lateFixture("gpu", [DRAIN], { flags: { maxNodeAge: "1h" } });
   s.pool.late = undefined;
