@@ -194,6 +194,25 @@ test("the queue waits for a displaced pod unless only the removal of a queued no
   expect(worthWaitingFor({ ...facts, draining: new Set(["old"]) }, ask)).toMatchObject([{ pod: "shop/stuck" }]);
 });
 
+test("however many apps are Pending, the queue searches the nodes for a few, and for each further placement", () => {
+  const inPool = (pool: string) => ({ placement: [[{ key: "pool", operator: "In", values: [pool] }]] });
+  const pods = Array.from({ length: 300 }, (_, index) =>
+    pending({
+      ...{ name: `app-${1000 + index}`, uid: `p${index}`, ...inPool(index < 299 ? "a" : "b") },
+      owner: { kind: "ReplicaSet", name: `app-${index}`, uid: `o${index}` },
+    }),
+  );
+  const nodes = ["a", "b", "c"].map((pool) => host(pool, { labels: { pool } }));
+  const drainedAtMs = new Map(pods.map(({ owner }) => [owner.uid, START]));
+  const facts = { drainedAtMs, forecast: outlook(nodes).forecast, comingSinceMs: 0, draining: new Set() };
+
+  const unplaced = worthWaitingFor(facts, askAbout(pods));
+  const isHeld = (pool: string) => unplaced.some((each) => each.isRivalledBy([on("old", inPool(pool))], "old"));
+
+  expect(unplaced.length).toBeLessThan(25);
+  expect(["a", "b", "c"].map(isHeld)).toEqual([true, true, false]);
+});
+
 test("why names the rule that keeps a pod off each node, and the removal that would settle it", () => {
   const nodes = [OLD, SMALL];
 

@@ -4,6 +4,7 @@ import { SECOND_MS } from "../model/time.ts";
 import { isOutdatedTaint } from "../rollout/marks.ts";
 import { misfitOf, type VolumePlacements, volumePlacementsOf } from "../scheduling/fits.ts";
 import { expectedSince, type Forecast, needsRemoval, shapeLike } from "../scheduling/forecast.ts";
+import { NO_RESOURCES } from "../scheduling/resources.ts";
 import { mayRunOn } from "../scheduling/selectors.ts";
 import { asksForBestEffort, isBestEffortNamespace } from "./annotations.ts";
 import { ownerOf } from "./surge-record.ts";
@@ -51,13 +52,34 @@ export interface DisplacementFacts {
   comingSinceMs: number;
 }
 
-/** Each costs reads. Past these, a pod is taken to be worth the wait. */
+/** Each costs reads. Past these, a pod is taken to be worth the wait, and only its placement is looked at. */
 const MOST_OWNERS_JUDGED = 20;
 
 /** A displaced pod that has no node, and the pods that would only join it. */
 export interface Unplaced extends Displaced {
   /** Whether any of this leaving node's pods wants the same room. */
   isRivalledBy(pods: readonly PodView[], nodeName: string | undefined): boolean;
+}
+
+function placementKeyOf({ placement, tolerations }: PodView): string {
+  return JSON.stringify([placement, tolerations]);
+}
+
+interface PodKinds {
+  owners: ReadonlySet<string | undefined>;
+  byPlacement: ReadonlyMap<string, PodView>;
+}
+
+/** Each queued node is compared with each displaced pod, at every turn of the queue. */
+const podKinds = new WeakMap<readonly PodView[], PodKinds>();
+
+function kindsAmong(pods: readonly PodView[]): PodKinds {
+  const kinds = podKinds.get(pods) ?? {
+    owners: new Set(pods.map(ownerKeyOf)),
+    byPlacement: new Map(pods.map((pod) => [placementKeyOf(pod), pod])),
+  };
+  podKinds.set(pods, kinds);
+  return kinds;
 }
 
 /** A pod that has some other place to go is no rival, since the scheduler serves the older Pending pod first. */
@@ -69,16 +91,15 @@ function rivalryWith(pod: PodView, volumes: VolumePlacements, forecast: Forecast
   const byName = new Map<string | undefined, NodeView>(nodes.map((node) => [node.name, node]));
   const known = new Map<string, { hasOtherPlace: boolean; sharesPlace: boolean }>();
   return (pods, nodeName) => {
+    const { owners, byPlacement } = kindsAmong(pods);
+    if (owners.has(ownerKeyOf(pod))) return true;
     const own = byName.get(nodeName);
-    // What replaces a node is likely to be like it.
-    const sharesReplacement = own !== undefined && suits(shapeLike(own, own.name));
-    return pods.some((other) => {
-      if (ownerKeyOf(other) === ownerKeyOf(pod)) return true;
-      const key = JSON.stringify([other.placement, other.tolerations]);
+    return byPlacement.entries().some(([key, other]) => {
       const takes = (node: NodeView): boolean => mayRunOn(other, node, isOutdatedTaint);
       const found = known.get(key) ?? { hasOtherPlace: elsewhere.some(takes), sharesPlace: wanted.some(takes) };
       known.set(key, found);
-      return !found.hasOtherPlace && (found.sharesPlace || sharesReplacement);
+      // What replaces a node is likely to be like it.
+      return !found.hasOtherPlace && (found.sharesPlace || (own !== undefined && suits(shapeLike(own, own.name))));
     });
   };
 }
@@ -95,14 +116,16 @@ export function worthWaitingFor(facts: DisplacementFacts, ask: Ask): Unplaced[] 
     const pod = byName.get(displaced.pod);
     if (pod === undefined || forecast === undefined) return { ...displaced, isRivalledBy: () => true };
     if (asksForBestEffort(pod) || isBestEffortNamespace(pod.namespace, ask) === true) return [];
-    // An owner's pods are alike, unless each has a volume of its own.
     const mayRead = judged.size < MOST_OWNERS_JUDGED;
-    const key = mayRead && pod.claimNames.length > 0 ? pod.uid : ownerKeyOf(pod);
-    if (judged.has(key)) return [];
+    // An owner's pods are alike, unless each has a volume of its own.
+    const alike = pod.claimNames.length > 0 ? pod.uid : ownerKeyOf(pod);
+    const key = mayRead ? alike : placementKeyOf(pod);
+    if (judged.has(alike) || judged.has(key)) return [];
     judged.add(key);
     const expected = { ...expectedSince(comingSinceMs, forecast), vanishing: forecast.vanishing.union(draining) };
-    if (mayRead && needsRemoval(pod, expected, ask) === true) return [];
-    const volumes = mayRead ? volumePlacementsOf(pod, ask) : [];
+    if (!mayRead) return { ...displaced, isRivalledBy: rivalryWith({ ...pod, requests: NO_RESOURCES }, [], expected) };
+    if (needsRemoval(pod, expected, ask) === true) return [];
+    const volumes = volumePlacementsOf(pod, ask);
     return { ...displaced, isRivalledBy: rivalryWith(pod, volumes === "pending" ? [] : volumes, expected) };
   });
 }
