@@ -68,12 +68,13 @@ function countedSpecOf(spec: Spec, status: Wire<V1Pod>["status"]): Spec {
 }
 
 /** Nothing for the many pods whose spec has never changed. A deletion raises the generation too. */
-export function resizeOf({ metadata, spec, status }: Wire<V1Pod>): Partial<Pick<PodScheduling, "requests" | "resize">> {
+export function resizeOf(raw: Wire<V1Pod>): Partial<Pick<PodScheduling, "requests" | "resize">> {
+  const { metadata, spec, status } = raw;
   const changes = (metadata?.generation ?? 1) - 1 - Number(metadata?.deletionTimestamp !== undefined);
   if (changes <= 0 || !spec?.nodeName) return {};
   const initContainers = spec.initContainers?.filter((each) => !isSidecar(each)) ?? [];
   return {
-    requests: totalOf(countedSpecOf(spec, status)),
+    requests: schedulingOf({ ...raw, spec: countedSpecOf(spec, status) }).requests,
     resize: {
       ...resizablePartsOf(spec),
       initPeak: totalOf({ containers: [], initContainers }),

@@ -32,6 +32,14 @@ test.for<[string, object, object, number]>([
   expect(resized(spec, status).requests).toMatchObject({ cpuMillis, pods: 1 });
 });
 
+test("a resize leaves out the resources that DRA serves, and keeps the others", () => {
+  const requests = { cpu: "1", "nvidia.com/gpu": "1", "vpc.amazonaws.com/efa": "1" };
+  const status = { extendedResourceClaimStatus: { requestMappings: [{ resourceName: "nvidia.com/gpu" }] } };
+  const pod = resized({ containers: [{ name: "main", resources: { requests } }] }, status);
+
+  expect(pod.requests.others).toEqual({ "vpc.amazonaws.com/efa": 1 });
+});
+
 const INJECTED = { containers: [main("1"), { ...main("100m"), name: "proxy" }], overhead: { cpu: "10m" } };
 
 test.for<[string, object, object, object, number]>([
