@@ -1,6 +1,7 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { opensAtMs, parseFreezes, parseWindows } from "../../src/core/replacement/calendar.ts";
+import { defaultsOf } from "../../src/core/replacement/rules.ts";
 
 const opensAt = (windows: string, from: string, freezes = "") =>
   new Date(
@@ -91,4 +92,10 @@ test("the next opening is never in the past, and is itself open", () => {
     expect([atMs >= nowMs, opensAtMs(calendar, atMs)]).toEqual([true, atMs]);
   });
   fc.assert(property, { seed: 1, numRuns: 200 });
+});
+
+test("a window that an earlier controller left on its Lease is read as that controller obeys it", () => {
+  const { windows } = defaultsOf({ replacement: { windows: ["Sat 9:00-5:00 Europe/Berlin"] } });
+
+  expect(windows).toMatchObject([{ opensAtMinute: 9 * 60, closesAtMinute: 29 * 60 }]);
 });

@@ -79,7 +79,8 @@ export function defaultsOf(installation: Installation | undefined): Defaults {
   const { maxNodeAgeSeconds, windows = [], freezes = [] } = installation?.replacement ?? {};
   return {
     maxNodeAgeMs: maxNodeAgeSeconds && maxNodeAgeSeconds * SECOND_MS,
-    windows: windows.flatMap(parseWindows),
+    // Earlier controllers took 9:00-5:00 to close the next morning, and stored it as it was typed.
+    windows: windows.flatMap((text) => parseWindows(text.replace(/-(?=\d:)/, "-0"))),
     freezes: freezes.flatMap(parseFreezes),
   };
 }
