@@ -70,6 +70,11 @@ describe("an instance in its launch hook", () => {
       joining(NO_NODE, NOW_MS - MINUTE_MS + 198_000),
     ],
     [
+      "is not compared with every node of its ASG while its own pods are starting",
+      { pods: [cniPod(false)], startup: () => expect.unreachable() },
+      expect.objectContaining({ state: "joining" }),
+    ],
+    [
       "is not blamed while the API server is down",
       { ...LATE, reachableSinceMs: undefined },
       joining(NO_NODE, Infinity),

@@ -2,6 +2,7 @@ import { Informer } from "../../cache/informer.ts";
 import { reportFailure, scoped } from "../../cache/loop.ts";
 import { type DaemonSetList, daemonSetsDueAtMs, launchHookVerdictOf, whyJoined } from "../../core/join/launch-hook.ts";
 import type { JoinVerdict } from "../../core/join/verdict.ts";
+import type { Startup } from "../../core/model/capacity.ts";
 import type { NodeView, PodView } from "../../core/model/cluster.ts";
 import { type Instance, isInWarmPool } from "../../core/model/fleet.ts";
 import type { Report } from "../../core/model/reports.ts";
@@ -118,7 +119,7 @@ export class Launches {
     const facts = {
       instance,
       node,
-      startup: node?.ready ? startupOf(instance, this.#deps) : undefined,
+      startup: (): Startup | undefined => (node?.ready ? startupOf(instance, this.#deps) : undefined),
       pods: pods && [...pods.values()],
       daemonSets: this.#daemonSets,
       unsettledNodes: node?.ready ? nodes.all().filter(isUnsettled) : [],

@@ -15,7 +15,8 @@ export interface DaemonSetList {
 
 export interface LaunchHookFacts extends Omit<JoinView, "daemonSets"> {
   instance: Instance;
-  startup?: Startup | undefined;
+  /** Asked last, because it looks at every node of the ASG. */
+  startup?(): Startup | undefined;
   daemonSets: DaemonSetList | undefined;
   /** The launch hooks of ours that hold the instance. */
   hooks: readonly Pick<Hook, "capMs">[];
@@ -37,12 +38,12 @@ export function launchHookVerdictOf(facts: LaunchHookFacts, nowMs: number): Join
   const timeoutMs = earliest([facts.joinTimeoutMs, ...facts.hooks.map(({ capMs }) => usableCapMs(capMs))]);
   const notBeforeMs = joinVerdictNotBeforeMs(facts.reachableSinceMs, timeoutMs);
   const times = { sinceMs: facts.openedAtMs, timeoutMs, notBeforeMs };
-  const { startup } = facts;
-  const missing = joinBlocker(view)?.text ?? startup?.text;
+  const missing = joinBlocker(view)?.text ?? facts.startup?.()?.text;
   const verdict = joinVerdictOf({ missing, ...times }, nowMs);
+  if (verdict.state !== "failed") return verdict;
   // To abandon a launch for what every new node of the group may lack would leave the group empty for good.
-  const isBlameless = lacksOnlyUnplacedPods(view) && !startup?.failsJoin;
-  return verdict.state === "failed" && isBlameless ? { state: "joined", despite: verdict.reason } : verdict;
+  const isBlameless = lacksOnlyUnplacedPods(view) && !facts.startup?.()?.failsJoin;
+  return isBlameless ? { state: "joined", despite: verdict.reason } : verdict;
 }
 
 export function whyJoined(instance: Instance): string {
