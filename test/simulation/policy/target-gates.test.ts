@@ -7,10 +7,13 @@ import { app, group, policyFixture } from "./fixture.ts";
 const FOUR = [0, 1, 2, 3];
 
 /** Four nodes with eight replicas, of which a rolling update keeps six. */
-async function behindBalancer(web: object = {}) {
+async function behindBalancer(web: object = {}, controller: object = {}) {
   const fixture = await policyFixture({
     groups: [group("blue", { desired: 4 })],
-    apps: [app("web", [...FOUR, ...FOUR], { targetGate: "Ignore", ...web }), { ...BALANCER_CONTROLLER, on: [2, 3] }],
+    apps: [
+      app("web", [...FOUR, ...FOUR], { targetGate: "Ignore", ...web }),
+      { ...BALANCER_CONTROLLER, on: [2, 3], ...controller },
+    ],
     nodeSize: { podsPerNode: 20 },
   });
   const { api, workloads } = fixture.world;
@@ -94,4 +97,28 @@ test("new nodes that the load balancer cannot reach are blamed, with its reason"
   ]);
   expect(fewestTargets()).toBeGreaterThanOrEqual(6);
   expect(targets()).toBe(8);
+});
+
+test("with a controller under another name, the hold for a pod that missed its gate says how to end it", async () => {
+  const { world, pass, replace, logged, untilGone, stopController, startController } = await behindBalancer(
+    { kind: "StatefulSet", on: [0, 1], replicas: 2 },
+    { labels: { "app.kubernetes.io/name": "alb" } },
+  );
+  const { api, workloads } = world;
+  const restart = async () => {
+    api.deletePod(workloads.podsOf("web").find(({ name }) => name === "web-1").uid);
+    await pass(MINUTE);
+  };
+  stopController();
+  await pass(MINUTE);
+  await restart();
+  startController();
+  const { instanceId: id } = api.nodeNamed(workloads.podsOf("web").find((pod) => pod.hasTargetGate).nodeName);
+
+  replace(id);
+  await pass(HOUR);
+  expect(logged("Blocked").at(-1).text).toContain("under another name, delete pod default/web-1");
+
+  await restart();
+  await untilGone(id);
 });

@@ -136,7 +136,8 @@ function explain(app: App, { down, surged, uncreated }: Standing, context: PlanC
       : stalledAtMs;
   if (unregistered && !failing) {
     const cause = `pod ${nameOf(unregistered)} lacks its readiness gate, and no pod of ${BALANCER_CONTROLLER} is Ready to add it to the load balancer`;
-    return { cause, remedy: `start that controller (${FIND_CONTROLLER})`, routineUntilMs };
+    const remedy = `start that controller (${FIND_CONTROLLER}), or if it runs under another name, delete pod ${nameOf(unregistered)} so that its successor gets the gate`;
+    return { cause, remedy, routineUntilMs };
   }
   const culprit = failing ?? (nowMs >= stalledAtMs ? down.find(({ ready }) => !ready) : undefined);
   if (culprit !== undefined) {
