@@ -13,7 +13,10 @@ test("the taint and the record are stored in one patch, and the cordon with the 
   await lab.untilGone(a);
 
   const [first, ...later] = nodeWrites(await lab.plane.audit.calls({ user: CONTROLLER_USER }));
-  expect(first.response.spec.taints).toEqual([{ key: "lastcall/leaving", effect: "NoSchedule" }]);
+  expect(first.response.spec.taints).toEqual([
+    { key: "lastcall/leaving", effect: "PreferNoSchedule" },
+    { key: "status-taint.cluster-autoscaler.kubernetes.io/lastcall-leaving", effect: "NoSchedule" },
+  ]);
   const cordon = later.find(({ response }) => isFenced(response));
   expect(cordon.response.metadata.annotations["lastcall/departure"]).toContain("drainStartedAt");
   expect(first.response.metadata.annotations["lastcall/departure"]).toContain(a.id);

@@ -35,6 +35,7 @@ test("the scheduler's reasons stay the same while nodes come and go", () => {
     "0/3 nodes are available: 1 node(s) were unschedulable, 2 Insufficient cpu. preemption: 0/3 nodes are available: 3 No.",
     "0/9 nodes are available: 1 node(s) had untolerated taint {node.kubernetes.io/not-ready: }, 8 Insufficient cpu.",
     "0/4 nodes are available: 2 Insufficient cpu, 2 node(s) had untolerated taint {lastcall/leaving: }. no new claims",
+    "0/3 nodes are available: 1 node(s) had untolerated taint {status-taint.cluster-autoscaler.kubernetes.io/lastcall-leaving: }, 2 Insufficient cpu.",
   ].map((message) => troubleText(turnedDown(message)));
 
   expect([...new Set(texts)]).toEqual(["pod shop/p cannot be scheduled (Insufficient cpu)"]);

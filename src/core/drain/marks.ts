@@ -6,10 +6,22 @@ import { DEPARTURE_ANNOTATION, recordOf } from "./record.ts";
 import { isShieldedFor } from "./shield.ts";
 
 export const LEAVING_TAINT: Taint = { key: "lastcall/leaving", effect: "NoSchedule" };
+/**
+ * Has the NoSchedule effect until the node is cordoned. cluster-autoscaler models an ASG's next node on any uncordoned one,
+ * and remembers that model once the ASG is empty. With `LEAVING_TAINT` in it, it would add no node for any pod.
+ */
+export const UNCORDONED_TAINT: Taint = {
+  key: "status-taint.cluster-autoscaler.kubernetes.io/lastcall-leaving",
+  effect: "NoSchedule",
+};
 export const BALANCER_EXCLUSION_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers";
 
-export function isLeavingTaint({ key }: Taint): boolean {
+function isLeavingTaint({ key }: Taint): boolean {
   return key === LEAVING_TAINT.key;
+}
+
+export function isDrainTaint(taint: Taint): boolean {
+  return isLeavingTaint(taint) || taint.key === UNCORDONED_TAINT.key;
 }
 
 /** Enough to evict from it. Its cordon may come later. */

@@ -8,7 +8,7 @@ import { CORDON_TAINT, wouldShutOut } from "../scheduling/daemon-sets.ts";
 import { tolerates } from "../scheduling/selectors.ts";
 import { daemonCandidates, isToBeStopped } from "./daemon-pods.ts";
 import { cutOffAtMs, forceAtMs } from "./deadline.ts";
-import { LEAVING_TAINT } from "./marks.ts";
+import { LEAVING_TAINT, UNCORDONED_TAINT } from "./marks.ts";
 import type { DepartureRecord } from "./record.ts";
 import { recordOf } from "./record.ts";
 import { workloadOf } from "./verdict.ts";
@@ -27,7 +27,8 @@ function hasGotIn({ createdAtMs, startedAtMs = 0, tolerations }: PodView, node: 
 
 function shutsOutDaemonSet(node: NodeView, ask: Ask): boolean {
   const daemonSets = ask("daemonSets");
-  return typeof daemonSets === "object" && wouldShutOut(daemonSets, node, [LEAVING_TAINT.key]);
+  const keys = [LEAVING_TAINT.key, ...(node.cordoned ? [] : [UNCORDONED_TAINT.key])];
+  return typeof daemonSets === "object" && wouldShutOut(daemonSets, node, keys);
 }
 
 /**

@@ -1,5 +1,5 @@
 /** The one owner of lastcall's taints, cordon, label and annotations on a Node. Each loop says only what it wishes. */
-import { BALANCER_EXCLUSION_LABEL, isLeavingTaint, LEAVING_TAINT } from "../drain/marks.ts";
+import { BALANCER_EXCLUSION_LABEL, isDrainTaint, LEAVING_TAINT, UNCORDONED_TAINT } from "../drain/marks.ts";
 import {
   DEPARTURE_ANNOTATION,
   type DepartureRecord,
@@ -38,7 +38,7 @@ function effectOf(isHard: boolean): string {
 
 function drainMarksOn(node: NodeView): DrainMarks {
   const { cordon = false, balancerLabel = false } = recordOf(node)?.marks ?? {};
-  const { effect } = node.taints.findLast(isLeavingTaint) ?? {};
+  const { effect } = node.taints.findLast(isDrainTaint) ?? {};
   return { effect, cordons: cordon, leavesBalancers: balancerLabel, isShielded: isShieldedFor(node, "drain") };
 }
 
@@ -53,8 +53,15 @@ function drainMarksFor(wish: DrainWish | null): DrainMarks {
   };
 }
 
+function leavingTaints(effect: string | undefined, isCordoned: boolean): Taint[] {
+  if (effect === undefined) return [];
+  const soft = { key: LEAVING_TAINT.key, effect: effectOf(false) };
+  if (effect === soft.effect) return [soft];
+  return isCordoned ? [LEAVING_TAINT] : [soft, UNCORDONED_TAINT];
+}
+
 function taintsWith(ours: readonly Taint[], { taints }: NodeView): Taint[] | undefined {
-  const isOurs = (taint: Taint): boolean => isLeavingTaint(taint) || isOutdatedTaint(taint);
+  const isOurs = (taint: Taint): boolean => isDrainTaint(taint) || isOutdatedTaint(taint);
   const isThere = ({ key, effect }: Taint): boolean =>
     taints.some((each) => each.key === key && each.effect === effect);
   const areRight = taints.filter(isOurs).length === ours.length && ours.every(isThere);
@@ -84,8 +91,7 @@ export function marksPatch(node: NodeView, wishes: Wishes): NodePatch | undefine
 
   // On a leaving node, only the leaving taint says which pods are kept off.
   const outdatedTaint = { key: OUTDATED_TAINT_KEY, effect: effectOf(outdated === "hard" && !drain.effect) };
-  const leavingTaint = drain.effect && { key: LEAVING_TAINT.key, effect: drain.effect };
-  const taints = taintsWith([...(outdated ? [outdatedTaint] : []), ...(leavingTaint ? [leavingTaint] : [])], node);
+  const taints = taintsWith([...(outdated ? [outdatedTaint] : []), ...leavingTaints(drain.effect, cordoned)], node);
   const labels = isOthersLabel
     ? undefined
     : changesTo(node.labels, { [BALANCER_EXCLUSION_LABEL]: marks.balancerLabel ? "true" : null });

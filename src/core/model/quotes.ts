@@ -14,7 +14,8 @@ export function steadyQuote(message: string): string {
 }
 
 /** Every drain, and every node on its way, adds these for a while. */
-const PASSING_REASON = /were unschedulable|untolerated taint(\(s\)| \{(lastcall|node\.[\w.]*kubernetes\.io)\/)/;
+const PASSING_REASON =
+  /were unschedulable|untolerated taint(\(s\)| \{(lastcall\/|node\.[\w.]*kubernetes\.io\/|\S+\/lastcall-leaving))/;
 const LONGEST_REASONS = 300;
 
 /** The scheduler's reasons for turning a pod down, without its counts of nodes. */

@@ -1,5 +1,6 @@
 /** The cluster's nodes as they are about to be, and what that means for a pod that fits none of them now. */
 
+import { isDrainTaint } from "../drain/marks.ts";
 import { takesPods } from "../model/capacity.ts";
 import type { NodeView, PodView } from "../model/cluster.ts";
 import type { Ask } from "../model/queries.ts";
@@ -56,14 +57,15 @@ export function expectedSince(sinceMs: number, forecast: Forecast): Forecast {
   return { ...forecast, coming: forecast.coming.filter((node) => node.sinceMs > sinceMs) };
 }
 
-const PASSING_TAINT_KEYS = /^(node\.kubernetes\.io\/|lastcall\/|(ToBeDeletedBy|DeletionCandidateOf)ClusterAutoscaler$)/;
+const PASSING_TAINT_KEYS = /^(node\.kubernetes\.io\/|(ToBeDeletedBy|DeletionCandidateOf)ClusterAutoscaler$)/;
 /** The CSI driver adds it only once it runs. */
 const EBS_ZONE_LABEL = "topology.ebs.csi.aws.com/zone";
 
 /** A usable node like `model`, under another name and perhaps in another zone. */
 export function shapeLike(model: NodeView, name: string, zone = model.zone): NodeView {
   const isPassing = (taint: Taint): boolean =>
-    isStartupTaint(taint) || isOutdatedTaint(taint) || isZonalShiftTaint(taint) || PASSING_TAINT_KEYS.test(taint.key);
+    [isStartupTaint, isDrainTaint, isOutdatedTaint, isZonalShiftTaint].some((is) => is(taint)) ||
+    PASSING_TAINT_KEYS.test(taint.key);
   const labels = Object.entries(model.labels).map(([key, value]) => [key, (value === model.zone && zone) || value]);
   return {
     ...model,

@@ -24,7 +24,8 @@ export const SAFETY = ["cutOff", "lowestAvailabilityPercent", "movesPerPod"];
 export const CPU = ["cpuSeconds", "planeCpuSeconds", "storeCpuSeconds", "standInCpuSeconds", "cpuSharePercent"];
 
 export const isClosed = ({ spec }: KubeObject) =>
-  spec.unschedulable || spec.taints?.some(({ key, effect }) => key === "lastcall/leaving" && effect === "NoSchedule");
+  spec.unschedulable ||
+  spec.taints?.some(({ key, effect }) => /lastcall.leaving$/.test(key) && effect === "NoSchedule");
 
 export const times = <T>(count: number, make: (index: number) => T) =>
   Array.from({ length: count }, (_, index) => make(index));

@@ -39,7 +39,7 @@ test("a node that waits has a soft taint, and is released only when a hard one h
   expect(s.isWaiting(a)).toBe(true);
   await s.untilGone(a);
 
-  expect(s.historyOf(a)).toEqual([HARD, CLOSED_BY_CORDON, `cordon ${HARD}`]);
+  expect(s.historyOf(a)).toEqual([`${SOFT} ${HARD}`, CLOSED_BY_CORDON, `cordon ${HARD}`]);
   expect(s.logged("Fenced")).toHaveLength(1);
 });
 
@@ -107,7 +107,7 @@ test("a pod that tolerates the cordon and lands on the node hardens the taint fo
   await s.pass(5 * MINUTE);
 
   expect(s.evicted()).toContain("squatter-1");
-  expect(s.historyOf(a)).toEqual([HARD, CLOSED_BY_CORDON, `cordon ${HARD}`]);
+  expect(s.historyOf(a)).toEqual([`${SOFT} ${HARD}`, CLOSED_BY_CORDON, `cordon ${HARD}`]);
 });
 
 test("a new process changes no mark, and a cancelled refresh leaves someone else's cordon", async () => {
