@@ -3,8 +3,9 @@ import type { V1Pod } from "@kubernetes/client-node";
 import type { PodView } from "../core/model/cluster.ts";
 import type { Wire } from "./wire.ts";
 
-/** A folder of its own under /var/log, as a network plugin has, is not among them. */
-const POD_LOGS = /^\/var\/log(\/(pods|containers))?\/?$/;
+const POD_LOGS = /^\/var\/log\/(pods|containers)\/?$/;
+/** kube-proxy mounts this too. A folder of its own under /var/log, as a network plugin has, says nothing. */
+const ALL_LOGS = /^\/var\/log\/?$/;
 
 export function agentOf({ spec }: Wire<V1Pod>): PodView["agent"] {
   const { containers = [], volumes = [], hostNetwork } = spec ?? {};
@@ -14,8 +15,9 @@ export function agentOf({ spec }: Wire<V1Pod>): PodView["agent"] {
   const mounts = containers.some(({ volumeMounts }) =>
     volumeMounts?.some(({ mountPropagation }) => mountPropagation === "Bidirectional"),
   );
-  if ((hostNetwork && routes) || mounts) return "node";
-  if (volumes.some(({ hostPath }) => hostPath && POD_LOGS.test(hostPath.path))) return "logs";
+  const hasHostPath = (path: RegExp): boolean => volumes.some(({ hostPath }) => hostPath && path.test(hostPath.path));
+  if (mounts || (hostNetwork && routes && !hasHostPath(POD_LOGS))) return "node";
+  if (hasHostPath(POD_LOGS) || hasHostPath(ALL_LOGS)) return "logs";
   // A pod with a claim uses storage, and a storage engine may be waiting for it to go.
   const hasClaim = volumes.some(({ persistentVolumeClaim, ephemeral }) => persistentVolumeClaim ?? ephemeral);
   return isPrivileged && !hasClaim && volumes.some(({ hostPath }) => hostPath) ? "node" : undefined;

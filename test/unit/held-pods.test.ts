@@ -83,7 +83,7 @@ test("do-not-disrupt ends with its duration, or with --hold-timeout if that is s
 test.for<[object, string]>([
   [{ "lastcall/drain": "skip" }, "release: verify-and-release"],
   [{ "lastcall/drain": " Skip ", [SAFE]: "false", "lastcall/surge": "true" }, "release: verify-and-release"],
-  [{ "cluster-autoscaler.kubernetes.io/daemonset-pod": "true" }, "verify: evict-daemon a, wait daemon-pod"],
+  [{ "cluster-autoscaler.kubernetes.io/daemonset-pod": "true" }, "release: verify-and-release"],
   [
     {
       "cluster-autoscaler.kubernetes.io/daemonset-pod": "true",

@@ -19,6 +19,12 @@ test.for([
   ["a log shipper", {}, { volumes: host("/var/log", "/var/lib/docker/containers") }, "logs"],
   ["a log shipper on the host's network", {}, { hostNetwork: true, volumes: host("/var/log/pods/") }, "logs"],
   ["a privileged log shipper", PRIVILEGED, { volumes: host("/var/log/containers") }, "logs"],
+  [
+    "Datadog's agent on the host's network, whose system-probe has NET_ADMIN",
+    { securityContext: { capabilities: { add: ["SYS_ADMIN", "NET_ADMIN"] } } },
+    { hostNetwork: true, volumes: host("/proc", "/var/log/pods", "/var/log/containers") },
+    "logs",
+  ],
   ["kube-proxy, which writes to /var/log", PRIVILEGED, { hostNetwork: true, volumes: host("/var/log") }, "node"],
   [
     "a network plugin",

@@ -31,8 +31,10 @@ export interface Reason {
   rank: (typeof DAEMON_RANKS)[number];
 }
 
-function isSystem({ critical, agent }: PodView): boolean {
-  return agent === "node" || (critical && agent !== "logs");
+/** Mountpoint's pods stand for a DaemonSet's, and a log shipper may be writing to the bucket that one has mounted. */
+function isSystem(pod: PodView): boolean {
+  const { critical, agent } = pod;
+  return agent === "node" || ((critical || standsForDaemonSetPod(pod)) && agent !== "logs");
 }
 
 /** Those that may have to be stopped, as far as can be told with no read. The pods of a node that is not Ready are no endpoints. */

@@ -53,6 +53,13 @@ export function ownerlessObstacle(pod: PodView, policy: Pick<Policy, "ownerless"
   return { kind: "ownerless", blocker };
 }
 
+const LONGHORN_SERVERS = ["instance-manager", "share-manager", "backing-image-manager"];
+
+/** Longhorn restarts these itself. So their restartPolicy is Never, although they never finish. */
+function isLonghornServer({ labels }: PodView): boolean {
+  return LONGHORN_SERVERS.includes(labels["longhorn.io/component"] ?? "");
+}
+
 function isAtWork({ hasRunningContainer, phase, waitingReason }: PodView): boolean {
   return hasRunningContainer || (phase === "running" && waitingReason === undefined);
 }
@@ -68,7 +75,7 @@ function failingRunObstacle(pod: PodView, facts: HoldFacts): Of<"held-job"> | "u
   const { owner } = pod;
   const { holdTimeoutMs } = facts.policy;
   const endsAtMs = mayFinishUntilMs(pod);
-  if (!pod.runsToCompletion || isSafeToEvict(pod) || facts.nowMs >= endsAtMs) return undefined;
+  if (!pod.runsToCompletion || isLonghornServer(pod) || isSafeToEvict(pod) || facts.nowMs >= endsAtMs) return undefined;
   const annotate = 'annotate the pod safe-to-evict: "true"';
   if (owner?.kind !== "Job") {
     const reason = owner

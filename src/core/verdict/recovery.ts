@@ -7,7 +7,7 @@ import { mostCopies } from "../drain/apps/limits.ts";
 import { movedApp } from "../drain/apps/moves.ts";
 import { isCreatedSince, isFailing } from "../drain/apps/pod-state.ts";
 import { localDataOf } from "../drain/local-data.ts";
-import { isFenced } from "../drain/marks.ts";
+import { isFenced, LEAVING_TAINT } from "../drain/marks.ts";
 import { recordOf } from "../drain/record.ts";
 import { hasOutlivedItsReplicaSet } from "../drain/rules/surge.ts";
 import { surgeOf, surgeRecordOf } from "../drain/surge-record.ts";
@@ -80,8 +80,10 @@ interface Patient {
 /** A start that takes this much longer than twice the usual has waited for something. */
 const START_JITTER_MS = 10 * SECOND_MS;
 
+/** A leaving node's soft taint becomes NoSchedule as soon as a pod gets in. */
 function keepsOff(node: NodeView, { tolerations }: PodView): boolean {
-  return !toleratesAll(tolerations, [...node.taints, ...(node.cordoned ? [CORDON_TAINT] : [])]);
+  const closing = [...(node.cordoned ? [CORDON_TAINT] : []), ...(isFenced(node) ? [LEAVING_TAINT] : [])];
+  return !toleratesAll(tolerations, [...node.taints, ...closing]);
 }
 
 function hasRoom(pod: PodView, { nodes, suspects, isEvicted, plan, ask }: Context): boolean {

@@ -29,7 +29,9 @@ export interface OpenHook extends HookEvent {
 export const isFenced = (node: NodeView) => node.taints.some(({ key }) => key === LEAVING_TAINT);
 const isHardFenced = (node: NodeView) =>
   node.cordoned && node.taints.some(({ key, effect }) => key === LEAVING_TAINT && effect === "NoSchedule");
-export const isWorkload = (pod: PodView) => pod.phase !== "finished" && !pod.mirror && pod.owner?.kind !== "DaemonSet";
+const belongsToItsNode = ({ mirror, owner, annotations }: PodView) =>
+  mirror || owner?.kind === "DaemonSet" || annotations["cluster-autoscaler.kubernetes.io/daemonset-pod"] === "true";
+export const isWorkload = (pod: PodView) => pod.phase !== "finished" && !belongsToItsNode(pod);
 
 export class Facts {
   /** Our hooks only, by token. */
