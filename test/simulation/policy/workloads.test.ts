@@ -46,10 +46,11 @@ test("DaemonSets outlive the applications, and --release-delay counts from the l
   s.cloud.scaleIn(a);
   await s.pass(20 * SECOND);
   expect(s.world.api.nodeOf(a).taints.map(({ effect }) => effect)).toEqual(["NoSchedule"]);
+  await s.pass(19 * SECOND);
+  expect(s.podsOn(a)).toMatchObject([{ labels: { app: "logs" }, stopping: undefined }]);
   await s.until(() => s.endings(a).length);
 
-  expect(s.podsOn(a)).toMatchObject([{ labels: { app: "logs" }, stopping: undefined }]);
-  expect(s.evicted()).toEqual(["web-1"]);
+  expect(s.evicted()).toEqual(["web-1", "logs-1"]);
   expect(s.endings(a)).toEqual([continued(40, 45)]);
 });
 
