@@ -11,7 +11,7 @@ import { timingMs } from "../model/timings.ts";
 import type { Action } from "./actions.ts";
 import { taskNameOf } from "./actions.ts";
 import { unrecordedMoves } from "./apps/moves.ts";
-import { isCordonDue } from "./cordon.ts";
+import { cordonDueAtMs } from "./cordon.ts";
 import { daemonEvictionFrom, daemonEvictionUnderWay } from "./daemon-pods.ts";
 import { planEvictions } from "./evict.ts";
 import { unlessLifted } from "./exceptions.ts";
@@ -150,13 +150,15 @@ function planOnce(known: DepartureView, policy: Policy, nowMs: number): Omit<Dra
     daemonEvictionUnderWay(node, nowMs) ?? (stopsDaemons ? daemonEvictionFrom(nowMs, view.pods ?? []) : undefined);
   const record =
     node && wantedRecord(view, node, { phase, ask: inquiry.ask, softTaint, daemonEviction }, policy, nowMs);
-  const patch = record && marksPatch(node, { drain: { ...record, cordons: isCordonDue(view, record, holds, nowMs) } });
+  const cordonAtMs = record ? cordonDueAtMs(view, record, holds, nowMs) : Infinity;
+  const patch = record && marksPatch(node, { drain: { ...record, cordons: nowMs >= cordonAtMs } });
   const marks: Action[] =
     node && patch && !planned.some(({ kind }) => kind === "reopen") ? [{ kind: "mark", node, patch }] : [];
   const deadlinesMs = deadline ? [deadline.atMs, deadline.atMs + LAST_CHECK_MS, deadline.hardAtMs] : [];
   const timesMs = [
     recheckAtMs,
     hardenAtMs,
+    cordonAtMs,
     drainUnmarkedAtMs(view, nowMs),
     ...holds.flatMap(wakeTimesOf),
     ...deadlinesMs,

@@ -1,4 +1,5 @@
 /** The displaced pods that an emptied node is itself in the way of, so that keeping it for their sake is futile. */
+import { isFenced } from "../drain/marks.ts";
 import { recordOf } from "../drain/record.ts";
 import type { Member } from "../model/capacity.ts";
 import type { NodeView, PodView } from "../model/cluster.ts";
@@ -25,7 +26,7 @@ function roomWithout(pod: PodView, removed: readonly NodeView[], nodes: readonly
   const left = nodes.filter(({ name }) => !names.has(name));
   // An outdated node's taint is lifted for a pod that has nowhere else to go.
   const open = left.map((node) => ({ ...node, taints: node.taints.filter((taint) => !isOutdatedTaint(taint)) }));
-  return findRoom(pod, { nodes: open, candidates: forecastOf(open, () => false).staying }, ask).room;
+  return findRoom(pod, { nodes: open, candidates: forecastOf(open, isFenced).staying }, ask).room;
 }
 
 export function hasRoomWithout(

@@ -1,3 +1,4 @@
+import { isFenced } from "../drain/marks.ts";
 import { isWorkload } from "../drain/verdict.ts";
 import type { NodeView, PodView } from "../model/cluster.ts";
 import { isStaying } from "../model/fleet.ts";
@@ -60,7 +61,7 @@ export function sizeToHold(green: GroupSnapshot, share: readonly NodeView[], { p
   const loaded = share.filter((node) => podsOn(node).some(isWorkload));
   const zones = new Set(loaded.flatMap(({ zone }) => (zone && green.group.zones.includes(zone) ? zone : [])));
   const staying = nodesOf(green.members.filter(({ instance }) => isStaying(instance)));
-  const own = staying.filter(({ ready, cordoned }) => ready && !cordoned);
+  const own = staying.filter((node) => node.ready && !node.cordoned && !isFenced(node));
   const [model = loaded[0]] = own.toSorted((a, b) => a.allocatable.cpuMillis - b.allocatable.cpuMillis);
   const { desired } = green.group;
   const moving = loaded.flatMap(podsOn).filter(isWorkload);

@@ -74,6 +74,18 @@ test("an operator that ignores its cordon keeps the database's other nodes waiti
   expect(cordons()).toBe(2);
 });
 
+test("on Spot, a primary gets its cordon in time to switch over, though another pod there has yet to have its turn", async () => {
+  const primary = app("primary", [0], { ...OPERATED, budgets: [0] });
+  const s = await policyFixture({ apps: [primary, app("queue", [0, 1], { kind: "StatefulSet" })] });
+  await s.pass(MINUTE);
+  s.world.api.pods.update(s.podNamed("queue-1").uid, { ready: false });
+  s.cloud.interruptSpot(s.ids[0]);
+  await s.pass(55 * SECOND);
+  expect(s.world.api.nodeOf(s.ids[0]).cordoned).toBe(false);
+  await s.untilGone(s.ids[0]);
+  expect(s.logged("ForcedDeletion")).toEqual([]);
+});
+
 const blueOnly = () => [group("blue")];
 
 test.for([
