@@ -24,14 +24,20 @@ test("rotate finishes past an operator's PDB, once the operator switches over on
   await lab.startController();
 
   const rotation = runForJson(lab, "rotate --group blue");
-  const switchOver = async (index: number) => {
-    const [primary, standby] = [`db-${index}`, `db-${1 - index}`];
-    await until(() => lab.node(blue[index])?.spec.unschedulable && lab.cluster.readyCount("db") === 2);
-    expect(pods.named(primary)?.metadata.deletionTimestamp).toBeUndefined();
-    await setRole(primary, "standby");
-    await setRole(standby, "primary");
-  };
-  const operator = switchOver(0).then(() => switchOver(1));
+  // Whichever node goes first, the primary is switched over until it is on a new one.
+  const operator = (async () => {
+    for (const [primary, standby] of [
+      ["db-0", "db-1"],
+      ["db-1", "db-0"],
+    ]) {
+      const machine = blue.find(({ node }) => node === pods.named(primary).spec.nodeName);
+      if (machine === undefined) return;
+      await until(() => lab.node(machine)?.spec.unschedulable && lab.cluster.readyCount("db") === 2);
+      expect(pods.named(primary)?.metadata.deletionTimestamp).toBeUndefined();
+      await setRole(primary, "standby");
+      await setRole(standby, "primary");
+    }
+  })();
 
   const [{ code, findings }] = await Promise.all([rotation, operator]);
   expect(code).toBe(0);

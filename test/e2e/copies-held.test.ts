@@ -135,7 +135,7 @@ test("a node takes back a pod for which no autoscaler adds a node, and drains ag
   await until(() => controller.logged("Reopened").length > 0, { timeoutMs: 60_000 });
   await until(() => lab.cluster.readyCount("db") === 3);
   expect(lab.cluster.pods.named("db-0").spec.nodeName).toBe(a.node);
-  await until(() => lab.node(a).spec.unschedulable);
+  await until(() => lab.node(a).spec.taints?.some(({ key }) => key === "lastcall/leaving"));
   await until(() => controller.logs.some(({ blocker }) => blocker === "room"));
   expect(await evicted(lab)).toEqual(["db-0"]);
   expect(lab.isWaiting(a)).toBe(true);

@@ -1,3 +1,4 @@
+import { nodePath } from "../lab/kube/api.ts";
 import { OPERATOR_USER } from "../lab/kube/audit.ts";
 import { startGateway } from "../lab/kube/gateway.ts";
 import { OPERATOR_KEY_ID } from "../lab/lab.ts";
@@ -60,6 +61,7 @@ test("why tells apart all that a pod can do to hold its node", async ({ lab }) =
     ({ node }) => node,
   );
   const { apps, cluster } = lab;
+  await cluster.api.patch(nodePath(picky), { metadata: { labels: { pool: "picky" } } });
   await lab.disks.create("data-files-0", { detachMs: "never" });
   await Promise.all([
     apps.deployment("web", { on: [strict, strict], budget: { maxUnavailable: 0 } }),
@@ -75,7 +77,8 @@ test("why tells apart all that a pod can do to hold its node", async ({ lab }) =
     apps.deployment("picky", {
       on: [picky],
       ...UNTIL_TOLD,
-      spec: { nodeSelector: { "kubernetes.io/hostname": picky } },
+      annotations: { "lastcall/drain": "best-effort" },
+      spec: { nodeSelector: { pool: "picky" } },
     }),
     apps.statefulSet("ledger", { on: [ledger, ledger], budget: { maxUnavailable: 1 } }),
   ]);
