@@ -53,6 +53,11 @@ test.for([
   ["the taint is still soft", { node: markedNode({ softTaint: { since: START } }) }, "verify:"],
   ["--release-delay has not passed", { policy: { releaseDelayMs: 2 * MINUTE } }, "verify: wait release-delay"],
   ["--settle has not passed", { hardFenceSeenAtMs: START + NOW }, EVICTS],
+  [
+    "it ships logs, and --settle has not passed",
+    { pods: [daemon("edge", { agent: "logs" })], hardFenceSeenAtMs: START + NOW },
+    "verify: wait settle",
+  ],
   ["a system-critical one is there too", { pods: [daemon("dns", { critical: true }), daemon()] }, EVICTS],
   ["it is system-critical", { pods: [daemon("edge", { critical: true })] }, EVICTS],
   ["it is Terminating", stopping(START + NOW), "verify: wait daemon-pod"],

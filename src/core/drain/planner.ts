@@ -110,9 +110,9 @@ const STEPS: readonly Step[] = [
   optionalStep("verify", ownSuccessor),
   waitStep("verify", ownNodeLast),
   stopDaemons("endpoint"),
-  stopDaemons("collector"),
-  // A pod that is bound late may need DNS and the network in order to stop.
+  // A pod that is bound late needs its logs shipped, and DNS and the network in order to stop.
   waitStep("verify", settle),
+  stopDaemons("collector"),
   stopDaemons("system"),
 ];
 
