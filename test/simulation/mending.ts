@@ -5,6 +5,7 @@ import { type App, NAMESPACE } from "./world/app.ts";
 import { SECOND } from "./world/clock.ts";
 import { release } from "./world/controls.ts";
 import { OWN_APP } from "./world/hosting.ts";
+import { BALANCER_CONTROLLER } from "./world/target-gates.ts";
 import type { Disk } from "./world/volumes.ts";
 import type { World } from "./world/world.ts";
 
@@ -30,6 +31,9 @@ export function mendHolds(world: World, { isOff }: { isOff: boolean }) {
       kubelets.start(instance);
   }
   for (const app of workloads.apps.values()) if (!app.isOfNode) mendApp(world, app, isOff);
+  // Its webhook and its gates outlast it.
+  if (workloads.apps.get(BALANCER_CONTROLLER.name)?.deleted)
+    workloads.apply({ ...BALANCER_CONTROLLER, deleted: false });
   for (const app of workloads.apps.values()) growBack(world, app);
   for (const [id, fault] of kubelets.podFaults) {
     if (fault.apps.length === 0) continue;
