@@ -9,7 +9,7 @@ import { inquire } from "../../core/model/queries.ts";
 import { countOf } from "../../core/model/text.ts";
 import { earliest } from "../../core/model/time.ts";
 import type { ActiveRollout } from "../../core/rollout/active-rollout.ts";
-import { hasRolloutMarks, NO_MARKS } from "../../core/rollout/marks.ts";
+import { hasRolloutMarks, NO_MARKS, type RolloutMarks } from "../../core/rollout/marks.ts";
 import type { MarksPlan } from "../../core/rollout/marks-plan.ts";
 import { planMarks, stuckPods } from "../../core/rollout/marks-plan.ts";
 import { throwFirstFailure } from "../../runtime/batcher.ts";
@@ -44,6 +44,8 @@ export class OutdatedMarks {
   readonly #deps: LeaderDeps;
   readonly #rollouts: ActiveRollouts;
   readonly #reconciler: Reconciler<"marks">;
+  /** Every change to any Node has them all looked at again, and few of them have changed. */
+  readonly #foundRight = new WeakMap<NodeView, RolloutMarks>();
   #plan: MarksPlan = { wanted: new Map(), effects: new Map() };
   #isStale = true;
   #mayHaveMarks = true;
@@ -143,7 +145,12 @@ export class OutdatedMarks {
     const isHeld =
       recordOf(node)?.cause === "hook" || this.#deps.hooks.open(node.instanceId ?? "", "terminate").length > 0;
     const rollout = wanted.get(node.name) ?? (hasRolloutMarks(node) ? NO_MARKS : undefined);
-    return isHeld || rollout === undefined ? undefined : marksPatch(node, { rollout });
+    if (isHeld || rollout === undefined) return undefined;
+    const { taint, scaleDownDisabled } = this.#foundRight.get(node) ?? {};
+    if (taint === rollout.taint && scaleDownDisabled === rollout.scaleDownDisabled) return undefined;
+    const patch = marksPatch(node, { rollout });
+    if (patch === undefined) this.#foundRight.set(node, rollout);
+    return patch;
   }
 
   async #patchAll(wrong: readonly NodeView[]): Promise<void> {
