@@ -3,6 +3,7 @@ import type { Owner } from "../core/model/cluster.ts";
 import type { FailureAction, FailureRule, JobView, PodRun } from "../core/model/jobs.ts";
 import type { Cluster } from "../core/model/ports.ts";
 import type { Connection } from "./connection.ts";
+import { isSidecar } from "./scheduling.ts";
 import { selectorOf, timeMsOf, type Wire } from "./wire.ts";
 
 const INDEX_FAILURES_ANNOTATION = "batch.kubernetes.io/job-index-failure-count";
@@ -16,7 +17,7 @@ function namesOf(items: readonly { name: string }[] = []): string[] | undefined 
 
 export function runOf({ metadata, spec, status }: Wire<V1Pod>): PodRun {
   const runsToCompletion = (spec?.restartPolicy ?? "Always") !== "Always";
-  const sidecars = namesOf(spec?.initContainers?.filter(({ restartPolicy }) => restartPolicy === "Always"));
+  const sidecars = namesOf(spec?.initContainers?.filter(isSidecar));
   const containers = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
   const [restarted] = containers.toSorted((a, b) => (b.restartCount ?? 0) - (a.restartCount ?? 0));
   const exit = restarted?.restartCount ? (restarted.state?.terminated ?? restarted.lastState?.terminated) : undefined;

@@ -3,7 +3,7 @@
 import type { V1Container, V1Pod, V1PodSpec } from "@kubernetes/client-node";
 import type { Labels } from "../core/model/cluster.ts";
 import type { PodScheduling, Resizable, ResizableParts, Resources } from "../core/model/scheduling.ts";
-import { schedulingOf } from "./scheduling.ts";
+import { isSidecar, schedulingOf } from "./scheduling.ts";
 import { quantityOf, resourcesOf, type Wire } from "./wire.ts";
 
 type Spec = Wire<V1PodSpec>;
@@ -14,10 +14,6 @@ const VPA_ANNOTATION = "vpaObservedContainers";
 
 function totalOf(spec: Spec): Resources {
   return schedulingOf({ spec }).requests;
-}
-
-function isSidecar({ restartPolicy }: Container): boolean {
-  return restartPolicy === "Always";
 }
 
 /** In a template, a limit stands for a request that is left out. */

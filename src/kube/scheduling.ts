@@ -14,7 +14,7 @@ import { placementOf, resourcesOf, selectorOf } from "./wire.ts";
 
 type Spec = Wire<V1PodSpec>;
 
-function isSidecar({ restartPolicy }: Wire<V1Container>): boolean {
+export function isSidecar({ restartPolicy }: Wire<V1Container>): boolean {
   return restartPolicy === "Always";
 }
 

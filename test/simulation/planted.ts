@@ -3,6 +3,7 @@
 import { recordOf } from "../../src/core/drain/record.ts";
 import type { DeploymentView, NodeView, PodView, Versioned } from "../../src/core/model/cluster.ts";
 import type { Collection, Ports } from "../../src/core/model/ports.ts";
+import { isFenced } from "./checker/facts.ts";
 import { MINUTE } from "./world/clock.ts";
 import type { World } from "./world/world.ts";
 
@@ -117,7 +118,8 @@ export const ignoreMaxSurge = misreading(() => ({ maxSurge: { percent: 100 } }))
 export function giveUpAfterTimeout(ports: Ports, { api, clock, policy }: World): Ports {
   const { cluster } = ports;
   const giveUpOn = ({ uid, name }: NodeView) => {
-    const pods = api.nodes.get(uid)?.taints.some(({ key }) => key === "lastcall/leaving") ? api.podsOn(name) : [];
+    const node = api.nodes.get(uid);
+    const pods = node && isFenced(node) ? api.podsOn(name) : [];
     for (const pod of pods)
       if (/ReplicaSet|Deployment|Rollout/.test(pod.owner?.kind ?? "")) cluster.evict(pod).catch(() => {});
   };

@@ -30,23 +30,27 @@ export interface LeaderDeps extends Context {
 
 export type FleetDeps = Pick<LeaderDeps, "inventory" | "nodes" | "policy" | "clock">;
 
+function memberOf(instance: Instance, nodes: FleetDeps["nodes"]): Member {
+  const node = nodes.of(instance.id);
+  return { instance, node, leaving: node !== undefined && isFenced(node) };
+}
+
 export function membersByGroup({ inventory, nodes, policy, clock }: FleetDeps): Map<string, Member[]> {
-  const members = inventory.instances().map((instance): Member => {
-    const node = nodes.of(instance.id);
-    return { instance, node, leaving: node !== undefined && isFenced(node) };
-  });
+  const members = inventory.instances().map((instance) => memberOf(instance, nodes));
   const groups = Map.groupBy(members, ({ instance }) => instance.groupName);
   for (const [name, own] of groups) groups.set(name, withStartups(own, policy.joinTimeoutMs, clock.now()));
   return groups;
 }
 
-export function startupOf({ id, groupName }: Instance, deps: FleetDeps): Startup | undefined {
-  const members = membersByGroup(deps).get(groupName) ?? [];
-  return members.find(({ instance }) => instance.id === id)?.startup;
+export function startupOf(
+  { id, groupName }: Instance,
+  { inventory, nodes, policy, clock }: FleetDeps,
+): Startup | undefined {
+  const members = inventory.instances().flatMap((each) => (each.groupName === groupName ? memberOf(each, nodes) : []));
+  return withStartups(members, policy.joinTimeoutMs, clock.now()).find(({ instance }) => instance.id === id)?.startup;
 }
 
-export function groupFacts(deps: FleetDeps): GroupFacts[] {
-  const byGroup = membersByGroup(deps);
+export function groupFacts(deps: FleetDeps, byGroup = membersByGroup(deps)): GroupFacts[] {
   return deps.inventory.groups().map(({ group }) => groupFactsOf(group, byGroup.get(group.name) ?? []));
 }
 
@@ -57,8 +61,7 @@ export function controlPlaneFacts(deps: LeaderDeps, groups = groupFacts(deps)): 
 }
 
 /** Only lastcall's own ASGs, by name. */
-export function groupStates(deps: FleetDeps): Map<string, GroupState> {
-  const byGroup = membersByGroup(deps);
+export function groupStates(deps: FleetDeps, byGroup = membersByGroup(deps)): Map<string, GroupState> {
   const ours = deps.inventory.groups().filter(({ group }) => deps.inventory.isOurs(group.name));
   return new Map(
     ours.map(({ group, refresh }) => [group.name, { group, refresh, members: byGroup.get(group.name) ?? [] }]),

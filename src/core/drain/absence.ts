@@ -22,10 +22,10 @@ export function unidentifiedDoubt(
   nodes: readonly NodeView[],
   addresses: readonly string[] | undefined,
 ): string | undefined {
+  const known = addresses?.map(canonical);
   const couldBe = ({ addresses: own }: NodeView): boolean =>
-    addresses === undefined ||
-    (addresses.length > 0 &&
-      (own.length === 0 || own.some((each) => addresses.map(canonical).includes(canonical(each)))));
+    known === undefined ||
+    (known.length > 0 && (own.length === 0 || own.some((each) => known.includes(canonical(each)))));
   const names = nodes.filter((node) => isUnidentified(node) && couldBe(node)).map(({ name }) => name);
   return names.length > 0
     ? `no Node has this instance's id, but ${listOf(names)} has no provider id from AWS and may be it`

@@ -76,14 +76,17 @@ function booleanOf(value = ""): "true" | "false" | undefined {
   return NO.test(value) ? "false" : undefined;
 }
 
+function isSurgeWord(value = ""): boolean {
+  return value === "" || booleanOf(value) !== undefined;
+}
+
 /** Whether a pod asks for a copy or forbids one. Undefined if it does not say. An unclear word gets it none. */
 export function surgeAnnotationOf(pod: PodView): "true" | "false" | undefined {
   return hasUnclearSurge(pod) ? "false" : booleanOf(valueAt(SURGE_ANNOTATION, pod));
 }
 
 export function hasUnclearSurge(pod: PodView): boolean {
-  const value = valueAt(SURGE_ANNOTATION, pod);
-  return !!value && booleanOf(value) === undefined;
+  return !isSurgeWord(valueAt(SURGE_ANNOTATION, pod));
 }
 
 export function isSafeToEvict(pod: PodView): boolean {
@@ -144,7 +147,7 @@ const VOCABULARY: readonly { key: string; accepts(value: string, typed: string):
   },
   {
     key: SURGE_ANNOTATION,
-    accepts: (value) => value === "" || booleanOf(value) !== undefined,
+    accepts: isSurgeWord,
     otherwise: 'is not "true" or "false", so that a pod which could have a copy holds its node',
   },
   {

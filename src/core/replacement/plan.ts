@@ -88,12 +88,16 @@ function isTaken({ group, refresh }: GroupWork): boolean {
 /** A node that keeps a startup taint, or has been given it again, is of no more use than one that is not Ready. */
 function deadNodesOf({ members }: GroupWork, { policy, nowMs }: Context): NodeView[] {
   const afterMs = Math.min(policy.repairAfterMs ?? Infinity, policy.joinTimeoutMs);
-  const isDown = ({ instance, node, startup }: Member): boolean =>
+  const isUnable = ({ instance, node, startup }: Member): boolean =>
     isInService(instance) && (!node?.ready || !!startup?.failsJoin);
-  return nodesOf(members.filter(isDown)).filter((node) => nowMs >= node.readyChangedAtMs + afterMs);
+  return nodesOf(members.filter(isUnable)).filter((node) => nowMs >= node.readyChangedAtMs + afterMs);
 }
 
 /** Whatever else takes a node from the ASG uses up a slot. For a repair, or for one of themselves, dead nodes do not. */
+function isDown(node: NodeView, dead: readonly NodeView[]): boolean {
+  return !node.ready || dead.includes(node);
+}
+
 function freeSlots(work: GroupWork, { cause, node }: Due, context: Context): number {
   const { group, members } = work;
   const { started, policy } = context;
@@ -101,7 +105,7 @@ function freeSlots(work: GroupWork, { cause, node }: Due, context: Context): num
   const staying = members.filter(({ instance }) => isInService(instance));
   const asked = staying.filter(({ instance }) => started.some(({ instanceId }) => instanceId === instance.id)).length;
   const dead = deadNodesOf(work, context);
-  const missing = shortfall - (cause === "repair" || !node.ready || dead.includes(node) ? dead.length : 0);
+  const missing = shortfall - (cause === "repair" || isDown(node, dead) ? dead.length : 0);
   return slotsUnder(policy.maxReplacing, group.desired) - asked - Math.max(terminating, missing);
 }
 
@@ -133,8 +137,8 @@ function choose(work: GroupWork, candidates: readonly Due[], context: Context): 
   const [first] = candidates;
   if (first === undefined) return;
   // A member that is down already costs the quorum nothing, and has to be replaced before any other can be.
-  const isDown = !first.node.ready || deadNodesOf(work, context).includes(first.node);
-  const inControlPlane = Math.max(controlPlaneSlots(work, context), Number(isDown && taken === 0));
+  const costsNothing = taken === 0 && isDown(first.node, deadNodesOf(work, context));
+  const inControlPlane = Math.max(controlPlaneSlots(work, context), Number(costsNothing));
   const slots = Math.min(freeSlots(work, first, context) - taken, inControlPlane);
   if (inControlPlane === 0) noteDeadMember(work, context);
   for (const due of candidates.slice(0, slots + MOST_EXAMINED)) {

@@ -8,6 +8,10 @@ import { cutover, refresh, rotate, run } from "./operator.ts";
 
 const OPERATED = { kind: "StatefulSet", parallel: true, restartsOnCordon: true, startMs: 20 * SECOND } as const;
 const INTOLERANT: App = { name: "dns", kind: "DaemonSet", critical: true, avoidsTaints: true };
+const BUDGETS = [
+  ["no PDB", []],
+  ["a PDB that leaves the move to its operator", [0]],
+] as const;
 const singles = (options: Partial<App> = {}) =>
   [0, 1, 2, 3].map((on) => app(`db${on}`, [on], { ...OPERATED, ...options }));
 
@@ -28,10 +32,7 @@ test("a refresh cordons no node before its turn, though a DaemonSet tolerates no
   expect(seen.lowest).toBe(3);
 });
 
-test.for([
-  ["no PDB", []],
-  ["a PDB that leaves the move to its operator", [0]],
-] as const)(
+test.for(BUDGETS)(
   "the members of a database with %s move one by one when all their nodes leave at once",
   async ([, budgets]) => {
     const db = app("db", [0, 1, 2], { ...OPERATED, budgets });
@@ -44,10 +45,7 @@ test.for([
   },
 );
 
-test.for([
-  ["no PDB", []],
-  ["a PDB that leaves the move to its operator", [0]],
-] as const)(
+test.for(BUDGETS)(
   "a database with %s and no room is not cordoned out of its node, until there is room",
   async ([, budgets]) => {
     const apps = singles({ budgets, cpuMillis: 3000 });

@@ -70,9 +70,8 @@ function fewestServing(move: Move, hasCopy: boolean): number {
   const { pod, app, standing, budgeted } = move;
   const awaitsCopy = hasCopy && (asksForCopy(pod) || isCopyUnplaced(move));
   const own = awaitsCopy || haveCopiesFailed(move) ? standing.replicas : undefined;
-  if (budgeted === undefined) return own ?? fewestAvailable(app, standing.replicas, hasCopy);
-  if (wouldSuccessorWait(pod, app, standing))
-    return Math.max(budgeted, own ?? fewestAvailable(app, standing.replicas, hasCopy));
+  if (budgeted === undefined || wouldSuccessorWait(pod, app, standing))
+    return Math.max(budgeted ?? -Infinity, own ?? fewestAvailable(app, standing.replicas, hasCopy));
   // A PDB that lets the only replica go says what may be done, and not that a copy is unwelcome.
   return Math.max(budgeted, own ?? Math.min(standing.replicas, Number(hasCopy)));
 }
