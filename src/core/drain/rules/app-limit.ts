@@ -10,17 +10,18 @@ import { hasTopologyRules } from "../../scheduling/search.ts";
 import type { App } from "../apps/app.ts";
 import { appOf, appText } from "../apps/app.ts";
 import { asksForCopy, copyRefusalOf, quotaFullAtMs } from "../apps/copies.ts";
-import { fewestAvailable, fewestUnder, wouldSuccessorWait } from "../apps/limits.ts";
+import { fewestAvailable, fewestUnder, mostCopies, wouldSuccessorWait } from "../apps/limits.ts";
 import { awaitsRecord, movedOf } from "../apps/moves.ts";
 import { isCreatedSince, isFailing } from "../apps/pod-state.ts";
 import type { Standing } from "../apps/standing.ts";
 import { shortageOf, standingOf } from "../apps/standing.ts";
+import { neverAllows } from "../budget-queue.ts";
 import type { Hold } from "../hold.ts";
 import { protect, unlessPowerCut, untilKnown } from "../protection.ts";
 import type { Place } from "../room.ts";
 import { autoscalerDueAtMs, placeFor, unplacedUntilMs } from "../room.ts";
 import { ownerOf, surgeOf } from "../surge-record.ts";
-import type { PodContext, PodRule } from "../view.ts";
+import type { PlanContext, PodContext, PodRule } from "../view.ts";
 import { countShiftedAway } from "../zonal-shift.ts";
 import { budgetHold, faultyBudgetHold } from "./budget.ts";
 import { isTiedByReplaceableData } from "./data.ts";
@@ -36,7 +37,7 @@ interface Move {
   shifted: number;
 }
 
-function moveOf(pod: PodView, app: App, budgeted: number | undefined, context: PodContext): Move {
+function moveOf(pod: PodView, app: App, budgeted: number | undefined, context: PlanContext): Move {
   const standing = standingOf(app, context);
   return { pod, app, standing, budgeted, shifted: countShiftedAway(standing.available, context) };
 }
@@ -189,20 +190,30 @@ function sparingQuota(hold: Hold | undefined, pod: PodView, { policy, nowMs }: P
   return hold && nowMs < quotaFullAtMs(pod) + timingMs("routine", policy) ? { ...hold, wantsCopy: false } : hold;
 }
 
+const NO_PLACE_FOR_COPY = "its copy cannot be scheduled while it remains";
+
+function placeOfSuccessor(pod: PodView, mayHaveCopy: boolean, context: PlanContext): Place | "pending" {
+  return isTiedByReplaceableData(pod, context) ? "after-node" : placeFor(pod, context, mayHaveCopy);
+}
+
+function suitsACopy(place: Place): boolean {
+  return place !== "after-pod" && place !== "after-node";
+}
+
 /** The limit is looked at before the room, which costs more to find out. */
 function holdOf(move: Move, mayHaveCopy: boolean, context: PodContext): Hold | undefined {
   const { pod } = move;
   if (surgeOf(pod)) return limitHold(move, true, context);
   if (othersAvailable(move) < fewestOf(move, false))
     return sparingQuota(limitHold(move, mayHaveCopy, context), pod, context);
-  const place = isTiedByReplaceableData(pod, context) ? "after-node" : placeFor(pod, context, mayHaveCopy);
+  const place = placeOfSuccessor(pod, mayHaveCopy, context);
   if (place === "pending") {
     // A moment's read must not cost the pod its place in the line at its PDB.
     const hold = untilKnown("whether another node has room for it", pod, context);
     return { ...hold, wantsBudget: hold.blocker.advice ? undefined : context.view.budgetsOf(pod)[0]?.uid };
   }
-  const hasCopy = mayHaveCopy && place !== "after-pod" && place !== "after-node";
-  if (mayHaveCopy && !hasCopy) noteLackOfCopy(move, "its copy cannot be scheduled while it remains", context);
+  const hasCopy = mayHaveCopy && suitsACopy(place);
+  if (mayHaveCopy && !hasCopy) noteLackOfCopy(move, NO_PLACE_FOR_COPY, context);
   const forRoom = roomHold(move, place, hasCopy, context);
   if (forRoom === undefined) return limitHold(move, hasCopy, context);
   return place === "autoscaler" ? forRoom : sparingQuota(forRoom, pod, context);
@@ -265,4 +276,35 @@ function limitOf(pod: PodView, app: App, context: PodContext): Hold | undefined 
   if (isSafeToAsk && refusal && !surgeOf(pod)) return holdOf({ ...move, budgeted: undefined }, false, context);
   if (refusal && (!refusal.isChosen || asksForCopy(pod))) noteLackOfCopy(move, refusal.reason, context);
   return faultyBudgetHold(pod, appText(app), context) ?? holdOf(move, refusal === undefined, context);
+}
+
+export interface Terms {
+  /** How many of the app's replicas stay available, unless an exception lifts the limit. */
+  keeps: number;
+  /** The same, if the app turned out to be unable to have a copy. */
+  keepsWithoutCopy: number;
+  /** How many it may have at once. */
+  copies: number;
+  /** A clause. */
+  whyNoCopy: string | undefined;
+}
+
+/** What the rule above holds a pod's move to, for those who tell of it. Undefined until all of it has been read. */
+export function termsOf(pod: PodView, app: App, context: PlanContext): Terms | undefined {
+  const budgets = context.view.budgetsOf(pod);
+  const refusal = copyRefusalOf(pod, app, { ...context, budgets });
+  if (typeof refusal === "string") return undefined;
+  const place = refusal || surgeOf(pod) ? "now" : placeOfSuccessor(pod, true, context);
+  const { replicas } = standingOf(app, context);
+  const [budget] = budgets.filter(({ fault }) => !fault);
+  const budgeted = budget && fewestUnder(budget, app, replicas, context);
+  if (place === "pending" || budgeted === "unknown") return undefined;
+  const whyNoCopy = refusal?.reason ?? (suitsACopy(place) ? undefined : NO_PLACE_FOR_COPY);
+  // Under a PDB that allows nothing, only an operator moves a pod that has no copy.
+  const kept = (hasCopy: boolean): number => {
+    const move = moveOf(pod, app, !hasCopy && budget && neverAllows(budget) ? undefined : budgeted, context);
+    return Math.max(0, Math.min(replicas, fewestServing(move, hasCopy)));
+  };
+  const copies = whyNoCopy === undefined && app.deployment ? mostCopies(app.deployment) : 0;
+  return { keeps: kept(copies > 0), keepsWithoutCopy: kept(false), copies, whyNoCopy };
 }
