@@ -526,7 +526,9 @@ Resources:
                   "ec2:DescribeLaunchTemplateVersions",
                   "ec2:DescribeLaunchTemplates",
                   "elasticloadbalancing:DescribeInstanceHealth",
+                  "elasticloadbalancing:DescribeLoadBalancerAttributes",
                   "elasticloadbalancing:DescribeLoadBalancers",
+                  "elasticloadbalancing:DescribeTargetGroupAttributes",
                   "elasticloadbalancing:DescribeTargetGroups",
                   "elasticloadbalancing:DescribeTargetHealth"
                 ],

@@ -62,6 +62,7 @@ export function slimGroup(group: Sdk.AutoScalingGroup): Group {
     launch: slimLaunchSpec(group),
     retainsOnAbandon: group.InstanceLifecyclePolicy?.RetentionTriggers?.TerminateHookAbandon === "retain",
     hasWarmPool: group.WarmPoolConfiguration !== undefined,
+    warmupMs: (group.DefaultInstanceWarmup ?? group.HealthCheckGracePeriod ?? 0) * SECOND_MS,
     suspended: (group.SuspendedProcesses ?? []).map(({ ProcessName = "" }) => ProcessName),
     balancerIds: [...(group.TargetGroupARNs ?? []), ...(group.LoadBalancerNames ?? [])],
   };
@@ -99,6 +100,11 @@ export function slimHook(hook: Sdk.LifecycleHook): Hook {
 
 export function slimRefresh(refresh: Sdk.InstanceRefresh): Refresh {
   const { Preferences: preferences, DesiredConfiguration: desired } = refresh;
+  const {
+    CheckpointPercentages: percents,
+    CheckpointDelay: waitSeconds = 3600,
+    InstanceWarmup: warmupSeconds,
+  } = preferences ?? {};
   return {
     id: refresh.InstanceRefreshId ?? "",
     status: refresh.Status ?? "",
@@ -108,7 +114,9 @@ export function slimRefresh(refresh: Sdk.InstanceRefresh): Refresh {
     healthyRange: healthyRangeOf(preferences),
     replacesRootVolumes: refresh.Strategy === "ReplaceRootVolume",
     skipsMatching: preferences?.SkipMatching ?? false,
-    hasCheckpoints: !!preferences?.CheckpointPercentages?.length,
+    checkpoints: percents?.length ? { percents, waitMs: waitSeconds * SECOND_MS } : undefined,
+    warmupMs: warmupSeconds && warmupSeconds * SECOND_MS,
+    bakeMs: (preferences?.BakeTime ?? 0) * SECOND_MS,
     replacesProtected: preferences?.ScaleInProtectedInstances === "Refresh",
     waitsOnProtected: (preferences?.ScaleInProtectedInstances ?? "Wait") === "Wait",
     waitsOnStandby: (preferences?.StandbyInstances ?? "Wait") === "Wait",

@@ -1,8 +1,21 @@
 import type { NodeView, PodView } from "../core/model/cluster.ts";
-import type { Cluster } from "../core/model/ports.ts";
+import type { Cluster, Collection, PodQuery } from "../core/model/ports.ts";
+import { PodSnapshot } from "./pod-snapshot.ts";
 
 /** Past this many nodes, one paged list of every pod is cheaper than a list for each. */
 const MOST_NODE_LISTS = 200;
+
+/** For one look at the pods of that many nodes, and at their apps. If it pays, all of it comes from one list. */
+export async function clusterForLookAt(nodeCount: number, cluster: Cluster): Promise<Cluster> {
+  if (nodeCount <= MOST_NODE_LISTS) return cluster;
+  const { items, version } = await cluster.pods({ on: "any-node" }).list("consistent");
+  const snapshot = new PodSnapshot(items);
+  const pods = (query: PodQuery): Collection<PodView> => ({
+    ...cluster.pods(query),
+    list: async () => ({ items: snapshot.of(query), version }),
+  });
+  return { ...cluster, pods };
+}
 
 export async function podsOn(nodes: readonly NodeView[], cluster: Cluster): Promise<Map<string, PodView[]>> {
   const lists =

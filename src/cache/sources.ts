@@ -26,38 +26,47 @@ export function openSource(sources: Partial<Sources>, { name, args }: Query): Pr
   return source(...args);
 }
 
+export type Decider = <Result>(decide: (inquiry: Inquiry) => Result) => Promise<Result>;
+
 /**
  * For a command, which decides once and has no use for a watch: runs a pure function until it has been given all that
  * it asks for, and returns its last result. A read that fails fails the whole, unless `onError` takes the failure.
+ * Each thing is read once, however many functions ask for it.
  */
-export async function withAnswers<Result>(
-  cluster: Cluster,
-  decide: (inquiry: Inquiry) => Result,
-  onError?: (error: unknown) => void,
-): Promise<Result> {
+export function deciderOver(cluster: Cluster, onError?: (error: unknown) => void): Decider {
   const sources = clusterSources(cluster);
   const known = new Map<string, unknown>();
+  const reads = new Map<string, Promise<void>>();
   const answers: Answers = {
     answerTo: ({ key }) => (known.has(key) ? known.get(key) : "pending"),
     givesUpAtMs: () => Infinity,
   };
-  const read = async (query: Query): Promise<void> => {
-    const source = openSource(sources, query);
-    known.set(query.key, source instanceof Promise ? await source : (await source.list("cached")).items);
-  };
-  for (;;) {
-    const inquiry = inquire(answers);
-    const result = decide(inquiry);
-    const missing = inquiry.needs().filter(({ key, isPrefetch }) => !isPrefetch && !known.has(key));
-    if (missing.length === 0) return result;
-    await Promise.all(
-      missing.map((query) =>
-        read(query).catch((error: unknown) => {
-          if (onError === undefined) throw error;
-          onError(error);
-          known.set(query.key, "unavailable");
-        }),
-      ),
-    );
+  async function read(query: Query): Promise<void> {
+    try {
+      const source = openSource(sources, query);
+      known.set(query.key, source instanceof Promise ? await source : (await source.list("cached")).items);
+    } catch (error) {
+      if (onError === undefined) throw error;
+      onError(error);
+      known.set(query.key, "unavailable");
+    }
   }
+  return async (decide) => {
+    for (;;) {
+      const inquiry = inquire(answers);
+      const result = decide(inquiry);
+      const missing = inquiry.needs().filter(({ key, isPrefetch }) => !isPrefetch && !known.has(key));
+      if (missing.length === 0) return result;
+      for (const query of missing) if (!reads.has(query.key)) reads.set(query.key, read(query));
+      await Promise.all(missing.map(({ key }) => reads.get(key)));
+    }
+  };
+}
+
+export function withAnswers<Result>(
+  cluster: Cluster,
+  decide: (inquiry: Inquiry) => Result,
+  onError?: (error: unknown) => void,
+): Promise<Result> {
+  return deciderOver(cluster, onError)(decide);
 }

@@ -1,11 +1,12 @@
-import { podsOn } from "../cache/pods-on.ts";
+import { clusterForLookAt, podsOn } from "../cache/pods-on.ts";
 import { withAnswers } from "../cache/sources.ts";
 import { cutoverFindings, type Growth, growthOf } from "../core/checks/preflight-cutover.ts";
+import { cutoverBatches, growthMsOf } from "../core/forecast/batches.ts";
 import type { NodeView } from "../core/model/cluster.ts";
 import { UsageError, UserError } from "../core/model/errors.ts";
 import { type Group, isStaying, isTerminated } from "../core/model/fleet.ts";
 import { digestOf, listOf } from "../core/model/text.ts";
-import { formatDuration } from "../core/model/time.ts";
+import { formatDuration, latest } from "../core/model/time.ts";
 import { hasLeftovers } from "../core/rollout/clean-up.ts";
 import { cuttingOver, isRetired } from "../core/rollout/cutover.ts";
 import { cutoverStage } from "../core/rollout/cutover-sides.ts";
@@ -16,9 +17,10 @@ import type { CutoverFlags } from "./cli/operator-flags.ts";
 import { paragraph, table } from "./render/terminal.ts";
 import type { RolloutObserver } from "./rollout/observer.ts";
 import { type Proposal, timeoutsOf } from "./rollout/plan.ts";
-import { inspectPods, templateNodesOf } from "./rollout/preflight.ts";
+import { inspectPods } from "./rollout/preflight.ts";
 import { runRolloutCommand } from "./rollout/run-rollout.ts";
 import { findGroups } from "./session/find-groups.ts";
+import { templateNodesOf } from "./session/forecast.ts";
 import { surveyGroups } from "./session/groups.ts";
 import { refuseOtherRollouts } from "./session/other-rollouts.ts";
 import type { Session } from "./session/session.ts";
@@ -79,10 +81,19 @@ export async function proposeCutover(
   const mode = isIdle ? "nothing" : flags.abort ? "undo" : isUnderWay ? "resume" : "start";
   const isMoving = mode === "start" || mode === "resume";
   const leaving = isMoving ? blues.flatMap(({ members }) => members.filter(({ instance }) => isStaying(instance))) : [];
-  const [pods, growth] = await Promise.all([
-    inspectPods({ groups, leaving, nodes, templateNodes: templateNodesOf(greens, nodesOf(leaving)) }, session),
-    isMoving ? planGreenSizes(blues, greens, nodes, flags, session) : undefined,
-  ]);
+  const looking = {
+    ...session,
+    cluster: await clusterForLookAt(isMoving ? groups.flatMap(({ members }) => members).length : 0, session.cluster),
+  };
+  const growth = isMoving ? await planGreenSizes(blues, greens, nodes, flags, looking) : undefined;
+  const move = { groups, leaving, nodes, templateNodes: templateNodesOf(greens, nodesOf(leaving)) };
+  const pods = await inspectPods(move, looking, (timesOf) => {
+    const growthsMs = greens.map((green) =>
+      growthMsOf(growth?.rounds.get(green.group.name) ?? [], paceOf(flags), timesOf(green)),
+    );
+    const course = { growthMs: latest(growthsMs), soakMs: flags.soak, isOneByOne: growth?.isTight ?? false };
+    return [cutoverBatches(leaving, course, latest(blues.map((blue) => timesOf(blue).delayMs)))];
+  });
 
   const soak = flags.soak > 0 ? `, soak for ${formatDuration(flags.soak)}` : "";
   const summaries: Record<Proposal["mode"], string> = {
@@ -98,6 +109,7 @@ export async function proposeCutover(
     leaving,
     summary: summaries[mode],
     podCounts: pods.podCounts,
+    forecast: pods.forecast,
     groupNames: [...from, ...to],
     findings: isMoving
       ? [...cutoverFindings(blues, greens), ...((mode === "start" && growth?.findings) || []), ...pods.findings]

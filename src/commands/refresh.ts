@@ -1,4 +1,4 @@
-import { podsOn } from "../cache/pods-on.ts";
+import { clusterForLookAt, podsOn } from "../cache/pods-on.ts";
 import { UsageError } from "../core/model/errors.ts";
 import { type Group, isInTerminateHook, isRefreshActive } from "../core/model/fleet.ts";
 import { listOf } from "../core/model/text.ts";
@@ -11,12 +11,13 @@ import type { RefreshFlags } from "./cli/operator-flags.ts";
 import { groupNames as parseGroupNames } from "./cli/values.ts";
 import { paragraph } from "./render/terminal.ts";
 import { type Proposal, timeoutsOf } from "./rollout/plan.ts";
-import { inspectPods, podCountsOf, templateNodesOf } from "./rollout/preflight.ts";
+import { inspectPods, podCountsOf } from "./rollout/preflight.ts";
 import { whyNotRefreshed } from "./rollout/refresh-outcome.ts";
-import { type ProposedRefresh, proposeGroupRefresh } from "./rollout/refresh-plan.ts";
+import { batchesOfRefresh, type ProposedRefresh, proposeGroupRefresh } from "./rollout/refresh-plan.ts";
 import { proposeRollback } from "./rollout/rollback-plan.ts";
 import { type Proposer, runRolloutCommand } from "./rollout/run-rollout.ts";
 import { findGroups } from "./session/find-groups.ts";
+import { templateNodesOf } from "./session/forecast.ts";
 import { surveyGroups } from "./session/groups.ts";
 import { refuseOtherRollouts } from "./session/other-rollouts.ts";
 import { itemsOf } from "./session/watch.ts";
@@ -94,18 +95,28 @@ export function refreshProposer(operands: readonly string[]): Proposer<RefreshFl
     }
     const all = [...plans.values()];
     const leaving = all.flatMap((plan) => plan.leaving);
-    const pods = await inspectPods({ groups, leaving, nodes, templateNodes: templateNodesOf(groups) }, session);
+    const isParallel = flags.parallel || flags.noWait;
+    const move = { groups, leaving, nodes, templateNodes: templateNodesOf(groups) };
+    const cluster = await clusterForLookAt(leaving.length, session.cluster);
+    const pods = await inspectPods(move, { ...session, cluster }, (timesOf) => {
+      const lanes = groups.map((survey) => {
+        const plan = plans.get(survey.group.name);
+        return plan ? batchesOfRefresh(survey, plan, timesOf(survey)) : [];
+      });
+      return isParallel ? lanes : [lanes.flat()];
+    });
     return {
       ...common,
       ...(isUndo ? outlineOfUndo(groups, undoings) : outlineOf(groups, all, flags)),
       leaving,
       podCounts: pods.podCounts,
+      forecast: pods.forecast,
       findings: [...all.flatMap(({ findings }) => findings), ...pods.findings],
       rollout: refreshing({
         plans,
         undoings,
         waits: !flags.noWait,
-        isParallel: flags.parallel || flags.noWait,
+        isParallel,
         ...timeoutsOf(flags),
       }),
       objection: async () => (flags.noWait ? undefined : whyNotRefreshed(plans, flags, session)),

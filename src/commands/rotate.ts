@@ -1,11 +1,13 @@
+import { clusterForLookAt } from "../cache/pods-on.ts";
 import type { Finding } from "../core/checks/findings.ts";
 import { enrolment, headroom, obstacles, suspensions, unjoined, weighting } from "../core/checks/preflight-groups.ts";
+import { rotationBatches } from "../core/forecast/batches.ts";
 import type { Member } from "../core/model/capacity.ts";
 import { UsageError, UserError } from "../core/model/errors.ts";
 import { countOf, digestOf, listOf } from "../core/model/text.ts";
 import { hasLeftovers } from "../core/rollout/clean-up.ts";
 import { idsOf } from "../core/rollout/members.ts";
-import { rotation } from "../core/rollout/rotate.ts";
+import { inRotationOrder, rotation } from "../core/rollout/rotate.ts";
 import type { Selection } from "../core/rollout/selection.ts";
 import { type GroupSurvey, nodesOf } from "../core/rollout/snapshot.ts";
 import { unreadableRolloutOf } from "../core/rollout/state.ts";
@@ -14,7 +16,7 @@ import type { RotateFlags } from "./cli/operator-flags.ts";
 import { refuseUnknownNodes } from "./rollout/named-nodes.ts";
 import type { RolloutObserver } from "./rollout/observer.ts";
 import { type Proposal, timeoutsOf } from "./rollout/plan.ts";
-import { inspectPods, templateNodesOf } from "./rollout/preflight.ts";
+import { inspectPods } from "./rollout/preflight.ts";
 import {
   leftBehind,
   matchesIn,
@@ -24,6 +26,7 @@ import {
   surveyScope,
 } from "./rollout/rotate-selection.ts";
 import { type Proposer, runRolloutCommand } from "./rollout/run-rollout.ts";
+import { templateNodesOf } from "./session/forecast.ts";
 import { refuseOtherRollouts } from "./session/other-rollouts.ts";
 import type { Session } from "./session/session.ts";
 import { itemsOf } from "./session/watch.ts";
@@ -92,7 +95,14 @@ async function proposeRotation(
   refuseOtherRollouts(groups, id, flags.abort);
 
   const leaving = flags.abort ? [] : [...chosen.values()].flat();
-  const pods = await inspectPods({ groups, leaving, nodes, templateNodes: templateNodesOf(groups) }, session);
+  const move = { groups, leaving, nodes, templateNodes: templateNodesOf(groups), drainsFirst: flags.noSurge };
+  const cluster = await clusterForLookAt(leaving.length, session.cluster);
+  const pods = await inspectPods(move, { ...session, cluster }, (timesOf) => {
+    const lanes = [...chosen].map(([group, members]) =>
+      rotationBatches(inRotationOrder(members), flags.batch, !flags.noSurge, timesOf(group)),
+    );
+    return flags.parallel ? lanes : [lanes.flat()];
+  });
   const ofGroups = flags.abort ? [] : [...chosen].flatMap(([group, members]) => groupFindings(group, members, flags));
   const found = { scope, nodes, selectsAny: leaving.length > 0 };
   const ofSelection = isNew ? selectionFindings(found, selection, flags, session.clock.now()) : [];
@@ -107,6 +117,7 @@ async function proposeRotation(
     leaving,
     summary: summaryOf(mode, leaving.length, groupNames, flags),
     podCounts: pods.podCounts,
+    forecast: pods.forecast,
     findings: [...ofSelection, ...ofGroups, ...doubts, ...pods.findings],
     rollout: rotation({
       id,

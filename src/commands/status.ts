@@ -12,12 +12,15 @@ import {
   type NodeStatus,
 } from "../core/diagnosis/status.ts";
 import { type Unprotected, unprotectedAmong } from "../core/enrolment/protection.ts";
+import type { Estimate } from "../core/forecast/estimate.ts";
+import { progressOf } from "../core/forecast/progress.ts";
 import { isLeaseLive } from "../core/leader/election.ts";
 import { isRoutine } from "../core/model/blockers.ts";
 import type { NodeView } from "../core/model/cluster.ts";
+import { failureOf } from "../core/model/errors.ts";
 import type { GroupListing, LaunchTarget } from "../core/model/fleet.ts";
-import { listOf, terminalSafeJson } from "../core/model/text.ts";
-import { MINUTE_MS } from "../core/model/time.ts";
+import { countOf, listOf, terminalSafeJson } from "../core/model/text.ts";
+import { MINUTE_MS, SECOND_MS } from "../core/model/time.ts";
 import { defaultsOf } from "../core/replacement/rules.ts";
 import { nodesOf } from "../core/rollout/snapshot.ts";
 import { type FailureSummary, summaryOf } from "../core/verdict/advice.ts";
@@ -27,10 +30,12 @@ import { explain } from "./cli/advice.ts";
 import { EXIT, type ExitCode } from "./cli/exit-codes.ts";
 import type { StatusFlags } from "./cli/operator-flags.ts";
 import { waysOut } from "./render/diagnoses.ts";
+import { estimateLine } from "./render/forecast.ts";
 import { advice, hanging, paragraph, styled, Terminal, table } from "./render/terminal.ts";
 import { isMemberOf, surveyGroups } from "./session/groups.ts";
 import { retryUntilDone } from "./session/retry.ts";
 import { openSession, type Session } from "./session/session.ts";
+import { timeLeft } from "./session/time-left.ts";
 import { itemsOf, pollIntervalMs, watchAll } from "./session/watch.ts";
 
 interface Status {
@@ -43,14 +48,18 @@ interface Status {
   failedJoins: FailureSummary[];
   unprotected: Unprotected[];
   leaving: NodeStatus[];
+  /** Null when nothing is under way, or what it takes cannot be read. */
+  estimate: Estimate | null;
 }
 
 const MOST_NODES_SHOWN = 30;
+const ESTIMATE_EVERY_MS = 30 * SECOND_MS;
 
 function rolloutText({ rollout, enrolled }: GroupStatus): string {
   if (rollout === null) return enrolled ? "-" : "(not enrolled)";
-  const { kind, stage, percent, verdict } = rollout;
-  return `${kind}: ${stage}${percent === null ? "" : `, ${percent}%`}${verdict ? `, new nodes ${verdict}` : ""}`;
+  const { kind, stage, percent, verdict, nodesDone, nodesLeft } = rollout;
+  const nodes = nodesLeft > 0 ? `, ${nodesDone} of ${countOf(nodesDone + nodesLeft, "node")}` : "";
+  return `${kind}: ${stage}${percent === null ? "" : `, ${percent}%`}${nodes}${verdict ? `, new nodes ${verdict}` : ""}`;
 }
 
 /** Every hold that needs a person, or else the first wait. */
@@ -148,6 +157,7 @@ function statusLines(status: Status): string[] {
     rows.length > 0
       ? table(["GROUP", "READY", "MIN-MAX", "ROLLOUT", "OLDEST", "OUTDATED", "WINDOW"], rows)
       : "No Auto Scaling group has this cluster's tag.",
+    ...(status.estimate ? ["", estimateLine("Time left: ", status.estimate)] : []),
     "",
     ...leavingLines(leaving),
     ...(isStuck ? ["", advice("For causes and next steps: ", "lastcall why")] : []),
@@ -168,11 +178,23 @@ async function launchTargetsOf(
   );
 }
 
+/** What changes slowly and costs much to read, so that `--watch` keeps it for a while. */
+interface SlowReads {
+  targets: ReadonlyMap<string, LaunchTarget | undefined>;
+  strays: Strays;
+  timeLeft: typeof timeLeft;
+}
+
+/** An estimate is no reason for `status` to fail, least of all while something is broken. */
+function withoutEstimate(error: unknown): undefined {
+  if (failureOf(error) === undefined) throw error;
+  return undefined;
+}
+
 async function statusOf(
   listings: readonly GroupListing[],
   nodes: readonly NodeView[],
-  targets: ReadonlyMap<string, LaunchTarget | undefined>,
-  strays: Strays,
+  { targets, strays, ...reads }: SlowReads,
   session: Session,
 ): Promise<Status> {
   const [groups, lease] = await Promise.all([surveyGroups(listings, nodes, session), session.rereadLease()]);
@@ -180,25 +202,36 @@ async function statusOf(
     ...groups.map((survey) => ({ ...survey, nodes: nodesOf(survey.members).length })),
     ...(await strays.among(nodes, isMemberOf(groups))),
   ];
+  const progress = groups.map((survey) => progressOf(survey, targets.get(survey.group.name)));
+  const estimate = await reads.timeLeft(progress, nodes, { ...session, lease }).catch(withoutEstimate);
   const defaults = defaultsOf(lease?.installation);
   const nowMs = session.clock.now();
   const running = isLeaseLive(lease, nowMs);
+  const pauses = activePauses(CONTROLS.of(lease), nowMs).map(pauseStatus);
+  const leaving = leavingStatuses(groups, nodes, { running, lastSeenAtMs: lease?.renewedAtMs }, nowMs);
+  const isStopped =
+    !running ||
+    pauses.length > 0 ||
+    groups.some(({ isBraked, rollout }) => isBraked || rollout?.failsToJoin) ||
+    groups.some(({ state }) => state?.halted);
+  const isHeld = isStopped || leaving.some(({ blockers }) => blockers.some(({ advice }) => advice));
   return {
     cluster: session.clusterName,
     controller: { running, leader: (running && lease?.holder) || null },
-    pauses: activePauses(CONTROLS.of(lease), nowMs).map(pauseStatus),
+    pauses,
     brakes: BRAKES.of(lease)
       .brakes.filter(needsPerson)
       .map((brake) => brakeStatus(brake, lease)),
     failedJoins: groups.flatMap(({ rollout }) => (rollout?.failsToJoin ? summaryOf(rollout, rollout.cause) : [])),
-    groups: groups
-      .map((survey) => ({
-        ...groupStatus(survey),
+    groups: progress
+      .map(({ survey, done, next, leaving: { length } }) => ({
+        ...groupStatus(survey, { nodesDone: done, nodesLeft: length + next.length }),
         ...upkeepOf(survey, targets.get(survey.group.name), defaults, nowMs),
       }))
       .sort((a, b) => a.name.localeCompare(b.name)),
     unprotected: unprotectedAmong(candidates, session.ownership),
-    leaving: leavingStatuses(groups, nodes, { running, lastSeenAtMs: lease?.renewedAtMs }, nowMs),
+    leaving,
+    estimate: estimate ? { ...estimate, excludesHolds: estimate.excludesHolds || isHeld } : null,
   };
 }
 
@@ -207,12 +240,25 @@ async function watch(flags: StatusFlags, session: Session, terminal: Terminal): 
   const strays = new Strays(session.fleet, session.ownership.tag);
   let shown = "";
   let targets = { byGroup: new Map<string, LaunchTarget | undefined>(), untilMs: 0 };
+  let estimated: { estimate: Promise<Estimate | undefined>; untilMs: number } | undefined;
+  const keptTimeLeft: typeof timeLeft = (progress, ...rest) => {
+    const isIdle = progress.every(({ leaving, next }) => leaving.length + next.length === 0);
+    if (isIdle) estimated = undefined;
+    else if (session.clock.now() >= (estimated?.untilMs ?? 0))
+      estimated = { estimate: timeLeft(progress, ...rest), untilMs: session.clock.now() + ESTIMATE_EVERY_MS };
+    return estimated?.estimate ?? Promise.resolve(undefined);
+  };
   async function turn(): Promise<undefined> {
     const listings = await session.fleet.groupsTagged(session.ownership.tag);
     if (session.clock.now() >= targets.untilMs)
       targets = { byGroup: await launchTargetsOf(listings, session), untilMs: session.clock.now() + MINUTE_MS };
-    const status = await statusOf(listings, itemsOf(nodes), targets.byGroup, strays, session);
-    const gist = JSON.stringify(status, (key, value) => (/seconds|opensAt/i.test(key) ? undefined : value));
+    const status = await statusOf(
+      listings,
+      itemsOf(nodes),
+      { targets: targets.byGroup, strays, timeLeft: keptTimeLeft },
+      session,
+    );
+    const gist = JSON.stringify(status, (key, value) => (/seconds|opensAt|^estimate$/i.test(key) ? undefined : value));
     if (terminal.isLive) logUpdate(statusLines(status).join("\n"));
     else if (gist !== shown)
       console.log(terminal.isJson ? terminalSafeJson(JSON.stringify(status)) : `${statusLines(status).join("\n")}\n`);
@@ -223,24 +269,23 @@ async function watch(flags: StatusFlags, session: Session, terminal: Terminal): 
   await retryUntilDone(turn, (error) => console.error(`lastcall: ${explain(error)}; will retry`), session);
 }
 
-export async function status(flags: StatusFlags): Promise<ExitCode> {
-  const terminal = new Terminal(flags.output);
-  const session = await openSession(flags);
-  if (flags.watch) {
-    await watch(flags, session, terminal);
-    return EXIT.ok;
-  }
+export async function readStatus(session: Session): Promise<Status> {
   const [listings, nodes] = await Promise.all([
     session.fleet.groupsTagged(session.ownership.tag),
     session.cluster.nodes.list("cached"),
   ]);
-  const current = await statusOf(
-    listings,
-    nodes.items,
-    await launchTargetsOf(listings, session),
-    new Strays(session.fleet, session.ownership.tag),
-    session,
-  );
-  terminal.result(current, () => statusLines(current));
+  const targets = await launchTargetsOf(listings, session);
+  const strays = new Strays(session.fleet, session.ownership.tag);
+  return statusOf(listings, nodes.items, { targets, strays, timeLeft }, session);
+}
+
+export async function status(flags: StatusFlags): Promise<ExitCode> {
+  const terminal = new Terminal(flags.output);
+  const session = await openSession(flags);
+  if (flags.watch) await watch(flags, session, terminal);
+  else {
+    const current = await readStatus(session);
+    terminal.result(current, () => statusLines(current));
+  }
   return EXIT.ok;
 }

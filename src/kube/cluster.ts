@@ -6,6 +6,7 @@ import { jobPorts } from "./jobs.ts";
 import { leasePorts } from "./lease.ts";
 import { nodePorts } from "./nodes.ts";
 import { podPorts } from "./pods.ts";
+import { quotaPorts } from "./quotas.ts";
 import { volumePorts } from "./volumes.ts";
 import { workloadPorts } from "./workloads.ts";
 
@@ -16,6 +17,7 @@ export function kubeCluster(connection: Connection, installation?: Installation)
     ...workloadPorts(connection),
     ...deploymentPorts(connection),
     ...jobPorts(connection),
+    ...quotaPorts(connection),
     ...volumePorts(connection),
     ...leasePorts(connection, installation),
   };

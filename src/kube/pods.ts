@@ -36,6 +36,17 @@ function writtenHostPathOf({ spec }: Wire<V1Pod>): string | undefined {
   )?.hostPath?.path;
 }
 
+function preStopOf({ spec }: Wire<V1Pod>): Pick<PodView, "hasPreStop" | "preStopSleepMs"> {
+  const hooks = spec?.containers.flatMap(({ lifecycle }) => lifecycle?.preStop ?? []) ?? [];
+  const sleeps = hooks.flatMap(
+    ({ sleep, exec }) => sleep?.seconds ?? /\bsleep (\d+)s?\b/.exec(exec?.command?.join(" ") ?? "")?.[1] ?? [],
+  );
+  return {
+    hasPreStop: hooks.length > 0,
+    ...(sleeps.length > 0 && { preStopSleepMs: Math.max(...sleeps.map(Number)) * SECOND_MS }),
+  };
+}
+
 export function slimPod(raw: Wire<V1Pod>): PodView {
   const { metadata, spec, status } = raw;
   const condition = (wanted: string): Wire<V1PodCondition> | undefined =>
@@ -62,7 +73,7 @@ export function slimPod(raw: Wire<V1Pod>): PodView {
     critical: (spec?.priority ?? 0) >= SYSTEM_CRITICAL_PRIORITY,
     agent: agentOf(raw),
     graceMs: (spec?.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS) * SECOND_MS,
-    hasPreStop: !!spec?.containers.some(({ lifecycle }) => lifecycle?.preStop),
+    ...preStopOf(raw),
     stopping: dueAtMs
       ? { dueAtMs, sinceMs: dueAtMs - (metadata?.deletionGracePeriodSeconds ?? 0) * SECOND_MS }
       : undefined,

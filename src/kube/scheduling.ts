@@ -19,21 +19,21 @@ export function isSidecar({ restartPolicy }: Wire<V1Container>): boolean {
 }
 
 /** Init containers run one at a time, each beside the sidecars that were started before it. */
-function containerRequestsOf({ containers, initContainers = [] }: Spec): Resources {
+function containerTotalOf({ containers, initContainers = [] }: Spec, kind: "requests" | "limits"): Resources {
   let sidecars = NO_RESOURCES;
   let peak = NO_RESOURCES;
   for (const container of initContainers) {
-    const running = sumOf(sidecars, resourcesOf(container.resources?.requests));
+    const running = sumOf(sidecars, resourcesOf(container.resources?.[kind]));
     if (isSidecar(container)) sidecars = running;
     peak = combine(peak, running, Math.max);
   }
-  const lasting = containers.map(({ resources }) => resourcesOf(resources?.requests)).reduce(sumOf, sidecars);
+  const lasting = containers.map(({ resources }) => resourcesOf(resources?.[kind])).reduce(sumOf, sidecars);
   return combine(peak, lasting, Math.max);
 }
 
 /** A pod-level request replaces the containers' for that resource only. */
 function requestsOf(spec: Spec): Resources {
-  const ofContainers = containerRequestsOf(spec);
+  const ofContainers = containerTotalOf(spec, "requests");
   const written = spec.resources?.requests ?? {};
   const ofPod = resourcesOf(written);
   const requests = {
@@ -98,6 +98,7 @@ function claimedResourcesOf({ others = {} }: Resources, status: Wire<V1Pod>["sta
 export function schedulingOf({ metadata, spec = { containers: [] }, status }: Wire<V1Pod>): PodScheduling {
   const requests = requestsOf(spec);
   const claimed = claimedResourcesOf(requests, status);
+  const limits = containerTotalOf(spec, "limits");
   const hostPorts = hostPortsOf(spec);
   const antiAffinity = antiAffinityOf(spec, metadata?.namespace ?? "");
   const spread = spreadOf(spec, metadata?.labels ?? {});
@@ -117,6 +118,8 @@ export function schedulingOf({ metadata, spec = { containers: [] }, status }: Wi
     ...(antiAffinity.length > 0 && { antiAffinity }),
     ...(spread.length > 0 && { spread }),
     ...(!!spec.priority && { priority: spec.priority }),
+    ...(spec.priorityClassName && { priorityClass: spec.priorityClassName }),
+    ...(limits.cpuMillis + limits.memoryBytes > 0 && { limits }),
     ...(ephemeralClaimNames.length > 0 && { ephemeralClaimNames }),
     ...(otherRules.some((rules) => rules?.length) && { hasOtherRules: true }),
     ...((spec.schedulerName ?? "default-scheduler") !== "default-scheduler" && { hasOtherScheduler: true }),

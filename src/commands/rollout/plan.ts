@@ -3,9 +3,10 @@ import type { Member } from "../../core/model/capacity.ts";
 import type { Group } from "../../core/model/fleet.ts";
 import type { Rollout, Timeouts } from "../../core/rollout/snapshot.ts";
 import type { RolloutFlags } from "../cli/operator-flags.ts";
+import { forecastLines } from "../render/forecast.ts";
 import { findingLines, paragraph, table } from "../render/terminal.ts";
 import type { Session } from "../session/session.ts";
-import { controllerFindings } from "./preflight.ts";
+import { controllerFindings, type RolloutForecast } from "./preflight.ts";
 
 /** What a command proposes to do. The three rollouts differ only in how they arrive at one. */
 export interface Proposal {
@@ -20,6 +21,7 @@ export interface Proposal {
   /** In order. */
   leaving: readonly Member[];
   podCounts: ReadonlyMap<string, number>;
+  forecast?: RolloutForecast | undefined;
   findings: readonly Finding[];
   rollout: Rollout;
   /** Said after success, given the groups as they then are. */
@@ -29,15 +31,16 @@ export interface Proposal {
 }
 
 const MOST_NODES_SHOWN = 20;
+const MOST_FINDINGS_ALIKE = 5;
 
-export interface RolloutPlan {
+export interface RolloutPlan extends RolloutForecast {
   summary: string;
   nodes: { node: string | null; instanceId: string; group: string; zone: string; pods: number }[];
   findings: Finding[];
 }
 
 export function rolloutPlanOf(
-  { summary, leaving, podCounts, findings, mode }: Proposal,
+  { summary, leaving, podCounts, forecast, findings, mode }: Proposal,
   { allow }: RolloutFlags,
   session: Session,
 ): RolloutPlan {
@@ -57,17 +60,27 @@ export function rolloutPlanOf(
       ...(mode === "start" || mode === "resume" ? controllerFindings(session) : []),
       ...waiving(findings, allow),
     ]),
+    ...(forecast ?? { apps: [], estimate: null }),
   };
 }
 
-export function rolloutPlanLines({ summary, nodes, findings }: RolloutPlan, showsAll: boolean): string[] {
-  const shown = showsAll ? nodes : nodes.slice(0, MOST_NODES_SHOWN);
+function cappedFindingLines(findings: readonly Finding[]): string[] {
+  return [...Map.groupBy(findings, ({ severity, code }) => `${severity} ${code}`)].flatMap(([kind, alike]) => {
+    const rest = alike.length - MOST_FINDINGS_ALIKE;
+    const more = `and ${rest} more like that (${kind}); --output json lists them all`;
+    return [...findingLines(alike.slice(0, MOST_FINDINGS_ALIKE)), ...(rest > 0 ? [paragraph(more)] : [])];
+  });
+}
+
+export function rolloutPlanLines({ summary, nodes, findings, apps, estimate }: RolloutPlan): string[] {
+  const shown = nodes.slice(0, MOST_NODES_SHOWN);
   const rows = shown.map(({ node, instanceId, zone, pods }) => [node ?? "(no Node)", instanceId, zone, String(pods)]);
   return [
     paragraph(summary),
     ...(rows.length > 0 ? ["", table(["NODE", "INSTANCE", "ZONE", "PODS"], rows)] : []),
-    ...(nodes.length > shown.length ? [`and ${nodes.length - shown.length} more; --dry-run lists them all`] : []),
-    ...(findings.length > 0 ? ["", ...findingLines(findings)] : []),
+    ...(nodes.length > shown.length ? [`and ${nodes.length - shown.length} more; --output json lists them all`] : []),
+    ...forecastLines(apps, estimate),
+    ...(findings.length > 0 ? ["", ...cappedFindingLines(findings)] : []),
   ];
 }
 

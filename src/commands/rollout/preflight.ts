@@ -1,25 +1,23 @@
-import { podsOn } from "../../cache/pods-on.ts";
-import { withAnswers } from "../../cache/sources.ts";
 import { calendarFindings, installationFindings } from "../../core/checks/controls.ts";
 import { blocker, type Finding } from "../../core/checks/findings.ts";
 import { preStopFindings } from "../../core/checks/pre-stop.ts";
 import { annotationFindings } from "../../core/checks/preflight-annotations.ts";
-import { podFindings, type TemplateNode, templateNodeLike } from "../../core/checks/preflight-pods.ts";
+import { specFindings } from "../../core/checks/preflight-pods.ts";
 import { CONTROLS } from "../../core/controls/controls.ts";
-import { isBestEffortGroup } from "../../core/drain/annotations.ts";
-import { presentOutlook } from "../../core/drain/preview.ts";
 import { isWorkload } from "../../core/drain/verdict.ts";
+import type { AppForecast } from "../../core/forecast/apps.ts";
+import type { Estimate } from "../../core/forecast/estimate.ts";
 import { isLeaseLive } from "../../core/leader/election.ts";
-import type { Member } from "../../core/model/capacity.ts";
-import type { BudgetView, NodeView, PodView } from "../../core/model/cluster.ts";
-import { installedPolicy } from "../../core/model/installation.ts";
-import { earliest } from "../../core/model/time.ts";
+import type { PodView } from "../../core/model/cluster.ts";
 import { defaultsOf } from "../../core/replacement/rules.ts";
-import { type GroupSurvey, nodesOf } from "../../core/rollout/snapshot.ts";
-import { BudgetIndex } from "../../core/scheduling/budget-index.ts";
-import { membersOf, nodesByInstance } from "../session/groups.ts";
-import { throwUnlessDenied } from "../session/retry.ts";
+import { type Course, estimate, foresee, likelyBalancerIds, type Move } from "../session/forecast.ts";
 import type { Session } from "../session/session.ts";
+
+export interface RolloutForecast {
+  /** Worst first. */
+  apps: AppForecast[];
+  estimate: Estimate | null;
+}
 
 export const NO_CONTROLLER = "no-controller";
 
@@ -45,68 +43,30 @@ export async function timingFindings(
   ];
 }
 
-/** Replacements are taken to be like a node that their group has now. */
-export function templateNodesOf(groups: readonly GroupSurvey[], otherwise: readonly NodeView[] = []): TemplateNode[] {
-  return groups.flatMap(({ group, members }) => {
-    const own = nodesOf(members);
-    const models = own.length > 0 ? own : otherwise;
-    const oneOfEachType = new Map(models.map((node) => [JSON.stringify(node.allocatable), node]));
-    return [...oneOfEachType.values()].map((model) => templateNodeLike(model, group.zones));
-  });
-}
-
 export function podCountsOf(byNode: ReadonlyMap<string, readonly PodView[]>): Map<string, number> {
   return new Map([...byNode].map(([name, all]) => [name, all.filter(isWorkload).length]));
 }
 
-export interface Move {
-  groups: readonly GroupSurvey[];
-  leaving: readonly Member[];
-  templateNodes: readonly TemplateNode[];
-  nodes: readonly NodeView[];
-}
-
-/** What would block or hurt the pods on the nodes that are to leave. */
+/** What would become of the pods on the nodes that are to leave, and how long that would take. */
 export async function inspectPods(
-  { groups, leaving, templateNodes, nodes }: Move,
+  move: Move,
   session: Session,
-): Promise<{ findings: Finding[]; podCounts: Map<string, number> }> {
-  if (leaving.length === 0) return { findings: [], podCounts: new Map() };
-  const [byNode, { items: budgets }, listings, services] = await Promise.all([
-    podsOn(nodesOf(leaving), session.cluster),
-    session.cluster.budgets.list("cached"),
-    session.fleet.groupsTagged(session.ownership.tag),
+  course: Course,
+): Promise<{ findings: Finding[]; podCounts: Map<string, number>; forecast?: RolloutForecast }> {
+  if (move.leaving.length === 0) return { findings: [], podCounts: new Map() };
+  const [{ leaving, findings, apps }, services, balancerIds] = await Promise.all([
+    foresee(move, session),
     // They serve only a warning, which is no reason to stop a rollout.
     session.cluster.servicesByNamespace().catch(() => new Map()),
+    likelyBalancerIds(session),
   ]);
-  const capsMs = new Map(
-    groups.map(({ group, ourHooks }) => [
-      group.name,
-      earliest(ourHooks.filter(({ transition }) => transition === "terminate").map(({ capMs }) => capMs)),
-    ]),
-  );
-  const bestEffort = new Set(groups.flatMap(({ group }) => (isBestEffortGroup(group) ? group.name : [])));
-  const [policy, nowMs] = [installedPolicy(session.lease?.installation), session.clock.now()];
-  const index = new BudgetIndex();
-  for (const budget of budgets) index.add(budget);
-  // The template nodes stand for all that the rollout's own ASGs launch.
-  const byInstance = nodesByInstance(nodes);
-  const others = listings
-    .filter((listing) => !groups.some(({ group }) => group.name === listing.group.name))
-    .map(({ group, instances }) => ({ group, members: membersOf(instances, byInstance) }));
-  const facts = {
-    ...{ policy, nowMs, templateNodes },
-    outlook: presentOutlook(nodes, others, policy, nowMs),
-    budgetsOf: (pod: PodView): BudgetView[] => index.of(pod),
-    leaving: leaving.flatMap(({ node, instance: { groupName } }) => {
-      const ofGroup = { isBestEffort: bestEffort.has(groupName), hookCapMs: capsMs.get(groupName) ?? Infinity };
-      return node ? { node, pods: byNode.get(node.name) ?? [], ...ofGroup } : [];
-    }),
-  };
-  const findings = await withAnswers(session.cluster, ({ ask }) => podFindings({ ...facts, ask }), throwUnlessDenied);
-  const pods = [...byNode.values()].flat().filter(({ stopping }) => !stopping);
+  const pods = leaving.flatMap((each) => each.pods).filter(({ stopping }) => !stopping);
   return {
-    findings: [...findings, ...annotationFindings(pods), ...preStopFindings(pods, services)],
-    podCounts: podCountsOf(byNode),
+    findings: [...findings, ...specFindings(leaving), ...annotationFindings(pods), ...preStopFindings(pods, services)],
+    podCounts: podCountsOf(new Map(leaving.map((each) => [each.node.name, each.pods]))),
+    forecast: {
+      apps: apps.map(({ forecast }) => forecast),
+      estimate: (await estimate({ ...move, apps, balancerIds }, session, course)) ?? null,
+    },
   };
 }

@@ -8,16 +8,17 @@ import {
   refreshChoices,
   suspensions,
 } from "../../core/checks/preflight-groups.ts";
+import { type Batch, type GroupTimes, refreshBatches } from "../../core/forecast/batches.ts";
 import type { Member } from "../../core/model/capacity.ts";
 import { UserError } from "../../core/model/errors.ts";
 import { isRefreshActive, type LaunchTarget, type Refresh } from "../../core/model/fleet.ts";
 import { countOf } from "../../core/model/text.ts";
 import { MINUTE_MS } from "../../core/model/time.ts";
-import { isOutdated } from "../../core/rollout/drift.ts";
 import { idsOf } from "../../core/rollout/members.ts";
 import type { RefreshPlan } from "../../core/rollout/refresh.ts";
 import {
   canariesOf,
+  leftToRefresh,
   outdatedAmong,
   presentAmong,
   type RefreshSize,
@@ -26,7 +27,9 @@ import {
   whyNoSkipping,
   withVersion,
 } from "../../core/rollout/refresh-request.ts";
+import { inRotationOrder } from "../../core/rollout/rotate.ts";
 import type { GroupSurvey } from "../../core/rollout/snapshot.ts";
+import { isNewIn } from "../../core/verdict/rollout-record.ts";
 import { refreshCareOf } from "../cli/common-flags.ts";
 import type { RefreshFlags } from "../cli/operator-flags.ts";
 import type { Session } from "../session/session.ts";
@@ -86,12 +89,9 @@ async function attach(
       `${group.name} is already being refreshed to ${describe(target)}; let that finish, or stop it with --cancel`,
     );
   }
-  const predates = ({ node }: Member, byMs: number): boolean =>
-    (node?.createdAtMs ?? Infinity) + byMs < (refresh.startedAtMs ?? Infinity);
-  const present = presentAmong(members);
-  const leaving = present.filter((member) =>
-    refresh.skipsMatching ? isOutdated(member.instance, target) : predates(member, 0),
-  );
+  const predates = ({ node }: Member): boolean =>
+    (node?.createdAtMs ?? Infinity) + CLOCK_MARGIN_MS < (refresh.startedAtMs ?? Infinity);
+  const leaving = leftToRefresh(members, refresh, target);
   const old = new Set(idsOf(leaving));
   return {
     request: undefined,
@@ -100,7 +100,7 @@ async function attach(
     leaving,
     summary: `Follow the refresh of ${group.name} to ${describe(target)}, which is already running.`,
     old,
-    kept: new Set(idsOf(present.filter((member) => predates(member, CLOCK_MARGIN_MS)))).difference(old),
+    kept: new Set(idsOf(presentAmong(members).filter(predates))).difference(old),
     // A new root volume leaves the instance in place.
     condemned: refresh.skipsMatching || refresh.replacesRootVolumes ? new Set() : old,
     findings: enrolment(survey),
@@ -173,4 +173,22 @@ export async function proposeGroupRefresh(
       ...doubts,
     ],
   };
+}
+
+export function batchesOfRefresh(
+  survey: GroupSurvey,
+  { request, leaving }: ProposedRefresh,
+  times: GroupTimes,
+): Batch[] {
+  const { group, refresh, rollout, members } = survey;
+  const next = inRotationOrder(leaving);
+  if (request !== undefined) {
+    const { maxHealthyPercent: max, checkpoints, instanceWarmupMs: warmupMs } = request;
+    const course = { healthyRange: { min: 100, max }, checkpoints, warmupMs, bakeMs: 0 };
+    return refreshBatches(group, course, { next, taken: 0, isProven: false }, times);
+  }
+  const taken = members.filter((member) => rollout && isNewIn(rollout, member)).length;
+  return refresh
+    ? refreshBatches(group, refresh, { next, taken, isProven: rollout?.passedAt !== undefined }, times)
+    : [];
 }

@@ -88,7 +88,7 @@ async function alreadyDone(
 ): Promise<PlannedChange["nothingToDo"]> {
   const groups = await session.fleet.groupsNamed(groupNames);
   return {
-    lines: rolloutPlanLines(plan, true),
+    lines: rolloutPlanLines(plan),
     fields: { elapsedSeconds: 0, groups: sizesOf(groups), addedNodes: [] },
   };
 }
@@ -109,7 +109,7 @@ export async function runRollout<Flags extends RolloutFlags>(
   const isAlreadyDone = proposal.mode === "nothing" && !flags.dryRun;
   const change: PlannedChange = {
     command: proposal.command,
-    planLines: [...rolloutPlanLines(plan, flags.dryRun), ""],
+    planLines: [...rolloutPlanLines(plan), ""],
     planFields: plan,
     refusal: refusalOf(plan, proposal, flags),
     nothingToDo: isAlreadyDone ? await alreadyDone(plan, proposal, session) : undefined,

@@ -10,6 +10,8 @@ export interface Growth {
   findings: Finding[];
   /** Too small for the pods' spread to hold beside an empty blue node. */
   isTight: boolean;
+  /** By ASG, how many nodes it adds: first those that are measured, if it has none yet, and then the rest. */
+  rounds: ReadonlyMap<string, readonly number[]>;
 }
 
 function spreadFinding(name: string, { size, sizeBesideBlue }: Need, planned: number): Finding {
@@ -39,7 +41,9 @@ export function growthOf(
       findings.push(warning("too-small", `${name} needs ${needed}, not ${size}`, "raise --size, or leave it out"));
     if (need.sizeBesideBlue > need.size) findings.push(spreadFinding(name, need, size));
     const growth = `grow ${name} from ${desired} to ${isCertain ? "" : "about "}${size}`;
+    const sample = isCertain ? 0 : Math.max(0, Math.max(need.zones, 1) - desired);
     return {
+      rounds: new Map([[name, [sample, size - desired - sample]]]),
       text: size > desired ? growth : `keep ${name} at ${size}`,
       findings,
       isTight: Math.max(size, need.size) < need.sizeBesideBlue,
@@ -48,6 +52,7 @@ export function growthOf(
   return {
     text: each.map(({ text }) => text).join(", "),
     findings: each.flatMap(({ findings }) => findings),
+    rounds: new Map(each.flatMap(({ rounds }) => [...rounds])),
     isTight: each.some(({ isTight }) => isTight),
   };
 }

@@ -19,6 +19,12 @@ export interface ObstacleFacts {
 
 export const OWNERLESS_FIX = "run it from a Deployment or a Job, or delete it yourself";
 
+export const UNCHECKED = warning(
+  "unchecked",
+  "some reads were denied, so the plan may miss a hold, local data included, or a copy that a quota would refuse",
+  "let your Kubernetes user read what the controller's ClusterRole reads, and list ResourceQuotas",
+);
+
 /** Replicas of one workload are named as one, so that each finding is said once. */
 export function subjectOf(pod: PodView): string {
   const { owner, namespace } = pod;
@@ -74,10 +80,7 @@ function podFinding(wait: Wait, pod: PodView, facts: ObstacleFacts): Finding | u
 /** Room is left to the caller, which also tells of the pods that the drain would let go with nowhere to run. */
 export function waitFinding(wait: Wait, facts: ObstacleFacts): Finding | undefined {
   const { blocker: held, pod, prospect } = wait;
-  if (prospect === "unknown") {
-    const fix = "let your Kubernetes user read what the controller's ClusterRole reads";
-    return warning("unchecked", "some reads were denied, so the plan may miss a hold, local data included", fix);
-  }
+  if (prospect === "unknown") return UNCHECKED;
   if (prospect === "short" || held.kind === "room") return undefined;
   if (held.kind === "local-data") return blocker("local-data", held.text, remedyIn(wait));
   return pod && podFinding(wait, pod, facts);

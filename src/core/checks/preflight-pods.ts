@@ -2,7 +2,7 @@ import { SURGE_ANNOTATION, surgeAnnotationOf } from "../drain/annotations.ts";
 import { appOf } from "../drain/apps/app.ts";
 import { copyRefusalOf } from "../drain/apps/copies.ts";
 import type { Outlook } from "../drain/outlook.ts";
-import { outlookAfter, type Preview, type PreviewFacts, previewDrain, withoutLookalikes } from "../drain/preview.ts";
+import type { Preview, PreviewFacts } from "../drain/preview.ts";
 import { ownerOf } from "../drain/surge-record.ts";
 import { goesWithItsNode, isToBeDrained } from "../drain/verdict.ts";
 import type { NodeView, PodView } from "../model/cluster.ts";
@@ -24,8 +24,7 @@ export interface LeavingNode extends Pick<PreviewFacts, "node" | "pods" | "isBes
 }
 
 export interface PodFacts extends ObstacleFacts {
-  leaving: readonly LeavingNode[];
-  /** Without the rollout. */
+  /** With all the rollout's nodes leaving, and its template nodes on their way. */
   outlook: Outlook;
   templateNodes: readonly TemplateNode[];
 }
@@ -107,25 +106,23 @@ function pinnedFindings(leaving: readonly LeavingNode[]): Finding[] {
   return [warning("nowhere-to-go", text, "if no operator makes such a pod for each node, unpin it")];
 }
 
-export function podFindings(known: PodFacts): Finding[] {
-  const { leaving, templateNodes, budgetsOf, policy, ask, nowMs } = known;
-  const nodes = leaving.map(({ node }) => node);
-  const outlook = outlookAfter(known.outlook, nodes, templateNodes.flat(), nowMs);
-  const facts = { ...known, outlook };
-  const toMove = (pods: readonly PodView[]): PodView[] => pods.filter((pod) => isToBeDrained(pod) && !pod.stopping);
-  const foreseen = withoutLookalikes(leaving).flatMap((each) => {
-    const preview = previewDrain({ ...each, budgetsOf, outlook }, policy, ask, nowMs);
-    return [
-      ...preview.waits.flatMap((wait) => waitFinding(wait, facts) ?? []),
-      ...toMove(each.pods).flatMap((pod) =>
-        goesWithItsNode(pod, each.node) ? [] : CHECKS.flatMap((check) => check(pod, preview, facts) ?? []),
-      ),
-    ];
-  });
+function toMove(pods: readonly PodView[]): PodView[] {
+  return pods.filter((pod) => isToBeDrained(pod) && !pod.stopping);
+}
+
+export function nodeFindings({ node, pods }: LeavingNode, preview: Preview, facts: PodFacts): Finding[] {
+  return [
+    ...preview.waits.flatMap((wait) => waitFinding(wait, facts) ?? []),
+    ...toMove(pods).flatMap((pod) =>
+      goesWithItsNode(pod, node) ? [] : CHECKS.flatMap((check) => check(pod, preview, facts) ?? []),
+    ),
+  ];
+}
+
+/** Those that take no read, and so are looked for in every pod. */
+export function specFindings(leaving: readonly LeavingNode[]): Finding[] {
   const graces = leaving.flatMap(({ pods, hookCapMs }) =>
     toMove(pods).flatMap((pod) => longGrace(pod, hookCapMs) ?? []),
   );
-  return [
-    ...new Map([...foreseen, ...graces, ...pinnedFindings(leaving)].map((finding) => [finding.text, finding])).values(),
-  ];
+  return [...graces, ...pinnedFindings(leaving)];
 }

@@ -30,11 +30,16 @@ export interface RolloutStatus {
   kind: string;
   stage: string;
   percent: number | null;
+  /** The old nodes that have gone, and those that are leaving or have yet to. */
+  nodesDone: number;
+  nodesLeft: number;
   /** These three are null until the controller has come to them. */
   verdict: Verdict | null;
   from: string | null;
   to: string | null;
 }
+
+type NodeCounts = Pick<RolloutStatus, "nodesDone" | "nodesLeft">;
 
 export interface NodeStatus {
   node: string | null;
@@ -67,10 +72,11 @@ function stageOf({ group, suspension }: GroupSurvey, status: string): string {
   return stages[suspension?.reason ?? ""] ?? "suspended";
 }
 
-function rolloutStatus(survey: GroupSurvey): RolloutStatus | null {
+function rolloutStatus(survey: GroupSurvey, counts: NodeCounts): RolloutStatus | null {
   const { state, refresh, rollout } = survey;
   const record = rollout?.endedAt === undefined ? rollout : undefined;
   const judged = {
+    ...counts,
     verdict: record?.verdict ?? null,
     from: buildsText(record?.from) ?? null,
     to: buildsText(record?.to) ?? null,
@@ -92,14 +98,14 @@ function rolloutStatus(survey: GroupSurvey): RolloutStatus | null {
   };
 }
 
-export function groupStatus(survey: GroupSurvey): GroupStatus {
+export function groupStatus(survey: GroupSurvey, counts: NodeCounts): GroupStatus {
   const { group, members, ourHooks } = survey;
   const { name, min, max, desired } = group;
   return {
     ...{ name, min, max, desired },
     ready: capacityOf(group, members).readyStaying,
     enrolled: ourHooks.some(({ transition }) => transition === "terminate"),
-    rollout: rolloutStatus(survey),
+    rollout: rolloutStatus(survey, counts),
   };
 }
 

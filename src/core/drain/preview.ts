@@ -8,6 +8,7 @@ import type { Policy } from "../model/policy.ts";
 import type { Ask } from "../model/queries.ts";
 import { timingMs } from "../model/timings.ts";
 import { annotationWarnings } from "./annotations.ts";
+import type { App } from "./apps/app.ts";
 import { isFailing } from "./apps/pod-state.ts";
 import { neverAllows } from "./budget-queue.ts";
 import { planEvictions } from "./evict.ts";
@@ -19,6 +20,7 @@ import { obstaclesOf } from "./obstacles.ts";
 import { groupFactsOf, type Outlook, outlookOf } from "./outlook.ts";
 import type { Place } from "./room.ts";
 import { placeFor } from "./room.ts";
+import { type Terms, termsOf } from "./rules/app-limit.ts";
 import { dataHolds, isTiedByReplaceableData } from "./rules/data.ts";
 import { isSkipped, isToBeDrained } from "./verdict.ts";
 import type { DrainView, PlanContext } from "./view.ts";
@@ -59,6 +61,7 @@ export interface Preview {
   /** Of annotations that the drain would not understand. */
   warnings: string[];
   placeOf(pod: PodView): Place | "pending";
+  termsOf(pod: PodView, app: App): Terms | undefined;
 }
 
 /** For whoever does not follow the drains, and so has only the Nodes and the ASGs to go by. */
@@ -180,6 +183,7 @@ export function previewDrain(facts: PreviewFacts, policy: Policy, ask: Ask, nowM
     skipped: pods.filter(isSkipped),
     warnings: workload.flatMap(annotationWarnings).map(({ text }) => text),
     placeOf: (pod) => (isTiedByReplaceableData(pod, later) ? "after-node" : placeFor(pod, later)),
+    termsOf: (pod, app) => termsOf(pod, app, later),
   };
 }
 

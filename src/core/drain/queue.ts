@@ -90,6 +90,10 @@ export function slotsUnder(limit: Limit, nodeCount: number): number {
   return "count" in limit ? limit.count : Math.max(1, Math.floor((nodeCount * limit.percent) / 100));
 }
 
+export function drainSlotsOf({ maxDraining }: Policy, nodeCount: number): number {
+  return maxDraining ? slotsUnder(maxDraining, nodeCount) : Math.max(10, Math.floor(nodeCount / 10));
+}
+
 /** What has been handed out so far, as `planQueue` goes down the line. */
 interface Tally {
   /** The nodes that have a slot. */
@@ -171,9 +175,7 @@ const freeSlot: Rule = (entry, context) => {
   const { tally, policy, nodeCount } = context;
   const { zone } = entry;
   const isBlocked = isKeptByBudgets(entry, context);
-  const slots = policy.maxDraining
-    ? slotsUnder(policy.maxDraining, nodeCount)
-    : Math.max(10, Math.floor(nodeCount / 10));
+  const slots = drainSlotsOf(policy, nodeCount);
   if (isBlocked && tally.blocked >= Math.max(slots, MOST_BLOCKED_DRAINS))
     return {
       blocker: { kind: "slot", text: "PDBs keep all its pods, and many other nodes are waiting on PDBs already" },

@@ -75,6 +75,8 @@ export interface PodView extends Versioned, PodScheduling, PodRun, PodGates {
   graceMs: number;
   /** On a container other than a native sidecar, whose hook does not delay the app's SIGTERM. */
   hasPreStop: boolean;
+  /** The longest that such a hook is written to sleep. */
+  preStopSleepMs?: number;
   /** Set once the pod has been told to stop. */
   stopping: { sinceMs: number; dueAtMs: number } | undefined;
   containersExited: boolean;
@@ -171,6 +173,16 @@ export interface VolumeView extends Versioned {
   placement: readonly Selector[];
   /** Its source is `local` or `hostPath`. */
   isOnHost: boolean;
+}
+
+/** A ResourceQuota that counts the pods of Deployments. */
+export interface QuotaView {
+  namespace: string;
+  name: string;
+  /** Set if it counts only the pods of these. */
+  priorityClasses?: readonly string[] | undefined;
+  /** By resource, as the quota names it. CPU is in cores. */
+  left: Readonly<Record<string, number>>;
 }
 
 export interface NamespaceView {

@@ -126,6 +126,8 @@ export interface Group {
   launch: LaunchSpec;
   retainsOnAbandon: boolean;
   hasWarmPool: boolean;
+  /** For a refresh that names none. */
+  warmupMs: number;
   suspended: readonly string[];
   /** Target group ARNs and Classic balancer names. */
   balancerIds: readonly string[];
@@ -134,6 +136,12 @@ export interface Group {
 export interface GroupListing {
   group: Group;
   instances: Instance[];
+}
+
+/** Where AWS pauses a refresh on the way, as percentages of the whole group. */
+export interface Checkpoints {
+  percents: readonly number[];
+  waitMs: number;
 }
 
 export interface Refresh {
@@ -145,7 +153,9 @@ export interface Refresh {
   healthyRange: HealthyRange | undefined;
   replacesRootVolumes: boolean;
   skipsMatching: boolean;
-  hasCheckpoints: boolean;
+  checkpoints: Checkpoints | undefined;
+  warmupMs: number | undefined;
+  bakeMs: number;
   replacesProtected: boolean;
   replacesStandby: boolean;
   waitsOnProtected: boolean;
@@ -157,8 +167,8 @@ export interface RefreshRequest {
   /** Of the group's launch template. With none, the refresh goes to whatever the group names. */
   version: number | undefined;
   maxHealthyPercent: number;
-  /** Where AWS pauses on the way, as percentages of the whole group. The first is after the canary. */
-  checkpoints: { percents: readonly number[]; waitMs: number } | undefined;
+  /** The first is after the canary. */
+  checkpoints: Checkpoints | undefined;
   skipsMatching: boolean;
   rollsBackOnFailure: boolean;
   instanceWarmupMs?: number | undefined;

@@ -20,6 +20,15 @@ const stored = z.object({
   timeouts: optionalIfKnown(
     z.object({ roomSeconds: z.number(), joinSeconds: z.number(), holdSeconds: z.number().optional() }),
   ),
+  /** What sets the pace of the drains, for an estimate. */
+  pace: optionalIfKnown(
+    z.object({
+      trialSeconds: z.number(),
+      settleSeconds: z.number(),
+      releaseDelaySeconds: z.number(),
+      maxDraining: z.union([z.object({ count: z.number() }), z.object({ percent: z.number() })]).optional(),
+    }),
+  ),
   replacement: optionalIfKnown(
     z.object({ maxNodeAgeSeconds: z.number().optional(), windows: z.array(z.string()), freezes: z.array(z.string()) }),
   ),
@@ -40,24 +49,36 @@ export const installationFormat: StoredFormat<Installation> = {
   write: format.write,
 };
 
-/** All of the policy that bears on whether a node could drain. */
-export function storedPolicy(policy: Policy): Pick<Installation, "surge" | "ownerless" | "timeouts"> {
+/** All of the policy that bears on whether a node could drain, and how soon. */
+export function storedPolicy(policy: Policy): Pick<Installation, "surge" | "ownerless" | "timeouts" | "pace"> {
   const { surge, ownerless, roomTimeoutMs, joinTimeoutMs, holdTimeoutMs } = policy;
   const [roomSeconds, joinSeconds] = [roomTimeoutMs / SECOND_MS, joinTimeoutMs / SECOND_MS];
   const holdSeconds = holdTimeoutMs && holdTimeoutMs / SECOND_MS;
-  return { surge, ownerless, timeouts: { roomSeconds, joinSeconds, holdSeconds } };
+  const pace = {
+    trialSeconds: policy.onBadImage === "alert" ? 0 : policy.trialPeriodMs / SECOND_MS,
+    settleSeconds: policy.settleMs / SECOND_MS,
+    releaseDelaySeconds: policy.releaseDelayMs / SECOND_MS,
+    maxDraining: policy.maxDraining,
+  };
+  return { surge, ownerless, timeouts: { roomSeconds, joinSeconds, holdSeconds }, pace };
 }
 
 /** The policy under which a command asks the drain's planner. */
 export function installedPolicy(installation: Installation | undefined): Policy {
   const { surge, ownerless } = installation ?? DEFAULT_POLICY;
-  const timeouts = installation?.timeouts;
+  const { timeouts, pace } = installation ?? {};
   return {
     ...{ ...DEFAULT_POLICY, surge, ownerless },
     ...(timeouts && {
       roomTimeoutMs: timeouts.roomSeconds * SECOND_MS,
       joinTimeoutMs: timeouts.joinSeconds * SECOND_MS,
       holdTimeoutMs: timeouts.holdSeconds && timeouts.holdSeconds * SECOND_MS,
+    }),
+    ...(pace && {
+      trialPeriodMs: pace.trialSeconds * SECOND_MS,
+      settleMs: pace.settleSeconds * SECOND_MS,
+      releaseDelayMs: pace.releaseDelaySeconds * SECOND_MS,
+      maxDraining: pace.maxDraining,
     }),
   };
 }

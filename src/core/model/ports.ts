@@ -13,6 +13,7 @@ import type {
   NodeView,
   Owner,
   PodView,
+  QuotaView,
   ServiceView,
   Versioned,
   VolumeView,
@@ -180,6 +181,7 @@ export interface Cluster extends ClusterReads {
   volumes: Collection<VolumeView>;
   /** The whole cluster's in one list, for a command that would otherwise ask about every namespace. */
   servicesByNamespace(): Promise<Map<string, ServiceView[]>>;
+  quotas(): Promise<QuotaView[]>;
   node(name: string): Promise<NodeView | undefined>;
   pod(namespace: string, name: string): Promise<PodView | undefined>;
   /** Undefined if this very pod is gone. */

@@ -86,6 +86,9 @@ export interface PodScheduling {
   antiAffinity?: readonly AntiAffinityTerm[];
   spread?: readonly SpreadConstraint[];
   priority?: number;
+  /** These two matter only to a quota. */
+  priorityClass?: string;
+  limits?: Resources;
   /** Claims that end with the pod, so that its successor gets new volumes. */
   ephemeralClaimNames?: readonly string[];
   /** Required pod affinity or a device claim, either of which can keep it off a node that passes every other rule. */

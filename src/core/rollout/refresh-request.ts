@@ -6,6 +6,7 @@ import {
   isStaying,
   type LaunchSpec,
   type LaunchTarget,
+  type Refresh,
   type RefreshRequest,
 } from "../model/fleet.ts";
 import type { Policy } from "../model/policy.ts";
@@ -42,6 +43,17 @@ export function presentAmong(members: readonly Member[]): Member[] {
 
 export function outdatedAmong(members: readonly Member[], target: LaunchTarget): Member[] {
   return presentAmong(members).filter(({ instance }) => isOutdated(instance, target));
+}
+
+/** Those of the members that a running refresh has yet to take. */
+export function leftToRefresh(
+  members: readonly Member[],
+  refresh: Refresh,
+  target: LaunchTarget | undefined,
+): Member[] {
+  return refresh.skipsMatching && target
+    ? outdatedAmong(members, target)
+    : presentAmong(members).filter(({ node }) => (node?.createdAtMs ?? Infinity) < (refresh.startedAtMs ?? Infinity));
 }
 
 /** Why AWS accepts neither a desired configuration nor skip matching for this target, if it does not. */

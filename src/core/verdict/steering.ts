@@ -90,7 +90,7 @@ function heldForApps({ members, recorded, blockersOf }: SteeringFacts, next: rea
 
 /** AWS does not promise to wait for a batch's hooks, even at a checkpoint. Those of an earlier rollout wait for this one. */
 export function batchOverdueAtMs({ refresh, members }: GroupState): number {
-  if (!isRefreshAdvancing(refresh) || !refresh.hasCheckpoints || !launchesFirst(refresh.healthyRange)) return Infinity;
+  if (!isRefreshAdvancing(refresh) || !refresh.checkpoints || !launchesFirst(refresh.healthyRange)) return Infinity;
   const openedAtMs = nodesOf(members.filter(isBeingDrained)).map((node) => recordOf(node)?.hookOpenedAt ?? 0);
   return earliest(openedAtMs.filter((atMs) => atMs + SECOND_MS > (refresh.startedAtMs ?? Infinity))) + BATCH_GRACE_MS;
 }

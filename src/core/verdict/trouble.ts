@@ -33,10 +33,15 @@ export function hasBeenReady(pod: PodView): boolean {
   return pod.ready || pod.readyChangedAtMs > startOf(pod) + ONE_STATUS_MS;
 }
 
-/** How long the slowest of these pods took to turn Ready. */
-export function usualStartMs(pods: readonly PodView[]): number {
+/** How long each of these pods took to turn Ready, where that still shows. */
+export function startTimesMs(pods: readonly PodView[]): number[] {
   const startsMs = pods.filter(({ ready }) => ready).map((pod) => pod.readyChangedAtMs - startOf(pod));
-  return Math.max(0, latest(startsMs.filter((startMs) => startMs < LONGEST_BELIEVED_START_MS)));
+  return startsMs.filter((startMs) => startMs < LONGEST_BELIEVED_START_MS);
+}
+
+/** How long the slowest of them took. */
+export function usualStartMs(pods: readonly PodView[]): number {
+  return Math.max(0, latest(startTimesMs(pods)));
 }
 
 /** Its last run was short, and ended only just now or in this very failure. Restarts of long ago are no loop. */

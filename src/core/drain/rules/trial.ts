@@ -13,7 +13,9 @@ import { recordOf } from "../record.ts";
 import type { NodeRule, PlanContext, PodContext, PodRule } from "../view.ts";
 
 /** However much an app's PDB would allow, no more of it goes to untried nodes at once. */
-const FIRST_WAVE_SHARE = 1 / 4;
+export function firstWaveOf(replicas: number): number {
+  return Math.max(1, Math.floor(replicas / 4));
+}
 
 function trialHold(app: App, untilMs: number, { view, policy, ask }: PlanContext): Hold | undefined {
   if (view.isBestEffort || isBestEffortNamespace(app.namespace, ask) === true) return undefined;
@@ -41,7 +43,7 @@ export const appTrial: PodRule = (pod, context) => {
   if (passedOn.some((group) => trial.groups.includes(group))) return undefined;
 
   const { replicas, available } = standingOf(app, context);
-  const isWaveFull = podsUnderWay(app, context) >= Math.max(1, Math.floor(replicas * FIRST_WAVE_SHARE));
+  const isWaveFull = podsUnderWay(app, context) >= firstWaveOf(replicas);
   // Such an app's trial would be an outage, so it waits until the build has run something.
   const isLastReplica = available.every(({ uid }) => uid === pod.uid);
   const waits = isWaveFull || (isLastReplica && trial.awaitsFirstNode);

@@ -1,0 +1,72 @@
+/** What the drain's own rules say of each pod that a rollout would move, gathered by app. */
+
+import { asksForBestEffort, isBestEffortNamespace } from "../drain/annotations.ts";
+import { type App, appOf } from "../drain/apps/app.ts";
+import type { Preview, PreviewFacts, Wait } from "../drain/preview.ts";
+import type { Place } from "../drain/room.ts";
+import type { Terms } from "../drain/rules/app-limit.ts";
+import { ownerOf } from "../drain/surge-record.ts";
+import { isWorkload } from "../drain/verdict.ts";
+import type { BudgetView, PodView } from "../model/cluster.ts";
+import type { Ask } from "../model/queries.ts";
+import { isPinnedTo } from "../scheduling/selectors.ts";
+
+/** One pod, which may stand for the replicas that are like it. */
+export interface ForeseenMove {
+  pod: PodView;
+  /** Undefined for a pod that is no replica, or whose controller may not be read. */
+  app: App | undefined;
+  terms: Terms | undefined;
+  place: Place | undefined;
+  budget: BudgetView | undefined;
+  isBestEffort: boolean;
+  isPinned: boolean;
+  waits: Wait[];
+}
+
+/** All that a rollout would move of one app, one Job or one pod with no owner. */
+export interface MovingApp {
+  namespace: string;
+  kind: string;
+  name: string;
+  app: App | undefined;
+  /** Its pods on the nodes that leave. */
+  pods: readonly PodView[];
+  moves: readonly ForeseenMove[];
+}
+
+export function foreseeMoves(
+  { node, pods, isBestEffort, budgetsOf }: PreviewFacts,
+  preview: Preview,
+  ask: Ask,
+): ForeseenMove[] {
+  return pods.filter(isWorkload).map((pod) => {
+    const looked = appOf(pod, ask);
+    const app = typeof looked === "object" ? looked : undefined;
+    const place = app && preview.placeOf(pod);
+    return {
+      ...{ pod, app, terms: app && preview.termsOf(pod, app), budget: budgetsOf(pod)[0] },
+      place: place === "pending" ? undefined : place,
+      isBestEffort: isBestEffort || asksForBestEffort(pod) || isBestEffortNamespace(pod.namespace, ask) === true,
+      isPinned: isPinnedTo(pod.placement, node),
+      waits: preview.waits.filter((wait) => wait.pod?.uid === pod.uid),
+    };
+  });
+}
+
+/** `podsByNode` has every leaving node. An app's own list makes up for a node whose pods were not read. */
+export function movingApps(
+  moves: readonly ForeseenMove[],
+  podsByNode: ReadonlyMap<string, readonly PodView[]>,
+): MovingApp[] {
+  const ownerUidOf = (pod: PodView): string => ownerOf(pod)?.uid ?? pod.uid;
+  const listed = Map.groupBy([...podsByNode.values()].flat().filter(isWorkload), ownerUidOf);
+  return [...Map.groupBy(moves, ({ app, pod }) => app?.uid ?? ownerUidOf(pod))].flatMap(([uid, own]): MovingApp[] => {
+    const [first] = own;
+    if (first === undefined) return [];
+    const { app, pod } = first;
+    const { kind, name } = app ?? ownerOf(pod) ?? { kind: "Pod", name: pod.name };
+    const pods = app?.pods.filter(({ nodeName = "" }) => podsByNode.has(nodeName)) ?? listed.get(uid) ?? [];
+    return [{ namespace: pod.namespace, kind, name, app, pods, moves: own }];
+  });
+}
