@@ -86,7 +86,8 @@ export async function proposeCutover(
     cluster: await clusterForLookAt(isMoving ? groups.flatMap(({ members }) => members).length : 0, session.cluster),
   };
   const growth = isMoving ? await planGreenSizes(blues, greens, nodes, flags, looking) : undefined;
-  const move = { groups, leaving, nodes, templateNodes: templateNodesOf(greens, nodesOf(leaving)) };
+  const shortage = growth?.findings.find(({ code }) => code === "too-small")?.text;
+  const move = { groups, leaving, nodes, shortage, templateNodes: templateNodesOf(greens, nodesOf(leaving)) };
   const pods = await inspectPods(move, looking, (timesOf) => {
     const growthsMs = greens.map((green) =>
       growthMsOf(growth?.rounds.get(green.group.name) ?? [], paceOf(flags), timesOf(green)),

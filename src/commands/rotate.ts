@@ -95,7 +95,8 @@ async function proposeRotation(
   refuseOtherRollouts(groups, id, flags.abort);
 
   const leaving = flags.abort ? [] : [...chosen.values()].flat();
-  const move = { groups, leaving, nodes, templateNodes: templateNodesOf(groups), drainsFirst: flags.noSurge };
+  const drainsFirst = flags.noSurge ? flags.batch * (flags.parallel ? groups.length : 1) : 0;
+  const move = { groups, leaving, nodes, templateNodes: templateNodesOf(groups), drainsFirst };
   const cluster = await clusterForLookAt(leaving.length, session.cluster);
   const pods = await inspectPods(move, { ...session, cluster }, (timesOf) => {
     const lanes = [...chosen].map(([group, members]) =>

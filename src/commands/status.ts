@@ -13,7 +13,7 @@ import {
 } from "../core/diagnosis/status.ts";
 import { type Unprotected, unprotectedAmong } from "../core/enrolment/protection.ts";
 import type { Estimate } from "../core/forecast/estimate.ts";
-import { progressOf } from "../core/forecast/progress.ts";
+import { isUnderWay, progressOf } from "../core/forecast/progress.ts";
 import { isLeaseLive } from "../core/leader/election.ts";
 import { isRoutine } from "../core/model/blockers.ts";
 import type { NodeView } from "../core/model/cluster.ts";
@@ -242,8 +242,7 @@ async function watch(flags: StatusFlags, session: Session, terminal: Terminal): 
   let targets = { byGroup: new Map<string, LaunchTarget | undefined>(), untilMs: 0 };
   let estimated: { estimate: Promise<Estimate | undefined>; untilMs: number } | undefined;
   const keptTimeLeft: typeof timeLeft = (progress, ...rest) => {
-    const isIdle = progress.every(({ leaving, next }) => leaving.length + next.length === 0);
-    if (isIdle) estimated = undefined;
+    if (!progress.some(isUnderWay)) estimated = undefined;
     else if (session.clock.now() >= (estimated?.untilMs ?? 0))
       estimated = { estimate: timeLeft(progress, ...rest), untilMs: session.clock.now() + ESTIMATE_EVERY_MS };
     return estimated?.estimate ?? Promise.resolve(undefined);

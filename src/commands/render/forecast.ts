@@ -9,7 +9,7 @@ const MOST_APPS_SHOWN = 15;
 
 const PROSPECTS = {
   held: "holds its node",
-  short: "holds its node until it has a replica to spare",
+  short: "may hold its node",
   operator: "waits for its operator",
   unknown: "could not be checked",
 } as const;

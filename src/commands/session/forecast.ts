@@ -16,6 +16,7 @@ import { type Forecasted, forecastApps } from "../../core/forecast/apps.ts";
 import type { Batch, GroupTimes } from "../../core/forecast/batches.ts";
 import { type Estimate, estimateOf } from "../../core/forecast/estimate.ts";
 import { foreseeMoves, movingApps } from "../../core/forecast/moves.ts";
+import { shortageWithout } from "../../core/forecast/room.ts";
 import { bootMsOf } from "../../core/forecast/times.ts";
 import type { Member } from "../../core/model/capacity.ts";
 import type { BudgetView, NodeView, PodView } from "../../core/model/cluster.ts";
@@ -35,8 +36,10 @@ export interface Move {
   leaving: readonly Member[];
   templateNodes: readonly TemplateNode[];
   nodes: readonly NodeView[];
-  /** No node is added before one is drained. */
-  drainsFirst?: boolean;
+  /** How many nodes are drained at once, if none is added first. */
+  drainsFirst?: number | undefined;
+  /** Why the nodes that it adds cannot hold all the pods. */
+  shortage?: string | undefined;
 }
 
 export interface Foresight {
@@ -76,7 +79,7 @@ export async function foresee(
   session: Session,
   readPods: (nodes: readonly NodeView[], cluster: Cluster) => Promise<Map<string, PodView[]>> = podsOn,
 ): Promise<Foresight> {
-  const { groups, templateNodes, nodes, drainsFirst = false } = move;
+  const { groups, templateNodes, nodes, drainsFirst = 0, shortage } = move;
   const { cluster, fleet, ownership, lease, clock } = session;
   const [byNode, { items: budgets }, listings, quotas] = await Promise.all([
     readPods(nodesOf(move.leaving), cluster),
@@ -114,7 +117,10 @@ export async function foresee(
   return {
     leaving,
     findings: [...foreseen.flatMap(({ findings }) => findings), ...(quotas ? [] : [UNCHECKED])],
-    apps: forecastApps(moving, { quotas: quotas ?? [], drainsFirst }),
+    apps: forecastApps(moving, {
+      quotas: quotas ?? [],
+      shortage: shortage ? { text: shortage, nodesLost: 0 } : shortageWithout(drainsFirst, leaving),
+    }),
   };
 }
 

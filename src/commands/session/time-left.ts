@@ -3,7 +3,7 @@ import { recordOf } from "../../core/drain/record.ts";
 import { ownerOf } from "../../core/drain/surge-record.ts";
 import { isWorkload } from "../../core/drain/verdict.ts";
 import type { Estimate } from "../../core/forecast/estimate.ts";
-import { type GroupProgress, remainingBatches } from "../../core/forecast/progress.ts";
+import { type GroupProgress, isUnderWay, remainingBatches } from "../../core/forecast/progress.ts";
 import { startMsOf, stopMsOf } from "../../core/forecast/times.ts";
 import type { NodeView, PodView } from "../../core/model/cluster.ts";
 import type { Cluster } from "../../core/model/ports.ts";
@@ -38,8 +38,8 @@ export async function timeLeft(
   session: Session,
 ): Promise<Estimate | undefined> {
   const leaving = [...all.flatMap((each) => each.leaving), ...all.flatMap(({ next }) => next)];
-  if (leaving.length === 0) return undefined;
-  const busy = all.filter((each) => each.survey.state || each.leaving.length + each.next.length > 0);
+  const busy = all.filter(isUnderWay);
+  if (busy.length === 0) return undefined;
   const groups = busy.map(({ survey }) => survey);
   const launching = groups.filter(
     ({ group, state }) => group.desired > 0 && (state?.kind !== "cutover" || state.stage === "receive"),

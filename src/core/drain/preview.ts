@@ -62,6 +62,8 @@ export interface Preview {
   warnings: string[];
   placeOf(pod: PodView): Place | "pending";
   termsOf(pod: PodView, app: App): Terms | undefined;
+  /** Its disk is replaceable, and goes with the node. */
+  rebuilds(pod: PodView): boolean;
 }
 
 /** For whoever does not follow the drains, and so has only the Nodes and the ASGs to go by. */
@@ -183,6 +185,7 @@ export function previewDrain(facts: PreviewFacts, policy: Policy, ask: Ask, nowM
     skipped: pods.filter(isSkipped),
     warnings: workload.flatMap(annotationWarnings).map(({ text }) => text),
     placeOf: (pod) => (isTiedByReplaceableData(pod, later) ? "after-node" : placeFor(pod, later)),
+    rebuilds: (pod) => isTiedByReplaceableData(pod, later),
     termsOf: (pod, app) => termsOf(pod, app, later),
   };
 }

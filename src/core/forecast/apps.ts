@@ -9,6 +9,7 @@ import { earliest, latest } from "../model/time.ts";
 import { tolerates } from "../scheduling/selectors.ts";
 import type { ForeseenMove, MovingApp } from "./moves.ts";
 import { type QuotaBar, quotaBars } from "./quotas.ts";
+import type { RoomShortage } from "./room.ts";
 
 /** This shape is JSON output, which programs rely on: add fields, and change none. */
 export interface AppForecast {
@@ -29,8 +30,7 @@ export interface AppForecast {
 
 export interface ForecastFacts {
   quotas: readonly QuotaView[];
-  /** No node is added before one is drained. */
-  drainsFirst: boolean;
+  shortage: RoomShortage | undefined;
 }
 
 export interface Forecasted extends MovingApp {
@@ -66,34 +66,31 @@ function limitFloor(move: ForeseenMove, bar: QuotaBar | undefined, standIns: Sta
 }
 
 /** What the exceptions can take, whatever the limit is. */
-function exceptionFloors(moving: MovingApp, ready: number, { drainsFirst }: ForecastFacts): Floor[] {
+function exceptionFloors(moving: MovingApp, ready: number, shortage: RoomShortage | undefined): Floor[] {
   const { moves } = moving;
   const pods = moving.pods.filter(isServing);
-  const mostOnOneNode = Math.max(
-    0,
-    latest(
-      Map.groupBy(pods, (pod) => pod.nodeName)
-        .values()
-        .map((each) => each.length),
-    ),
-  );
+  const counts = [...Map.groupBy(pods, ({ nodeName }) => nodeName).values()]
+    .map(({ length }) => length)
+    .sort((a, b) => b - a);
+  const mostOn = (nodes: number): number => counts.slice(0, nodes).reduce((sum, count) => sum + count, 0);
   const comesBack = pods.find((pod) => tolerates(pod.tolerations, LEAVING_TAINT));
   const losses: [isLost: boolean, count: number, because: string][] = [
     [pods.some(isSkipped), pods.filter(isSkipped).length, "it is annotated to go down with its node"],
     [moves.some(({ isPinned }) => isPinned), pods.length, "it is pinned to its node by name"],
-    [moves.some(({ place }) => place === "after-node"), mostOnOneNode, "its pods fit only once their node has gone"],
-    [
-      drainsFirst && moves.some(({ place }) => place !== "now"),
-      mostOnOneNode,
-      "with --no-surge, its pods may have to wait for the new node",
-    ],
+    [moves.some(({ place }) => place === "after-node"), mostOn(1), "its pods fit only once their node has gone"],
+    [!!shortage?.nodesLost, mostOn(shortage?.nodesLost ?? 0), shortage?.text ?? ""],
     [!!comesBack, comesBack?.antiAffinity ? 1 : ready, "it tolerates the taint, so it can come back to a leaving node"],
   ];
   return losses.flatMap(([isLost, count, because]) => (isLost ? { keeps: ready - count, because } : []));
 }
 
-function waitsOf({ moves }: MovingApp): AppForecast["waitsFor"] {
-  const waits = moves.flatMap((move) => move.waits).sort((a, b) => URGENCY[a.prospect] - URGENCY[b.prospect]);
+function waitsOf({ moves }: MovingApp, shortage: RoomShortage | undefined): AppForecast["waitsFor"] {
+  const forRoom: Wait[] = shortage
+    ? [{ blocker: { kind: "room", text: shortage.text }, pod: undefined, prospect: "short" }]
+    : [];
+  const waits = [...moves.flatMap((move) => move.waits), ...forRoom].sort(
+    (a, b) => URGENCY[a.prospect] - URGENCY[b.prospect],
+  );
   return [...Map.groupBy(waits, ({ blocker }) => blocker.kind).values()].flatMap(([first]) =>
     first ? { blocker: first.blocker.kind, prospect: first.prospect, message: first.blocker.text } : [],
   );
@@ -108,12 +105,13 @@ function forecastOf(
   facts: ForecastFacts,
 ): Forecasted {
   const { namespace, kind, name, app, pods, moves } = moving;
+  const shortage = moves.some(({ place = "now" }) => place !== "now") ? facts.shortage : undefined;
   const all = app?.pods ?? pods;
   const replicas = app?.replicas ?? all.filter(({ stopping }) => !stopping).length;
   const ready = Math.min(replicas, all.filter(isServing).length);
   const limits = pods.some(isServing) ? moves.flatMap((move) => limitFloor(move, bar, standIns) ?? []) : [];
   const present = { keeps: ready, because: ready < replicas ? `only ${ready} are Ready now` : undefined };
-  const [lowest = present] = [...limits, ...exceptionFloors(moving, ready, facts), present].sort(
+  const [lowest = present] = [...limits, ...exceptionFloors(moving, ready, shortage), present].sort(
     (a, b) => a.keeps - b.keeps,
   );
   const isKnown = moves.every(({ terms }) => terms !== undefined);
@@ -123,7 +121,7 @@ function forecastOf(
     keeps: isKnown ? Math.max(0, lowest.keeps) : isLostForGood ? 0 : null,
     copies: bar?.isFull ? 0 : copiesOf(moving),
     because: isLostForGood ? "it has no owner to bring it back" : (isKnown && lowest.because) || null,
-    waitsFor: waitsOf(moving),
+    waitsFor: waitsOf(moving, shortage),
   };
   const limit = earliest(
     bar?.isFull === false ? moves.map(({ terms }) => terms?.keeps) : limits.map(({ keeps }) => keeps),

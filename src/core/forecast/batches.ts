@@ -12,12 +12,12 @@ export interface Batch {
   leadMs: number;
   /** For how long its nodes' connections drain, beside their pods. */
   connectionsMs: number;
-  /** From the end of its drains until the next batch starts. */
-  pauseMs: number;
-  /** Set where the next batch starts this long after this one, without waiting for its drains. */
-  strideMs?: number | undefined;
-  /** Its drains begin only once those of the earlier batches are over. */
-  awaitsEarlier: boolean;
+  /** The next batch starts no sooner than this after its drains are over. Undefined if it need not wait for them. */
+  pauseMs: number | undefined;
+  /** And no sooner than this after its start. */
+  strideMs: number;
+  /** Its drains begin no sooner than this after those of the earlier batches are over. */
+  gapMs: number | undefined;
   /** A node goes only once its pods' successors run. */
   awaitsStarts: boolean;
 }
@@ -40,7 +40,7 @@ const FIRST_CHECKS_MS = 30 * SECOND_MS;
 const POLLING_MS = 4 * SECOND_MS;
 
 function chunksOf<Item>(items: readonly Item[], size: number): Item[][] {
-  return Array.from({ length: Math.ceil(items.length / size) }, (_, index) =>
+  return Array.from({ length: items.length && Math.ceil(items.length / size) }, (_, index) =>
     items.slice(index * size, (index + 1) * size),
   );
 }
@@ -55,6 +55,7 @@ export interface RefreshProgress {
   isProven: boolean;
 }
 
+/** AWS is taken to round a batch down, and to wait for the open hooks at a checkpoint. Otherwise it is quicker than this. */
 export function refreshBatches(
   { desired, warmupMs: groupWarmupMs }: Group,
   { healthyRange, checkpoints, warmupMs = groupWarmupMs, bakeMs }: RefreshCourse,
@@ -65,6 +66,7 @@ export function refreshBatches(
   const size = Math.max(1, Math.floor((desired * max) / 100) - Math.ceil((desired * min) / 100));
   const warmAtMs = (hasLaunchHook ? bootMs + POLLING_MS : IN_SERVICE_MS) + warmupMs;
   const addsFirst = launchesFirst(healthyRange);
+  const isSteered = addsFirst && checkpoints !== undefined;
   // AWS takes an instance out of its attached load balancers before it opens the hook.
   const leadMs = Math.max(bootMs, (addsFirst ? warmAtMs : 0) + attachedDelayMs);
   const stops = (checkpoints?.percents ?? []).map((percent) => Math.ceil((desired * percent) / 100) - taken);
@@ -72,12 +74,15 @@ export function refreshBatches(
   return ends.flatMap((end, stage) =>
     chunksOf(next.slice(ends[stage - 1] ?? 0, end), size).map((members, index, all): Batch => {
       const isAtStop = index === all.length - 1;
-      const isCanary = !isProven && stage === 0 && index === 0;
+      const waitMs = end === next.length ? bakeMs : (checkpoints?.waitMs ?? 0);
+      const rank = (ends[stage - 1] ?? 0) + index * size;
+      // The controller suspends a refresh while its canary drains, though too late for a launch that is due at once.
+      const stopsLaunches = !isProven && rank === 0 && !addsFirst;
       return {
         ...{ members, leadMs, connectionsMs: delayMs > attachedDelayMs ? delayMs : 0, awaitsStarts: false },
-        pauseMs: !isAtStop ? 0 : end < next.length ? (checkpoints?.waitMs ?? 0) : bakeMs,
-        strideMs: isAtStop || (isCanary && !addsFirst) ? undefined : warmAtMs,
-        awaitsEarlier: (addsFirst && checkpoints !== undefined) || (!isProven && stage === 0 && index === 1),
+        pauseMs: isAtStop ? waitMs : stopsLaunches ? 0 : undefined,
+        strideMs: warmAtMs + (isAtStop ? waitMs : 0),
+        gapMs: isSteered || (!isProven && rank <= size) ? attachedDelayMs : undefined,
       };
     }),
   );
@@ -92,7 +97,7 @@ export function rotationBatches(members: readonly Member[], size: number, surges
   const [leadMs, pauseMs] = surges ? [joinMsOf(times), POLLING_MS] : [0, joinMsOf(times) + POLLING_MS];
   return chunksOf(members, size).map((each) => ({
     ...{ members: each, leadMs, pauseMs, connectionsMs: times.delayMs },
-    ...{ awaitsEarlier: true, awaitsStarts: surges },
+    ...{ strideMs: 0, gapMs: 0, awaitsStarts: surges },
   }));
 }
 
@@ -108,8 +113,8 @@ export function cutoverBatches(
   { growthMs, soakMs, isOneByOne }: { growthMs: number; soakMs: number; isOneByOne: boolean },
   connectionsMs: number,
 ): Batch[] {
-  return chunksOf(members, isOneByOne ? 1 : Math.max(1, members.length)).map((each, index, all) => ({
-    ...{ members: each, connectionsMs, awaitsEarlier: true, awaitsStarts: true },
+  return (isOneByOne ? chunksOf(members, 1) : [members]).map((each, index, all) => ({
+    ...{ members: each, connectionsMs, strideMs: 0, gapMs: 0, awaitsStarts: true },
     leadMs: POLLING_MS + (index === 0 ? growthMs : 0),
     pauseMs: 2 * POLLING_MS + (index === all.length - 1 && !isOneByOne ? soakMs : 0),
   }));

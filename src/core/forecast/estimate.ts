@@ -26,8 +26,8 @@ interface Lane {
 }
 
 function playNext(lane: Lane, batch: Batch, drains: PaperDrains): void {
-  const { members, leadMs, connectionsMs, pauseMs, strideMs, awaitsEarlier, awaitsStarts } = batch;
-  const beginsAtMs = Math.max(lane.nextAtMs + leadMs, awaitsEarlier ? lane.drainedAtMs : 0);
+  const { members, leadMs, connectionsMs, pauseMs, strideMs, gapMs, awaitsStarts } = batch;
+  const beginsAtMs = Math.max(lane.nextAtMs + leadMs, lane.played > 0 ? lane.drainedAtMs + (gapMs ?? -Infinity) : 0);
   let atMs = Math.max(lane.drainedAtMs, beginsAtMs + connectionsMs);
   for (const { node } of members) {
     const { atMs: drainedAtMs, slowest } = drains.drain(node?.name ?? "", beginsAtMs, awaitsStarts);
@@ -37,25 +37,25 @@ function playNext(lane: Lane, batch: Batch, drains: PaperDrains): void {
   }
   lane.played += 1;
   lane.drainedAtMs = atMs;
-  lane.nextAtMs = strideMs === undefined ? atMs + pauseMs : beginsAtMs - leadMs + strideMs;
+  lane.nextAtMs = Math.max(atMs + (pauseMs ?? -Infinity), beginsAtMs - leadMs + strideMs);
 }
 
-function appReason({ forecasted: { pods, mostDown, forecast }, startMs }: Mover, costMs: number): string {
+function appReason({ forecasted: { pods, mostDown, forecast }, startMs }: Mover): string {
   const atOnce = Math.min(pods.length, Math.max(1, mostDown + forecast.copies));
   const pace = pods.length > atOnce ? `, ${atOnce} at a time` : "";
-  return `it takes ${formatDuration(costMs)} of that to move ${countOf(pods.length, "pod")}${pace}, with starts of about ${formatDuration(startMs)}`;
+  return `it moves ${countOf(pods.length, "pod")}${pace}, and one takes about ${formatDuration(startMs)} to start`;
 }
 
-function awsReason({ batches }: Lane, awsMs: number): string {
+function awsReason({ batches }: Lane): string {
   const longest = (pick: (batch: Batch) => number): number => Math.max(0, latest(batches.map(pick)));
   const parts = [
-    [longest(({ leadMs }) => leadMs), "before a drain can begin"],
+    [longest(({ leadMs }) => leadMs), "to launch and get ready"],
     [longest(({ connectionsMs }) => connectionsMs), "for connections to drain"],
-    [longest(({ pauseMs }) => pauseMs), "after it"],
+    [longest(({ pauseMs = 0 }) => pauseMs), "of pause"],
   ] as const;
   const named = parts.flatMap(([ms, what]) => (ms >= 10 * SECOND_MS ? `${formatDuration(ms)} ${what}` : []));
   const count = `${batches.length} ${batches.length === 1 ? "batch" : "batches"}`;
-  return `launches and pauses take ${formatDuration(awsMs)} of that, in ${count}${named.length > 0 ? ` with ${named.join(", and ")}` : ""}`;
+  return `${count}${named.length > 0 ? `, with ${named.join(", and ")}` : ""}`;
 }
 
 export function estimateOf(courses: readonly (readonly Batch[])[], facts: DrainFacts): Estimate | undefined {
@@ -81,7 +81,7 @@ export function estimateOf(courses: readonly (readonly Batch[])[], facts: DrainF
   return {
     seconds: Math.round(totalMs / SECOND_MS),
     bottleneck: worst ? worst[0].name : "AWS",
-    reason: worst ? appReason(...worst) : awsReason(longest, awsMs),
+    reason: worst ? appReason(worst[0]) : awsReason(longest),
     excludesHolds: facts.apps.some(({ forecast }) => forecast.waitsFor.length > 0),
   };
 }

@@ -10,6 +10,7 @@ import { isWorkload } from "../drain/verdict.ts";
 import type { BudgetView, PodView } from "../model/cluster.ts";
 import type { Ask } from "../model/queries.ts";
 import { isPinnedTo } from "../scheduling/selectors.ts";
+import { laterWaits } from "./later-waits.ts";
 
 /** One pod, which may stand for the replicas that are like it. */
 export interface ForeseenMove {
@@ -44,12 +45,16 @@ export function foreseeMoves(
     const looked = appOf(pod, ask);
     const app = typeof looked === "object" ? looked : undefined;
     const place = app && preview.placeOf(pod);
+    const isWaived = isBestEffort || asksForBestEffort(pod) || isBestEffortNamespace(pod.namespace, ask) === true;
+    const budget = budgetsOf(pod)[0];
+    // Only a PDB makes a best-effort pod wait for the others.
+    const later = app && (budget || !isWaived) ? laterWaits(pod, app, preview, ask) : [];
     return {
-      ...{ pod, app, terms: app && preview.termsOf(pod, app), budget: budgetsOf(pod)[0] },
+      ...{ pod, app, budget, terms: app && preview.termsOf(pod, app) },
       place: place === "pending" ? undefined : place,
-      isBestEffort: isBestEffort || asksForBestEffort(pod) || isBestEffortNamespace(pod.namespace, ask) === true,
+      isBestEffort: isWaived,
       isPinned: isPinnedTo(pod.placement, node),
-      waits: preview.waits.filter((wait) => wait.pod?.uid === pod.uid),
+      waits: [...preview.waits.filter((wait) => wait.pod?.uid === pod.uid), ...later],
     };
   });
 }

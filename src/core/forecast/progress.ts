@@ -5,7 +5,7 @@ import { recordOf } from "../drain/record.ts";
 import type { Pace } from "../growth/goal.ts";
 import { isJoining, type Member } from "../model/capacity.ts";
 import { isBeforeTerminateHook, isRefreshAdvancing, isStaying, type LaunchTarget } from "../model/fleet.ts";
-import { latest } from "../model/time.ts";
+import { latest, SECOND_MS } from "../model/time.ts";
 import { isAlias, templatesOf } from "../rollout/drift.ts";
 import { leftToRefresh } from "../rollout/refresh-request.ts";
 import { inRotationOrder } from "../rollout/rotate.ts";
@@ -54,6 +54,10 @@ export function progressOf(survey: GroupSurvey, target: LaunchTarget | undefined
   return { survey, leaving, next, done };
 }
 
+export function isUnderWay({ survey, leaving, next }: GroupProgress): boolean {
+  return survey.state !== undefined || leaving.length + next.length > 0;
+}
+
 export interface ProgressFacts {
   all: readonly GroupProgress[];
   timesOf(survey: GroupSurvey): GroupTimes;
@@ -62,55 +66,66 @@ export interface ProgressFacts {
   nowMs: number;
 }
 
-function batchesOfNext({ survey, leaving, next, done }: GroupProgress, { all, timesOf, pace }: ProgressFacts): Batch[] {
-  const { group, refresh, state, rollout } = survey;
-  const times = timesOf(survey);
-  if (isRefreshAdvancing(refresh)) {
-    const isProven = rollout?.passedAt !== undefined || leaving.length > 0;
-    return refreshBatches(group, refresh, { next, taken: done + leaving.length, isProven }, times);
-  }
-  if (state?.kind !== "cutover")
-    return rotationBatches(next, Math.max(1, state?.extra ?? 0, leaving.length), !!state?.extra, times);
-  const growthsMs = all
-    .map((each) => each.survey)
-    .filter((green) => green.state?.id === state.id && green.state.stage === "receive")
-    .map((green) => {
-      const wanted = (green.state?.desired?.set ?? green.group.desired) - green.group.desired;
-      return growthMsOf([wanted + green.members.filter(isJoining).length], pace, timesOf(green));
-    });
-  return cutoverBatches(
-    next,
-    { growthMs: Math.max(0, latest(growthsMs)), soakMs: 0, isOneByOne: false },
-    times.delayMs,
-  );
+function cutoverLeft({ survey, leaving, next }: GroupProgress, { all, timesOf, pace, nowMs }: ProgressFacts): Batch[] {
+  const { id, soakAt } = survey.state ?? {};
+  const greens = all.map((each) => each.survey).filter(({ state }) => state?.id === id && state?.stage === "receive");
+  const growthsMs = greens.map((green) => {
+    const { group, members, state } = green;
+    const times = timesOf(green);
+    const joining = members.filter(isJoining).length;
+    const unlaunched = (state?.desired?.set ?? group.desired) - group.desired;
+    const spentMs = joining > 0 ? Math.min(times.bootMs, nowMs - times.launchedAtMs) : 0;
+    // Its first nodes are measured before the rest are asked for.
+    const isSampling =
+      joining === members.length && members.length <= group.zones.length && members.length < next.length;
+    return growthMsOf([joining + unlaunched, Number(isSampling)], pace, times) - spentMs;
+  });
+  const soakMs = Math.max(0, latest(greens.map(({ state }) => state?.soak))) * SECOND_MS;
+  const course = {
+    growthMs: leaving.length > 0 ? 0 : Math.max(0, latest(growthsMs)),
+    soakMs: Math.max(0, soakMs - (soakAt === undefined ? 0 : nowMs - soakAt * SECOND_MS)),
+    isOneByOne: false,
+  };
+  const connectionsMs = next.length > 0 ? timesOf(survey).delayMs : connectionsLeftMs(leaving, nowMs);
+  return cutoverBatches([...leaving, ...next], course, connectionsMs);
+}
+
+function connectionsLeftMs(leaving: readonly Member[], nowMs: number): number {
+  return Math.max(0, latest(leaving.map(({ node }) => node && recordOf(node)?.connectionsEndAt)) - nowMs);
+}
+
+/** As if the nodes that are leaving had yet to begin. */
+function batchesFromNow({ survey, leaving, next, done }: GroupProgress, times: GroupTimes): Batch[] {
+  const { group, members, refresh, state, rollout } = survey;
+  const all = [...leaving, ...next];
+  if (isRefreshAdvancing(refresh))
+    return refreshBatches(group, refresh, { next: all, taken: done, isProven: rollout?.passedAt !== undefined }, times);
+  const size = state?.extra || Math.max(1, leaving.length + members.filter(isJoining).length);
+  const batches = rotationBatches(all, next.length > 0 ? size : all.length, !!state?.extra, times);
+  // Unless a rollout goes on, nobody waits for a replacement.
+  return state || next.length > 0 ? batches : batches.map((batch) => ({ ...batch, pauseMs: 0 }));
 }
 
 export function remainingBatches(progress: GroupProgress, facts: ProgressFacts): Batch[] {
-  const { survey, leaving } = progress;
-  const { nowMs } = facts;
-  const { bootMs, attachedDelayMs, launchedAtMs } = facts.timesOf(survey);
-  const [first, ...later] = batchesOfNext(progress, facts);
-  const sinceLaunchMs = nowMs - launchedAtMs;
-  if (leaving.length === 0) {
-    if (first === undefined) return [];
-    const hasLaunched =
-      survey.members.filter(({ instance }) => isStaying(instance)).length > survey.group.desired ||
-      survey.members.some(isJoining);
-    // Nothing shows how much of a checkpoint's pause is over.
-    const leadMs = hasLaunched ? Math.max(0, first.leadMs - sinceLaunchMs) : first.leadMs + first.pauseMs / 2;
-    return [{ ...first, leadMs }, ...later];
-  }
-  const connectionsEndAtMs = latest(leaving.map(({ node }) => node && recordOf(node)?.connectionsEndAt));
-  const isDeregistering = leaving.some(({ instance }) => isBeforeTerminateHook(instance));
-  const awaitsNode =
-    survey.members.some(isJoining) && leaving.every(({ node }) => !node || !recordOf(node)?.drainStartedAt);
-  const underWay: Batch = {
-    ...{ members: leaving, awaitsEarlier: false, awaitsStarts: survey.state !== undefined },
-    leadMs: Math.max(0, awaitsNode ? bootMs - sinceLaunchMs : 0, isDeregistering ? attachedDelayMs / 2 : 0),
-    connectionsMs: Math.max(0, connectionsEndAtMs - nowMs),
-    pauseMs: isRefreshAdvancing(survey.refresh) && first ? (survey.refresh.checkpoints?.waitMs ?? 0) : 0,
-    strideMs:
-      first?.awaitsEarlier || first?.strideMs === undefined ? undefined : Math.max(0, first.strideMs - sinceLaunchMs),
-  };
-  return first ? [underWay, first, ...later] : [underWay];
+  const { survey, leaving, done } = progress;
+  const { group, members, state, refresh } = survey;
+  if (state?.kind === "cutover")
+    return ["grow", "drain", "soak"].includes(state.stage) ? cutoverLeft(progress, facts) : [];
+  const times = facts.timesOf(survey);
+  const [first, ...later] = batchesFromNow(progress, times);
+  if (first === undefined) return [];
+  const sinceLaunchMs = facts.nowMs - times.launchedAtMs;
+  const isBooting = members.some(isJoining);
+  const hasBegun = leaving.some(({ node }) => node && recordOf(node)?.drainStartedAt);
+  const hasLaunched = isBooting || members.filter(({ instance }) => isStaying(instance)).length > group.desired;
+  const bootLeftMs = isBooting && !hasBegun ? times.bootMs - sinceLaunchMs : 0;
+  // Nothing shows how much of a deregistration, or of a checkpoint's pause, is over.
+  const deregistrationLeftMs = leaving.some(({ instance }) => isBeforeTerminateHook(instance))
+    ? times.attachedDelayMs / 2
+    : 0;
+  const pauseLeftMs = isRefreshAdvancing(refresh) && done > 0 ? (refresh.checkpoints?.waitMs ?? 0) / 2 : 0;
+  const untakenMs = hasLaunched ? first.leadMs - sinceLaunchMs : first.leadMs + pauseLeftMs;
+  const leadMs = Math.max(0, bootLeftMs, leaving.length > 0 ? deregistrationLeftMs : untakenMs);
+  const connectionsMs = hasBegun ? connectionsLeftMs(leaving, facts.nowMs) : first.connectionsMs;
+  return [{ ...first, leadMs, connectionsMs, strideMs: first.strideMs - first.leadMs + leadMs }, ...later];
 }

@@ -1,4 +1,5 @@
 import { listOf } from "../model/text.ts";
+import { SECOND_MS } from "../model/time.ts";
 import { awaitDesiredCapacity, newState, record, request } from "./common-steps.ts";
 import { advance, type CutoverOptions, type Sides, stayingIn } from "./cutover-sides.ts";
 import { shareOf, sizeToAimAt, sizeToHold } from "./sizing.ts";
@@ -62,11 +63,13 @@ function awaitGreenTargets({ blues, snapshot, options }: Sides): Step | undefine
 
 export function grow(sides: Sides): Step {
   const { blues, greens, snapshot, options } = sides;
-  const tag = (groups: readonly GroupSnapshot[], stage: RolloutState["stage"]): Operation[] =>
+  const tag = (groups: readonly GroupSnapshot[], stage: RolloutState["stage"], soak?: number): Operation[] =>
     groups.flatMap((group) =>
-      group.state ? [] : record(group, newState("cutover", options.id, stage, snapshot.nowMs)),
+      group.state
+        ? []
+        : record(group, { ...newState("cutover", options.id, stage, snapshot.nowMs), ...(soak && { soak }) }),
     );
-  const tags = [...tag(blues, "grow"), ...tag(greens, "receive")];
+  const tags = [...tag(blues, "grow"), ...tag(greens, "receive", Math.ceil(options.soakMs / SECOND_MS))];
   if (tags.length > 0) return act("growing", ...tags);
   const growth = together(greens.flatMap((green) => (green.state ? growOne(green, green.state, sides) : [])));
   if (growth.kind !== "done") return growth;

@@ -40,6 +40,8 @@ const stateSchema = z.object({
   /** The command halted, and nobody has run it since. */
   halted: z.literal(true).optional(),
   soakAt: z.number().optional(),
+  /** For `status`, the seconds of the soak that a cutover began with. It is on green, whose tag has room. */
+  soak: z.number().optional(),
   /** By `keyOfOwner`, whose pod was still Pending when its node, and the node's record of that, was removed. */
   owed: z.string().optional(),
   /** Blue's minimum and desired capacity, if a cutover has terminated some of its nodes ahead of the rest. */

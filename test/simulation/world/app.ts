@@ -42,6 +42,10 @@ export interface App {
   /** How long its pods take to stop, if the grace period allows. */
   stopMs?: number;
   startMs?: number;
+  /** Each start is shorter or longer than `startMs` by up to this share. */
+  startSpread?: number;
+  /** What its preStop hook says. It is part of `stopMs`. */
+  preStopSleepMs?: number | undefined;
   neverReady?: boolean;
   /** Pods that had failed recover when this or `neverReady` is taken away. */
   broken?: Breakage | undefined;

@@ -116,6 +116,7 @@ export function clusterPort(replica: Replica): Cluster {
     volumePlacement: (name) => call("get volumes", { name }, () => disks.placementOf(name)),
     services: () => call("list services", {}, () => workloads.services()),
     servicesByNamespace: () => call("list services", {}, () => new Map()),
+    quotas: () => call("list resourcequotas", {}, () => workloads.quotas()),
     patchPod: ({ name, uid }, patch) => call("patch pods", { name, uid }, () => api.patchPod(uid, patch)),
     patchNode: (node, patch) =>
       call(patch.conditions ? "patch nodes/status" : "patch nodes", { name: node.name, node, patch }, () =>

@@ -192,35 +192,40 @@ export class Kubelets {
       const startedAtMs = wholeSeconds(clock.now());
       if (!pod.startedAtMs) pods.update(pod.uid, { startedAtMs, readyChangedAtMs: startedAtMs });
     });
-    this.#during(instanceId, startMs, () => {
-      if (pods.get(pod.uid)?.stopping) return;
-      const fault = this.podFaults.get(instanceId);
-      const { as, afterMs } = (fault?.apps.includes(pod.labels.app) && fault) || {};
-      const outage = clock.now() < this.outage?.untilMs && this.outage.apps.includes(pod.labels.app) && this.outage;
-      const failure = this.#workloads.failureOf(pod) ?? (outage.as || (afterMs ? undefined : as));
-      if (outage) {
-        if (kind === "DaemonSet") this.struckByOutage.add(instanceId);
-        // A container that has crashed waits out its back-off, though the outage be over.
-        const backOffMs = outage.as === "crash" ? this.#api.random.between(0, LONGEST_BACK_OFF_MS) : 0;
-        this.#during(instanceId, outage.untilMs - clock.now() + backOffMs, () =>
-          this.retry([pods.get(pod.uid) ?? []].flat()),
-        );
-      }
-      if (afterMs && !pod.runsToCompletion)
-        this.#during(instanceId, afterMs, () => this.#fail(pod, instanceId, as, afterMs));
-      if (kind === "Job" && workMs === undefined) this.finish(pod);
-      else if (failure === "crash") this.crash(pod);
-      else if (failure === "no-image") pods.update(pod.uid, { waitingReason: "ImagePullBackOff" });
-      else {
-        this.#setPod(pod.uid, {
-          phase: "running",
-          ready: !failure,
-          hasRunningContainer: true,
-          waitingReason: undefined,
-        });
-        if (workMs !== undefined) this.#during(instanceId, workMs, () => this.finish(pod));
-      }
-    });
+    const spreadMs = startMs * (this.#workloads.appOf(pod).startSpread ?? 0);
+    this.#during(
+      instanceId,
+      spreadMs ? this.#api.random.between(startMs - spreadMs, startMs + spreadMs) : startMs,
+      () => {
+        if (pods.get(pod.uid)?.stopping) return;
+        const fault = this.podFaults.get(instanceId);
+        const { as, afterMs } = (fault?.apps.includes(pod.labels.app) && fault) || {};
+        const outage = clock.now() < this.outage?.untilMs && this.outage.apps.includes(pod.labels.app) && this.outage;
+        const failure = this.#workloads.failureOf(pod) ?? (outage.as || (afterMs ? undefined : as));
+        if (outage) {
+          if (kind === "DaemonSet") this.struckByOutage.add(instanceId);
+          // A container that has crashed waits out its back-off, though the outage be over.
+          const backOffMs = outage.as === "crash" ? this.#api.random.between(0, LONGEST_BACK_OFF_MS) : 0;
+          this.#during(instanceId, outage.untilMs - clock.now() + backOffMs, () =>
+            this.retry([pods.get(pod.uid) ?? []].flat()),
+          );
+        }
+        if (afterMs && !pod.runsToCompletion)
+          this.#during(instanceId, afterMs, () => this.#fail(pod, instanceId, as, afterMs));
+        if (kind === "Job" && workMs === undefined) this.finish(pod);
+        else if (failure === "crash") this.crash(pod);
+        else if (failure === "no-image") pods.update(pod.uid, { waitingReason: "ImagePullBackOff" });
+        else {
+          this.#setPod(pod.uid, {
+            phase: "running",
+            ready: !failure,
+            hasRunningContainer: true,
+            waitingReason: undefined,
+          });
+          if (workMs !== undefined) this.#during(instanceId, workMs, () => this.finish(pod));
+        }
+      },
+    );
   }
 
   finish({ uid }: PodView) {

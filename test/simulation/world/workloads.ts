@@ -1,4 +1,4 @@
-import type { DaemonSetView, PodView, ServiceView, WorkloadView } from "../../../src/core/model/cluster.ts";
+import type { DaemonSetView, PodView, QuotaView, ServiceView, WorkloadView } from "../../../src/core/model/cluster.ts";
 import { type App, belongsOn, deploymentOf, hashLabelOf, isPerNode, NAMESPACE, selectorOf } from "./app.ts";
 import { Budgets } from "./budgets.ts";
 import type { ApiServer } from "./cluster.ts";
@@ -138,6 +138,15 @@ export class Workloads {
           tolerations: avoidsTaints ? [] : [{ operator: "Exists" }],
         };
       });
+  }
+
+  /** Each app's is scoped to a priority class of its name. */
+  quotas(): QuotaView[] {
+    return [...this.apps.values()].flatMap(({ name, quota }) =>
+      quota === undefined
+        ? []
+        : { namespace: NAMESPACE, name, priorityClasses: [name], left: { pods: quota - this.podsOf(name).length } },
+    );
   }
 
   services(): ServiceView[] {

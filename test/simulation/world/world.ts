@@ -34,6 +34,8 @@ export interface Setup {
   replicas?: number;
   inCluster?: boolean;
   boot?: Boot;
+  /** Of the ASGs' target groups: 20 unless this says otherwise. */
+  deregistrationSeconds?: number | undefined;
   /** What each Node has to offer: 4 CPUs and 8 pods unless this says otherwise. */
   nodeSize?: { cpuMillis?: number; podsPerNode?: number };
   nodeLabels?: Kubelets["labelsOf"];
@@ -107,7 +109,11 @@ export class World extends EventEmitter<WorldEvents> {
     const { groups, apps, systemApps = [], replicas = 1, inCluster, boot } = this.setup;
     for (const group of groups) {
       for (const name of group.targetGroups ?? []) {
-        this.cloud.createTargetGroup({ name, deregistrationDelaySeconds: 20, healthyAfterMs: 40 * SECOND });
+        this.cloud.createTargetGroup({
+          name,
+          deregistrationDelaySeconds: this.setup.deregistrationSeconds ?? 20,
+          healthyAfterMs: 40 * SECOND,
+        });
       }
       this.cloud.createGroup(group);
     }
