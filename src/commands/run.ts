@@ -24,7 +24,7 @@ import { storedDefaults } from "../core/replacement/rules.ts";
 import { kubeCluster } from "../kube/cluster.ts";
 import { type KubeTarget, loadKubeTarget } from "../kube/config.ts";
 import { Connection } from "../kube/connection.ts";
-import { NodeEvents } from "../kube/events.ts";
+import { Events } from "../kube/events.ts";
 import { sleep, systemClock } from "../runtime/clock.ts";
 import { keepHeapSmall } from "../runtime/heap.ts";
 import { createLogger } from "../runtime/log.ts";
@@ -118,7 +118,7 @@ export async function run(flags: RunFlags, notes: Translation["notes"]): Promise
 
   const log = await createLogger(flags, terminalSafeJson);
   const unfilteredLog = log.child({}, { level: "info" });
-  const events = new NodeEvents(connection);
+  const events = new Events(connection);
   const report: Reporter = (raw) => {
     const told = { ...raw, text: plainText(raw.text) };
     logReport(ALWAYS_LOGGED.includes(told.event) ? unfilteredLog : log, told);

@@ -9,7 +9,7 @@ export interface Permission {
   resource: string;
   verbs: readonly string[];
   /** `own` is the controller's namespace. With none, the permission is cluster-wide. */
-  namespace?: "own" | "default";
+  namespace?: "own";
   onlyForSurge?: true;
 }
 
@@ -26,7 +26,7 @@ export const CONTROLLER_PERMISSIONS: readonly Permission[] = [
   { group: "", resource: "persistentvolumeclaims", verbs: ["get"] },
   { group: "", resource: "persistentvolumes", verbs: ["get", "list", "watch"] },
   { group: "", resource: "namespaces", verbs: ["get"] },
-  { group: "", resource: "events", verbs: ["create"], namespace: "default" },
+  { group: "", resource: "events", verbs: ["create"] },
   { group: "apps", resource: "daemonsets", verbs: ["list"] },
   { group: "apps", resource: "replicasets", verbs: ["get"] },
   { group: "apps", resource: "statefulsets", verbs: ["get"] },
@@ -66,7 +66,7 @@ export async function missingPermissions(
   ];
   async function review(permission: Permission, verb: string, name: string | undefined): Promise<string[]> {
     const [resource, subresource] = permission.resource.split("/");
-    const namespace = permission.namespace === "own" ? ownNamespace : permission.namespace;
+    const namespace = permission.namespace && ownNamespace;
     const resourceAttributes = { group: permission.group, resource, subresource, verb, namespace, name };
     const reply = await connection.call<{ status: { allowed: boolean } }>({
       action: `create ${kind}`,

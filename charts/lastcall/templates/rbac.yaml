@@ -2,7 +2,6 @@
 {{- /* What lies outside the release's namespace is named after it, so that releases do not collide. */}}
 {{- $clusterRole := dict "kind" "ClusterRole" "name" (printf "lastcall-%s" .Release.Namespace) }}
 {{- $ownRole := dict "kind" "Role" "name" "lastcall" "namespace" .Release.Namespace }}
-{{- $eventsRole := dict "kind" "Role" "name" (printf "lastcall-%s-events" .Release.Namespace) "namespace" "default" }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -19,7 +18,7 @@ rules:
     resources: [pods]
     verbs: [list, watch, delete]
   - apiGroups: [""]
-    resources: [pods/eviction]
+    resources: [pods/eviction, events]
     verbs: [create]
   - apiGroups: [""]
     resources: [services]
@@ -71,18 +70,7 @@ rules:
     resources: [leases]
     resourceNames: [lastcall, lastcall-history]
     verbs: [get, update]
----
-# Kubernetes keeps the Events of Nodes in the namespace "default".
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  {{- omit $eventsRole "kind" | toYaml | nindent 2 }}
-  labels: {{- include "lastcall.labels" . | nindent 4 }}
-rules:
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [create]
-{{- range list $clusterRole $ownRole $eventsRole }}
+{{- range list $clusterRole $ownRole }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ .kind }}Binding

@@ -80,7 +80,7 @@ export const COMMANDS: readonly CommandSpec[] = [
   command({
     name: "history",
     summary: "Show the nodes that have left, why, and what it cost their apps",
-    examples: ["lastcall history --since 12h"],
+    examples: ["lastcall history --since 12h", "lastcall history --app shop/web"],
     flags: HISTORY_FLAGS,
     start: async (flags) => (await import("../history.ts")).history(flags),
   }),

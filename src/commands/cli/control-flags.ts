@@ -43,6 +43,10 @@ export const HISTORY_FLAGS = {
     values.positiveDuration,
     "show only what ended within this long, such as 12h (default: all that is kept)",
   ),
+  app: repeatable(
+    optional("APPS", values.appNames, "show only what concerns these apps, each as NAME or NAMESPACE/NAME"),
+  ),
+  group: { ...repeatable(optional("NAMES", values.groupNames, "show only what concerns these ASGs")), short: "-g" },
   ...CLUSTER_FLAGS,
 };
 

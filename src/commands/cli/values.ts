@@ -4,6 +4,7 @@ import { duration, expected, NO, nodeAge, positiveDuration, YES } from "../../co
 
 /** Parsers for what users type. Each forgives what is harmless, and otherwise says what it expects. */
 
+import type { AppPattern } from "../../core/history/filter.ts";
 import type { Limit } from "../../core/model/cluster.ts";
 import type { TagFilter } from "../../core/model/ownership.ts";
 import type { Requirement, Selector } from "../../core/model/scheduling.ts";
@@ -82,6 +83,40 @@ export function groupNames(text: string): string[] {
       .replace(/\/+$/, ""),
   );
   return list.some(Boolean) ? list.filter(Boolean) : expected("an ASG's name");
+}
+
+const KIND_ALIASES: Readonly<Record<string, string>> = {
+  ...{ deploy: "deployment", sts: "statefulset", rs: "replicaset", ro: "rollout", rc: "replicationcontroller" },
+  ...{ ds: "daemonset", po: "pod" },
+};
+
+/** As lastcall prints an app, or kubectl does: `web`, `shop/web`, `deploy/web` or `Deployment shop/web`. */
+export function appNames(text: string): AppPattern[] {
+  const kindOf = (word: string): string => {
+    const resource = word.replace(/\..*/, "");
+    return KIND_ALIASES[resource] ?? resource;
+  };
+  const list = text
+    .toLowerCase()
+    .split(",")
+    .filter((each) => each.trim());
+  return (list.length > 0 ? list : [""]).flatMap((each): AppPattern | AppPattern[] => {
+    const words = each
+      .trim()
+      .split(/\s*\/\s*|\s+/)
+      .filter(Boolean);
+    const [name, second, third, excess] = words.toReversed();
+    if (name === undefined || excess !== undefined || !words.every((word) => /^[a-z0-9.-]{1,253}$/.test(word)))
+      return expected("an app as NAME, NAMESPACE/NAME or KIND NAMESPACE/NAME, with commas between several");
+    if (second === undefined) return { name };
+    // The word before the name may be its namespace or its kind.
+    return third
+      ? { name, namespace: second, kind: kindOf(third) }
+      : [
+          { name, namespace: second },
+          { name, kind: kindOf(second) },
+        ];
+  });
 }
 
 export function kubeletVersion(text: string): number[] {

@@ -106,7 +106,7 @@ export async function foresee(
       decide(({ ask }) => {
         const facts = { ...each, budgetsOf, outlook, templateNodes, policy, nowMs, ask };
         const preview = previewDrain(facts, policy, ask, nowMs);
-        return { findings: nodeFindings(each, preview, facts), moves: foreseeMoves(facts, preview, ask) };
+        return { findings: nodeFindings(each, preview, facts), moves: foreseeMoves(facts, preview) };
       }),
     ),
   );

@@ -156,7 +156,7 @@ export class Departure {
     for (const note of [...plan.notes, ...groupWarnings(group)]) this.#progress.once(note);
     const tellAtMs = this.#progress.tell(this.#blockers, nowMs, trigger.deadline?.atMs);
     const publishAtMs = this.#progress.publish(plan.phase, this.#blockers, trigger.deadline?.atMs, nowMs);
-    return earliest([plan.wakeAtMs, tellAtMs, publishAtMs]);
+    return earliest([plan.wakeAtMs, tellAtMs, publishAtMs, this.#logbook.tellOfHolds(this.#blockers, view)]);
   }
 
   end(): void {
@@ -178,7 +178,7 @@ export class Departure {
 
   readonly #report = (report: Report): void => {
     const about = { instanceId: this.instanceId, group: this.#entry.groupName, node: this.#node ?? this.#lastNode };
-    this.#logbook.noteReport(report);
+    this.#logbook.noteReport({ ...about, ...report }, () => this.#view());
     this.#deps.report({ ...about, ...report });
   };
 
@@ -279,7 +279,7 @@ export class Departure {
     if (action.kind === "mark") this.#markFailingSinceMs = undefined;
     if ("pod" in result) pods?.noteResult(result);
     if (result.kind === "answered" && result.answer.kind === "accepted" && action.kind !== "evict-daemon")
-      this.#logbook.noteMoved(result.pod);
+      this.#logbook.noteMoved(result.pod, action.kind === "evict" && !action.lifted, () => this.#view());
     if (result.kind === "left-balancers")
       this.#leftBalancers = { connectionsEndAtMs: result.connectionsEndAtMs, deregistered: result.deregistered };
     if (result.kind === "reopened") {

@@ -11,6 +11,8 @@ import { SECOND_MS } from "../../core/model/time.ts";
 import { REQUEST_ANNOTATION } from "../../core/rollout/state.ts";
 import { sleep } from "../../runtime/clock.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
+import { AppWatch } from "../history/app-watch.ts";
+import { Summaries } from "../history/summaries.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
 import { Budgets } from "./budgets.ts";
 import { Departure } from "./departure.ts";
@@ -53,6 +55,8 @@ export class Departures {
       this.#drainQueue.soon();
     });
     this.#drainQueue = new DrainQueue(this.#departures, { ...advisers, budgets }, deps, wake);
+    const disruptions = new Disruptions(clock);
+    const summaries = new Summaries(advisers.verdicts, deps);
     this.#deps = {
       ...deps,
       reconciler: this.#reconciler,
@@ -66,7 +70,9 @@ export class Departures {
         },
         deps,
       ),
-      disruptions: new Disruptions(clock),
+      disruptions,
+      summaries,
+      apps: new AppWatch(summaries, (pod) => disruptions.of(pod) === "evicted", deps),
       surges: new Disruptions(clock),
       cordons: new Disruptions(clock),
       noteCordon: (pods) => this.#noteCordon(pods),

@@ -6,6 +6,8 @@ import type { DepartureView } from "../../core/drain/view.ts";
 import type { NodeView, PodView } from "../../core/model/cluster.ts";
 import type { Report } from "../../core/model/reports.ts";
 import type { Reconciler } from "../../runtime/reconciler.ts";
+import type { AppWatch } from "../history/app-watch.ts";
+import type { Summaries } from "../history/summaries.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
 import type { Verdicts } from "../verdict/verdicts.ts";
 import type { Budgets } from "./budgets.ts";
@@ -25,6 +27,8 @@ export interface DrainDeps extends LeaderDeps {
   cordons: Disruptions;
   noteCordon(pods: readonly PodView[]): void;
   moves: Moves;
+  summaries: Summaries;
+  apps: AppWatch;
   verdicts: Verdicts;
   conditions: NodeConditions;
   outlook(): Outlook;

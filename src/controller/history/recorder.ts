@@ -1,14 +1,17 @@
+import { isDeepStrictEqual } from "node:util";
 import { reportFailure } from "../../cache/loop.ts";
 import type { Nodes } from "../../cache/nodes.ts";
 import { recordOf } from "../../core/drain/record.ts";
-import type { History } from "../../core/history/history.ts";
+import type { History, PastDeparture } from "../../core/history/history.ts";
 import { EVENTS_KEPT, HISTORY, HISTORY_LEASE_NAME, withEntries } from "../../core/history/history.ts";
+import type { Summary } from "../../core/history/summary.ts";
 import type { Tally } from "../../core/history/tally.ts";
 import type { NodeView } from "../../core/model/cluster.ts";
 import { isStaying } from "../../core/model/fleet.ts";
 import type { Report } from "../../core/model/reports.ts";
 import { plainText } from "../../core/model/text.ts";
 import { SECOND_MS } from "../../core/model/time.ts";
+import { Listeners } from "../../runtime/listeners.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
 import type { Context } from "../context.ts";
 import type { Inventory } from "../hooks/inventory.ts";
@@ -16,18 +19,21 @@ import { Successors } from "./successors.ts";
 
 const SOONEST_WRITE_MS = SECOND_MS;
 /** Each write carries the whole history, so a long one is written less often. */
-const DELAY_MS_PER_ENTRY = 20;
+const BYTES_PER_MS = 24;
 const MOST_UNWRITTEN = 1000;
 
 type RecorderDeps = Context & { nodes: Nodes; inventory: Inventory };
 
 /** Writes the history. No drain waits for it, or fails with it. */
 export class HistoryRecorder {
+  readonly departed = new Listeners<[left: PastDeparture]>();
   readonly #deps: RecorderDeps;
   readonly #reconciler: Reconciler<"history">;
   readonly #unwritten: Pick<History, "departures" | "events"> = { departures: [], events: [] };
+  /** By id and start. Each is written whole, as it is by then. */
+  readonly #summaries = new Map<string, Summary>();
   readonly #successors: Successors;
-  #writtenCount = 0;
+  #writtenBytes = 0;
   #dueAtMs = Infinity;
 
   constructor(deps: RecorderDeps) {
@@ -62,6 +68,11 @@ export class HistoryRecorder {
     this.#soon();
   }
 
+  noteSummary(summary: Summary): void {
+    this.#summaries.set(`${summary.id} ${summary.at}`, summary);
+    this.#soon();
+  }
+
   noteDeparture(instanceId: string, group: string | undefined, node: NodeView | undefined, tally: Tally): void {
     const { inventory, nodes, clock } = this.#deps;
     const instance = inventory.instance(instanceId);
@@ -77,14 +88,15 @@ export class HistoryRecorder {
     };
     this.#successors.expect(left, node?.zone);
     this.#unwritten.departures.push(left);
+    this.departed.emit(left);
     this.#soon();
   }
 
   async flush(): Promise<void> {
     const { cluster, clock } = this.#deps;
     this.#unwritten.departures.push(...this.#successors.match());
-    const added = structuredClone(this.#unwritten);
-    if (added.departures.length + added.events.length === 0) {
+    const added = structuredClone({ ...this.#unwritten, rollouts: [...this.#summaries.values()] });
+    if (this.#unwrittenCount === 0) {
       this.#dueAtMs = Infinity;
       return;
     }
@@ -97,11 +109,17 @@ export class HistoryRecorder {
       annotations: { [HISTORY.key]: HISTORY.write(history) },
     };
     if ((await cluster.writeLease(lease, stored, HISTORY_LEASE_NAME)) === "stale") return;
-    this.#writtenCount = history.departures.length;
+    this.#writtenBytes = lease.annotations[HISTORY.key]?.length ?? 0;
+    for (const [key, summary] of this.#summaries)
+      if (added.rollouts.some((written) => isDeepStrictEqual(written, summary))) this.#summaries.delete(key);
     this.#unwritten.departures.splice(0, added.departures.length);
     this.#unwritten.events.splice(0, added.events.length);
     this.#dueAtMs = Infinity;
-    if (this.#unwritten.departures.length + this.#unwritten.events.length > 0) this.#soon();
+    if (this.#unwrittenCount > 0) this.#soon();
+  }
+
+  get #unwrittenCount(): number {
+    return this.#unwritten.departures.length + this.#unwritten.events.length + this.#summaries.size;
   }
 
   #soon(): void {
@@ -110,7 +128,7 @@ export class HistoryRecorder {
       for (const list of [departures, events]) list.splice(0, list.length - MOST_UNWRITTEN);
     this.#dueAtMs = Math.min(
       this.#dueAtMs,
-      this.#deps.clock.now() + SOONEST_WRITE_MS + this.#writtenCount * DELAY_MS_PER_ENTRY,
+      this.#deps.clock.now() + SOONEST_WRITE_MS + Math.ceil(this.#writtenBytes / BYTES_PER_MS),
     );
     this.#reconciler.enqueue("history", this.#dueAtMs);
   }

@@ -12,6 +12,7 @@ import { backoffMs, sleep } from "../../runtime/clock.ts";
 const POST_TIMEOUT_MS = 5 * SECOND_MS;
 const ATTEMPTS = 3;
 const MOST_WAITING = 1000;
+const MOST_SUMMARIES_WAITING = 50;
 const MOST_INSTANCES_REMEMBERED = 10_000;
 
 export interface WebhookOptions {
@@ -37,7 +38,8 @@ export class Webhook {
   record(report: Report): void {
     const milestone = milestoneOf(report);
     if (milestone === undefined || this.#isRepeat(milestone, report)) return;
-    if (this.#posts.size >= MOST_WAITING) {
+    // The summary of a large rollout comes when the queue is at its fullest.
+    if (this.#posts.size >= MOST_WAITING + (milestone === "rollout" ? MOST_SUMMARIES_WAITING : 0)) {
       this.#fail(`${MOST_WAITING} posts are already waiting`);
       return;
     }

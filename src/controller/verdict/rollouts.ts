@@ -70,7 +70,11 @@ export class Rollouts {
     return this.#changes;
   }
 
-  /** This and the next are as of the last look, and cost nothing however large the fleet is. */
+  /** This and the next two are as of the last look, and cost nothing however large the fleet is. */
+  get known(): readonly RolloutRecord[] {
+    return this.#records;
+  }
+
   taking(instanceId: string): RolloutRecord[] {
     const { inventory, nodes } = this.#deps;
     const instance = inventory.instance(instanceId);

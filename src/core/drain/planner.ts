@@ -4,7 +4,7 @@ import type { NodeView, PodView } from "../model/cluster.ts";
 import { nameOf } from "../model/cluster.ts";
 import { losesPowerNow } from "../model/notices.ts";
 import type { Policy } from "../model/policy.ts";
-import { inquire } from "../model/queries.ts";
+import { type Ask, inquire } from "../model/queries.ts";
 import type { Report, Reporter } from "../model/reports.ts";
 import { earliest, formatDuration, formatTime, SECOND_MS } from "../model/time.ts";
 import { timingMs } from "../model/timings.ts";
@@ -38,6 +38,7 @@ import { planSoftTaint } from "./soft-taint.ts";
 import { drainUnmarkedAtMs, mayReleaseUnmarked } from "./unmarked.ts";
 import { workloadOf } from "./verdict.ts";
 import type { DepartureView, NodeRule, PlanContext } from "./view.ts";
+import { SILENT_TOOLS } from "./view.ts";
 import { wantedRecord } from "./wanted-record.ts";
 
 const LONGEST_RELIST_MS = 30 * SECOND_MS;
@@ -180,6 +181,11 @@ function contextOf(view: DepartureView, node: NodeView, tools: Tools): PlanConte
   const drainStartedAtMs = recordOf(node)?.drainStartedAt ?? (isUnmarked ? view.unwritableSinceMs : undefined);
   const workload = workloadOf(view, tools.nowMs) ?? [];
   return { ...tools, view: { ...view, node, pods: view.pods ?? [], workload, drainStartedAtMs } };
+}
+
+/** For a question to one of the rules, outside any plan. */
+export function contextToAsk(view: DepartureView, ask: Ask, policy: Policy, nowMs: number): PlanContext | undefined {
+  return view.node && contextOf(view, view.node, { ...SILENT_TOOLS, ask, policy, nowMs });
 }
 
 /** A node that has local data, or may have, is abandoned at its deadline if its ASG would then keep it. */

@@ -14,7 +14,6 @@ import { neverAllows } from "./budget-queue.ts";
 import { planEvictions } from "./evict.ts";
 import { unlessLifted } from "./exceptions.ts";
 import type { Hold } from "./hold.ts";
-import { lookupHold } from "./hold.ts";
 import { isFenced } from "./marks.ts";
 import { obstaclesOf } from "./obstacles.ts";
 import { groupFactsOf, type Outlook, outlookOf } from "./outlook.ts";
@@ -24,7 +23,7 @@ import { type Terms, termsOf } from "./rules/app-limit.ts";
 import { dataHolds, isTiedByReplaceableData } from "./rules/data.ts";
 import { isSkipped, isToBeDrained } from "./verdict.ts";
 import type { DrainView, PlanContext } from "./view.ts";
-import { UNSTARTED_DRAIN } from "./view.ts";
+import { SILENT_TOOLS, UNSTARTED_DRAIN } from "./view.ts";
 
 export interface PreviewFacts {
   node: NodeView;
@@ -154,10 +153,7 @@ export function previewDrain(facts: PreviewFacts, policy: Policy, ask: Ask, nowM
     budgetsOf: (pod) =>
       facts.budgetsOf(pod).map((budget) => ({ ...budget, mayTryAtMs: budget.disruptionsAllowed > 0 ? 0 : Infinity })),
   };
-  const first: PlanContext = {
-    ...{ view, policy, nowMs, ask, prefetch: () => undefined, note: () => undefined },
-    awaitAnswer: (subject, pod) => lookupHold(subject, pod, "deadline"),
-  };
+  const first: PlanContext = { ...SILENT_TOOLS, view, policy, nowMs, ask };
   // Late in a drain, a pod that has long been unready counts as a fault, as it would by then.
   const later = withView(first, { drainStartedAtMs: nowMs - timingMs("routine", policy) });
   const firstHolds = new Map(planEvictions(first)?.holds.map((hold) => [hold.blocker.pod, hold]));
@@ -170,7 +166,8 @@ export function previewDrain(facts: PreviewFacts, policy: Policy, ask: Ask, nowM
     const isSurged = hold?.action?.kind === "surge";
     const refusal = pod.stopping ? undefined : refusalOf(pod, first);
     const own = waitOf(hold, pod);
-    const meetsBudget = !isSurged && (isLeftToBudget(hold) || !hold?.wantsCopy);
+    // No copy gets a pod past a PDB that cannot count.
+    const meetsBudget = facts.budgetsOf(pod)[0]?.fault || (!isSurged && (isLeftToBudget(hold) || !hold?.wantsCopy));
     const wait = meetsBudget && (own === undefined || own.prospect === "short") ? (refusal ?? own) : own;
     return { pod, isSurged, wait, blocker: isLeftToBudget(firstHold) ? refusal?.blocker : firstHold?.blocker };
   });

@@ -7,7 +7,7 @@ import type { Answers, Inquiry } from "../model/queries.ts";
 import type { Report } from "../model/reports.ts";
 import type { Trial } from "../verdict/app-trial.ts";
 import type { BrakeHold } from "../verdict/holds.ts";
-import type { Hold } from "./hold.ts";
+import { type Hold, lookupHold } from "./hold.ts";
 import type { TargetFacts } from "./memberships.ts";
 import type { Observations } from "./observations.ts";
 import { NOTHING_OBSERVED } from "./observations.ts";
@@ -108,6 +108,13 @@ export interface PlanContext extends Pick<Inquiry, "ask" | "prefetch"> {
   /** Said once, however often it is planned. */
   note(report: Report): void;
 }
+
+/** For whoever only asks the rules, and has nothing read or said for it. */
+export const SILENT_TOOLS: Pick<PlanContext, "prefetch" | "note" | "awaitAnswer"> = {
+  prefetch: () => undefined,
+  note: () => undefined,
+  awaitAnswer: (subject, pod) => lookupHold(subject, pod, "deadline"),
+};
 
 export interface PodContext extends PlanContext {
   /** The pods that this same pass has already let go. */

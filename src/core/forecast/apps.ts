@@ -1,14 +1,15 @@
 /** What a rollout would do to each app: the fewest replicas that stay Ready, its copies, and what it would hold. */
 
+import { neverAllows } from "../drain/budget-queue.ts";
 import { LEAVING_TAINT } from "../drain/marks.ts";
 import type { Wait } from "../drain/preview.ts";
 import { isSkipped } from "../drain/verdict.ts";
-import type { BlockerKind } from "../model/blockers.ts";
+import { type BlockerKind, podBlocker } from "../model/blockers.ts";
 import type { PodView, QuotaView } from "../model/cluster.ts";
 import { earliest, latest } from "../model/time.ts";
 import { tolerates } from "../scheduling/selectors.ts";
 import type { ForeseenMove, MovingApp } from "./moves.ts";
-import { type QuotaBar, quotaBars } from "./quotas.ts";
+import { type QuotaBar, quotaBars, quotaText } from "./quotas.ts";
 import type { RoomShortage } from "./room.ts";
 
 /** This shape is JSON output, which programs rely on: add fields, and change none. */
@@ -49,7 +50,10 @@ function isServing({ ready, stopping }: PodView): boolean {
 }
 
 function copiesOf({ moves }: MovingApp): number {
-  return Math.max(0, latest(moves.map(({ terms, isBestEffort }) => (isBestEffort ? 0 : terms?.copies))));
+  return Math.max(
+    0,
+    latest(moves.map(({ terms, isBestEffort, budget }) => (isBestEffort && !budget ? 0 : terms?.copies))),
+  );
 }
 
 /** The pods that a PDB counts besides an app's own. They stand in for it, copies and all. */
@@ -61,7 +65,7 @@ function limitFloor(move: ForeseenMove, bar: QuotaBar | undefined, standIns: Sta
   const own = isBestEffort || bar ? terms.keepsWithoutCopy : terms.keeps;
   const keeps = own - (budget?.minAvailable !== undefined || isBestEffort ? standIns(move) : 0);
   if (isBestEffort) return { keeps: budget ? keeps : 0, because: "it is best-effort" };
-  const quota = bar && `the quota ${bar.quota} ${bar.isFull ? "has" : "may have"} no room for a copy`;
+  const quota = bar && quotaText(bar);
   return { keeps, because: terms.whyNoCopy ?? quota ?? (keeps < own ? "it shares its PDB" : undefined) };
 }
 
@@ -84,13 +88,32 @@ function exceptionFloors(moving: MovingApp, ready: number, shortage: RoomShortag
   return losses.flatMap(([isLost, count, because]) => (isLost ? { keeps: ready - count, because } : []));
 }
 
-function waitsOf({ moves }: MovingApp, shortage: RoomShortage | undefined): AppForecast["waitsFor"] {
-  const forRoom: Wait[] = shortage
-    ? [{ blocker: { kind: "room", text: shortage.text }, pod: undefined, prospect: "short" }]
-    : [];
-  const waits = [...moves.flatMap((move) => move.waits), ...forRoom].sort(
-    (a, b) => URGENCY[a.prospect] - URGENCY[b.prospect],
-  );
+function waitsOf(
+  { moves }: MovingApp,
+  bar: QuotaBar | undefined,
+  shortage: RoomShortage | undefined,
+): AppForecast["waitsFor"] {
+  const waits = moves.flatMap((move) => move.waits);
+  const budget = moves[0]?.budget;
+  if (shortage) waits.push({ blocker: { kind: "room", text: shortage.text }, pod: undefined, prospect: "short" });
+  const lingers = bar && moves.find(({ pod, app }) => app && pod.finalizers.length > 0)?.pod;
+  if (lingers) {
+    const blocker = podBlocker(
+      "successor",
+      lingers,
+      `counts against the quota ${bar.quota} until its finalizer is removed`,
+    );
+    waits.push({ blocker, pod: lingers, prospect: "short" });
+  }
+  if (bar && moves[0]?.terms?.copies && budget && budget.disruptionsAllowed <= 0) {
+    const text = `PDB ${budget.name} lets a pod go only once it has a copy, and ${quotaText(bar)}`;
+    waits.push({
+      blocker: { kind: "budget", text },
+      pod: undefined,
+      prospect: bar.isFull && neverAllows(budget) ? "held" : "short",
+    });
+  }
+  waits.sort((a, b) => URGENCY[a.prospect] - URGENCY[b.prospect]);
   return [...Map.groupBy(waits, ({ blocker }) => blocker.kind).values()].flatMap(([first]) =>
     first ? { blocker: first.blocker.kind, prospect: first.prospect, message: first.blocker.text } : [],
   );
@@ -121,7 +144,7 @@ function forecastOf(
     keeps: isKnown ? Math.max(0, lowest.keeps) : isLostForGood ? 0 : null,
     copies: bar?.isFull ? 0 : copiesOf(moving),
     because: isLostForGood ? "it has no owner to bring it back" : (isKnown && lowest.because) || null,
-    waitsFor: waitsOf(moving, shortage),
+    waitsFor: waitsOf(moving, bar, shortage),
   };
   const limit = earliest(
     bar?.isFull === false ? moves.map(({ terms }) => terms?.keeps) : limits.map(({ keeps }) => keeps),
@@ -143,7 +166,7 @@ function barsOf(apps: readonly MovingApp[], quotas: readonly QuotaView[]): Map<M
     );
     const found = quotaBars(extras, byNamespace.get(namespace) ?? []);
     return extras.flatMap((extra) => {
-      const bar = copiesOf(extra.moving) > 0 ? found.get(extra) : undefined;
+      const bar = found.get(extra);
       return bar ? [[extra.moving, bar] as const] : [];
     });
   });

@@ -66,7 +66,8 @@ export function refreshBatches(
   const size = Math.max(1, Math.floor((desired * max) / 100) - Math.ceil((desired * min) / 100));
   const warmAtMs = (hasLaunchHook ? bootMs + POLLING_MS : IN_SERVICE_MS) + warmupMs;
   const addsFirst = launchesFirst(healthyRange);
-  const isSteered = addsFirst && checkpoints !== undefined;
+  // The controller can suspend it between two batches only if the first one's hooks are open by then.
+  const isSteered = addsFirst && checkpoints !== undefined && attachedDelayMs < warmAtMs;
   // AWS takes an instance out of its attached load balancers before it opens the hook.
   const leadMs = Math.max(bootMs, (addsFirst ? warmAtMs : 0) + attachedDelayMs);
   const stops = (checkpoints?.percents ?? []).map((percent) => Math.ceil((desired * percent) / 100) - taken);
@@ -79,7 +80,12 @@ export function refreshBatches(
       // The controller suspends a refresh while its canary drains, though too late for a launch that is due at once.
       const stopsLaunches = !isProven && rank === 0 && !addsFirst;
       return {
-        ...{ members, leadMs, connectionsMs: delayMs > attachedDelayMs ? delayMs : 0, awaitsStarts: false },
+        ...{
+          members,
+          leadMs,
+          connectionsMs: delayMs > attachedDelayMs ? delayMs : 0,
+          awaitsStarts: isAtStop && end === next.length,
+        },
         pauseMs: isAtStop ? waitMs : stopsLaunches ? 0 : undefined,
         strideMs: warmAtMs + (isAtStop ? waitMs : 0),
         gapMs: isSteered || (!isProven && rank <= size) ? attachedDelayMs : undefined,

@@ -87,7 +87,8 @@ export class PaperDrains {
     const underBudget = new Map<string | undefined, Places>();
     for (const forecasted of apps) {
       const { app, pods, moves, forecast, mostDown } = forecasted;
-      const { uid, disruptionsAllowed = 0 } = moves[0]?.budget ?? {};
+      const { uid, expectedPods = 0, neededPods = 0 } = moves[0]?.budget ?? {};
+      const disruptionsAllowed = expectedPods - neededPods;
       // One that is held is counted as if it moved one pod at a time, once its hold was over.
       const own = new Places(
         Math.max(uid ? Math.min(mostDown, disruptionsAllowed) : mostDown, Number(!forecast.copies)),

@@ -82,6 +82,8 @@ export function estimateOf(courses: readonly (readonly Batch[])[], facts: DrainF
     seconds: Math.round(totalMs / SECOND_MS),
     bottleneck: worst ? worst[0].name : "AWS",
     reason: worst ? appReason(worst[0]) : awsReason(longest),
-    excludesHolds: facts.apps.some(({ forecast }) => forecast.waitsFor.length > 0),
+    excludesHolds: facts.apps.some(({ forecast }) =>
+      forecast.waitsFor.some(({ prospect }) => prospect === "held" || prospect === "operator"),
+    ),
   };
 }

@@ -6,11 +6,10 @@ import type { Preview, PreviewFacts, Wait } from "../drain/preview.ts";
 import type { Place } from "../drain/room.ts";
 import type { Terms } from "../drain/rules/app-limit.ts";
 import { ownerOf } from "../drain/surge-record.ts";
-import { isWorkload } from "../drain/verdict.ts";
+import { isSkipped, isWorkload } from "../drain/verdict.ts";
 import type { BudgetView, PodView } from "../model/cluster.ts";
-import type { Ask } from "../model/queries.ts";
 import { isPinnedTo } from "../scheduling/selectors.ts";
-import { laterWaits } from "./later-waits.ts";
+import { laterWaits, type MoveFacts } from "./later-waits.ts";
 
 /** One pod, which may stand for the replicas that are like it. */
 export interface ForeseenMove {
@@ -37,23 +36,32 @@ export interface MovingApp {
 }
 
 export function foreseeMoves(
-  { node, pods, isBestEffort, budgetsOf }: PreviewFacts,
+  facts: PreviewFacts & Pick<MoveFacts, "ask" | "policy" | "nowMs">,
   preview: Preview,
-  ask: Ask,
 ): ForeseenMove[] {
+  const { node, pods, isBestEffort, budgetsOf, outlook, ask } = facts;
+  const leaving = outlook.forecast?.leaving ?? new Set();
   return pods.filter(isWorkload).map((pod) => {
     const looked = appOf(pod, ask);
     const app = typeof looked === "object" ? looked : undefined;
     const place = app && preview.placeOf(pod);
     const isWaived = isBestEffort || asksForBestEffort(pod) || isBestEffortNamespace(pod.namespace, ask) === true;
     const budget = budgetsOf(pod)[0];
+    const isPinned = isPinnedTo(pod.placement, node);
+    const own = {
+      pod,
+      app,
+      budget,
+      leaving,
+      isStranded: isPinned || place === "none",
+      rebuilds: preview.rebuilds(pod),
+    };
     // Only a PDB makes a best-effort pod wait for the others.
-    const later = app && (budget || !isWaived) ? laterWaits(pod, app, preview, ask) : [];
+    const later = isSkipped(pod) || (isWaived && !budget) ? [] : laterWaits({ ...facts, ...own });
     return {
-      ...{ pod, app, budget, terms: app && preview.termsOf(pod, app) },
+      ...{ pod, app, budget, isPinned, terms: app && preview.termsOf(pod, app) },
       place: place === "pending" ? undefined : place,
       isBestEffort: isWaived,
-      isPinned: isPinnedTo(pod.placement, node),
       waits: [...preview.waits.filter((wait) => wait.pod?.uid === pod.uid), ...later],
     };
   });

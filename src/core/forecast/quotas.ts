@@ -43,3 +43,7 @@ export function quotaBars(extras: readonly Extra[], quotas: readonly QuotaView[]
   }
   return bars;
 }
+
+export function quotaText({ quota, isFull }: QuotaBar): string {
+  return `the quota ${quota} ${isFull ? "has" : "may have"} no room for a copy`;
+}

@@ -6,6 +6,7 @@ import type { EventName } from "../model/reports.ts";
 import { storedFormat, storedTime } from "../model/stored.ts";
 import { earliest, SECOND_MS } from "../model/time.ts";
 import { rolloutOf } from "../rollout/state.ts";
+import { boundedSummaries, storedSummaries } from "./summary.ts";
 import { tallySchema } from "./tally.ts";
 
 /** What has happened, on a Lease of its own, so that it outlives the Nodes and needs no controller to read. */
@@ -35,6 +36,8 @@ const schema = z.object({
   /** Oldest first. */
   departures: z.array(departure),
   events: z.array(event),
+  /** Absent until there has been one. */
+  rollouts: storedSummaries.optional(),
   /** Entries up to then have been dropped for lack of space. */
   droppedUntil: storedTime.optional(),
 });
@@ -61,7 +64,7 @@ function isRepeat(events: readonly PastEvent[], { event, group, node, text }: Pa
 }
 
 /** Adding the same twice changes nothing, since a write whose reply was lost is made again. */
-export function withEntries(history: History, added: Pick<History, "departures" | "events">): History {
+export function withEntries(history: History, added: Pick<History, "departures" | "events" | "rollouts">): History {
   const keyOf = ({ instanceId, since }: PastDeparture): string => `${instanceId} ${since}`;
   const departures = [
     ...new Map([...history.departures, ...added.departures].map((each) => [keyOf(each), each])).values(),
@@ -70,8 +73,11 @@ export function withEntries(history: History, added: Pick<History, "departures" 
   for (const each of added.events)
     if (!isRepeat(events, each) && !events.some(({ at, text }) => at === each.at && text === each.text))
       events.push(each);
+  const summaries = [...(history.rollouts ?? []), ...(added.rollouts ?? [])];
+  const rollouts = boundedSummaries([...new Map(summaries.map((each) => [`${each.id} ${each.at}`, each])).values()]);
   return bounded({
     ...history,
+    ...(rollouts.length > 0 && { rollouts }),
     departures: departures.sort((a, b) => a.endedAt - b.endedAt),
     events: events.slice(-MOST_EVENTS),
   });

@@ -1,6 +1,6 @@
 import type { EventName, Report } from "./reports.ts";
 
-export type Milestone = "start" | "blocked" | "forced" | "done";
+export type Milestone = "start" | "blocked" | "forced" | "done" | "rollout";
 
 const MILESTONES: Partial<Record<EventName, Milestone>> = {
   Fenced: "start",
@@ -16,6 +16,7 @@ const MILESTONES: Partial<Record<EventName, Milestone>> = {
   Released: "done",
   Retained: "done",
   MarksLifted: "done",
+  RolloutEnded: "rollout",
 };
 
 export function milestoneOf({ event, exception }: Report): Milestone | undefined {
@@ -44,6 +45,7 @@ export function announcement(report: Report, format: "json" | "slack", cluster: 
       pod,
       blocker,
       app,
+      rollout: report.rollout ?? null,
       message: text,
       time: new Date(nowMs).toISOString(),
     };

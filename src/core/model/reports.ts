@@ -1,8 +1,9 @@
 import type { Blocker } from "./blockers.ts";
+import type { Owner } from "./cluster.ts";
 
 export type Level = "debug" | "info" | "warn" | "error";
 
-/** Everything that lastcall says. Each is a log line and a count; with `onNode`, also an Event on the Node. */
+/** Everything that lastcall says. Each is a log line and a count; with `onNode`, also an Event on the Node, and with `onApp`, on the app. */
 export const EVENTS = {
   Started: { level: "info" },
   Stopping: { level: "info" },
@@ -70,6 +71,10 @@ export const EVENTS = {
   RefreshPaused: { level: "info" },
   RefreshResumed: { level: "info" },
   RolloutVerdict: { level: "info" },
+  RolloutEnded: { level: "info" },
+  PodsMoving: { level: "info", onApp: true },
+  HoldingNode: { level: "warn", onApp: true },
+  BelowLimit: { level: "warn", onApp: true },
   BrakeApplied: { level: "error" },
   BrakeLifted: { level: "info" },
   Reopened: { level: "warn", onNode: true },
@@ -80,7 +85,7 @@ export const EVENTS = {
 
   Paused: { level: "warn", onNode: true },
   Resumed: { level: "info", onNode: true },
-} as const satisfies Record<string, { level: Level; onNode?: true }>;
+} as const satisfies Record<string, { level: Level; onNode?: true; onApp?: true }>;
 
 export type EventName = keyof typeof EVENTS;
 
@@ -107,6 +112,8 @@ export const HOLD_EXCEPTIONS = [
 ] as const;
 export type HoldException = (typeof HOLD_EXCEPTIONS)[number];
 
+export type AppObject = Owner & { namespace: string };
+
 export interface Report {
   event: EventName;
   text: string;
@@ -119,6 +126,10 @@ export interface Report {
   exception?: Exception | HoldException;
   cause?: string;
   elapsedMs?: number;
+  /** What an Event for the app's team is about. */
+  object?: AppObject;
+  /** Its summary, for the webhook. */
+  rollout?: object;
 }
 
 /** Must return at once and never throw. */

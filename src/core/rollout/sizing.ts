@@ -67,6 +67,11 @@ export function sizeToHold(green: GroupSnapshot, share: readonly NodeView[], { p
   const moving = loaded.flatMap(podsOn).filter(isWorkload);
   const volumes = new Map(moving.map((pod) => [pod.uid, volumePlacementsOf(pod, ask)]));
   const successors = asSuccessors(moving, ask);
+  // Such nodes are there for their DaemonSets, as an ingress pool's are, and nothing else says how many those need.
+  if (loaded.length === 0 && share.some((node) => podsOn(node).length > 0)) {
+    const size = Math.max(desired, share.length);
+    return { size, sizeBesideBlue: size, zones: 0, isMeasured: true };
+  }
   if (
     model === undefined ||
     loaded.length === 0 ||

@@ -88,8 +88,10 @@ export async function playForecast(fleet: Fleet) {
   const held = [...Map.groupBy(holds, ({ app }) => nameIn(app))].map(([name, [first]]) => ({ name, text: first.text }));
   const isKnowable = ({ name }) => !hidesItsFault(world.workloads.apps.get(name));
   const judged = plan.apps.filter(({ keeps, kind }) => keeps !== null && kind !== "Pod");
+  const { rollouts: summaries = [] } = historyOf(world);
+  const [summary] = summaries;
   return {
-    ...{ world, plan, status, isDone, lowest, summaries: historyOf(world).rollouts, writes: planner.writes },
+    ...{ world, plan, status, isDone, lowest, summaries, writes: planner.writes },
     seconds: (endedAtMs - startedAtMs) / SECOND,
     secondsLeft: (endedAtMs - askedAtMs) / SECOND,
     judgedApps: judged.length,
@@ -97,6 +99,10 @@ export async function playForecast(fleet: Fleet) {
     fellBelow: judged
       .filter(({ name, keeps }) => lowest.get(name) < keeps)
       .map(({ name, keeps }) => `${name} fell to ${lowest.get(name)}, and was to keep ${keeps}`),
+    misreported: Object.entries(summary?.apps ?? {})
+      .map(([text, [ready]]) => ({ name: nameIn(text), ready }))
+      .filter(({ name, ready }) => lowest.get(name) !== ready)
+      .map(({ name, ready }) => `${name} fell to ${lowest.get(name)}, and the summary says ${ready}`),
     held: held.filter(isKnowable).length,
     unforeseen: held.filter((hold) => isKnowable(hold) && !foreseen.has(hold.name)).map(({ text }) => text),
     falseHolds: isDone ? plan.apps.filter(({ waitsFor: [wait] }) => wait && wait.blocker !== "held-job").length : 0,
