@@ -4,18 +4,13 @@ import { podsOn } from "../../cache/pods-on.ts";
 import { deciderOver } from "../../cache/sources.ts";
 import type { Finding } from "../../core/checks/findings.ts";
 import { UNCHECKED } from "../../core/checks/preflight-obstacles.ts";
-import {
-  type LeavingNode,
-  nodeFindings,
-  type TemplateNode,
-  templateNodeLike,
-} from "../../core/checks/preflight-pods.ts";
+import { type LeavingNode, type TemplateNode, templateNodeLike } from "../../core/checks/preflight-pods.ts";
 import { isBestEffortGroup } from "../../core/drain/annotations.ts";
-import { outlookAfter, presentOutlook, previewDrain, withoutLookalikes } from "../../core/drain/preview.ts";
+import { outlookAfter, presentOutlook, withoutLookalikes } from "../../core/drain/preview.ts";
 import { type Forecasted, forecastApps } from "../../core/forecast/apps.ts";
 import type { Batch, GroupTimes } from "../../core/forecast/batches.ts";
 import { type Estimate, estimateOf } from "../../core/forecast/estimate.ts";
-import { foreseeMoves, movingApps } from "../../core/forecast/moves.ts";
+import { foreseeNode, movingApps } from "../../core/forecast/moves.ts";
 import { shortageWithout } from "../../core/forecast/room.ts";
 import { bootMsOf } from "../../core/forecast/times.ts";
 import type { Member } from "../../core/model/capacity.ts";
@@ -103,11 +98,7 @@ export async function foresee(
   const decide = deciderOver(cluster, throwUnlessDenied);
   const foreseen = await Promise.all(
     withoutLookalikes(leaving).map((each) =>
-      decide(({ ask }) => {
-        const facts = { ...each, budgetsOf, outlook, templateNodes, policy, nowMs, ask };
-        const preview = previewDrain(facts, policy, ask, nowMs);
-        return { findings: nodeFindings(each, preview, facts), moves: foreseeMoves(facts, preview) };
-      }),
+      decide(({ ask }) => foreseeNode(each, { budgetsOf, outlook, templateNodes, policy, nowMs, ask })),
     ),
   );
   const moving = movingApps(

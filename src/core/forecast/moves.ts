@@ -1,15 +1,17 @@
 /** What the drain's own rules say of each pod that a rollout would move, gathered by app. */
 
+import type { Finding } from "../checks/findings.ts";
+import { type LeavingNode, nodeFindings, type PodFacts } from "../checks/preflight-pods.ts";
 import { asksForBestEffort, isBestEffortNamespace } from "../drain/annotations.ts";
 import { type App, appOf } from "../drain/apps/app.ts";
-import type { Preview, PreviewFacts, Wait } from "../drain/preview.ts";
+import { type Preview, type PreviewFacts, previewDrain, type Wait } from "../drain/preview.ts";
 import type { Place } from "../drain/room.ts";
 import type { Terms } from "../drain/rules/app-limit.ts";
 import { ownerOf } from "../drain/surge-record.ts";
 import { isSkipped, isWorkload } from "../drain/verdict.ts";
 import type { BudgetView, PodView } from "../model/cluster.ts";
 import { isPinnedTo } from "../scheduling/selectors.ts";
-import { laterWaits, type MoveFacts } from "./later-waits.ts";
+import { laterWaits } from "./later-waits.ts";
 
 /** One pod, which may stand for the replicas that are like it. */
 export interface ForeseenMove {
@@ -35,10 +37,7 @@ export interface MovingApp {
   moves: readonly ForeseenMove[];
 }
 
-export function foreseeMoves(
-  facts: PreviewFacts & Pick<MoveFacts, "ask" | "policy" | "nowMs">,
-  preview: Preview,
-): ForeseenMove[] {
+function foreseeMoves(facts: PreviewFacts & PodFacts, preview: Preview): ForeseenMove[] {
   const { node, pods, isBestEffort, budgetsOf, outlook, ask } = facts;
   const leaving = outlook.forecast?.leaving ?? new Set();
   return pods.filter(isWorkload).map((pod) => {
@@ -65,6 +64,12 @@ export function foreseeMoves(
       waits: [...preview.waits.filter((wait) => wait.pod?.uid === pod.uid), ...later],
     };
   });
+}
+
+export function foreseeNode(node: LeavingNode, facts: PodFacts): { findings: Finding[]; moves: ForeseenMove[] } {
+  const all = { ...node, ...facts };
+  const preview = previewDrain(all, facts.policy, facts.ask, facts.nowMs);
+  return { findings: nodeFindings(node, preview, facts), moves: foreseeMoves(all, preview) };
 }
 
 /** `podsByNode` has every leaving node. An app's own list makes up for a node whose pods were not read. */

@@ -1,6 +1,8 @@
 import { expect, test } from "vitest";
-import { podFindings, templateNodeLike } from "../../../src/core/checks/preflight-pods.ts";
-import { presentOutlook } from "../../../src/core/drain/preview.ts";
+import { uniqueBySeverity } from "../../../src/core/checks/findings.ts";
+import { specFindings, templateNodeLike } from "../../../src/core/checks/preflight-pods.ts";
+import { outlookAfter, presentOutlook, withoutLookalikes } from "../../../src/core/drain/preview.ts";
+import { foreseeNode } from "../../../src/core/forecast/moves.ts";
 import { DEFAULT_POLICY } from "../../../src/core/model/policy.ts";
 import { inquire } from "../../../src/core/model/queries.ts";
 import { budgetsOf } from "../../../src/core/scheduling/selectors.ts";
@@ -40,6 +42,17 @@ const job = (backoffLimit: number) => ({
 });
 const protectedFor = (duration: string) =>
   web(2, { ...annotated("karpenter.sh/do-not-disrupt", duration), startedAtMs: START - HOUR });
+
+function podFindings({ leaving, outlook: present, ...known }) {
+  const outlook = outlookAfter(
+    present,
+    leaving.map(({ node }) => node),
+    known.templateNodes.flat(),
+    START,
+  );
+  const ofNodes = withoutLookalikes(leaving).flatMap((each) => foreseeNode(each, { ...known, outlook }).findings);
+  return uniqueBySeverity([...ofNodes, ...specFindings(leaving)]);
+}
 
 function findingsOf({ pods: onNode, node: _, known = {}, budgets = [], policy = {}, staying = [], ...changes }) {
   const leaving = { node: { ...node("n1"), ready: !changes.isDead }, pods: onNode, hookCapMs: HOUR, ...changes };
