@@ -7,6 +7,7 @@ import type { NodeView, PodView } from "../model/cluster.ts";
 import type { Ask } from "../model/queries.ts";
 import type { HostPort, Selector } from "../model/scheduling.ts";
 import { isOutdatedTaint } from "../rollout/marks.ts";
+import { nodesByName } from "./node-index.ts";
 import { hasRoomFor, lackingResource, roomLeft } from "./resources.ts";
 import { mayRunOn, placementAllows, tolerates, toleratesAll } from "./selectors.ts";
 import { antiAffinityBar, type Placed, spreadBar, type Topology } from "./topology.ts";
@@ -88,11 +89,15 @@ function isInTheWayOf(pod: PodView, other: PodView): boolean {
 }
 
 function topologyOf(pod: PodView, { nodes, podsByNode, peers }: FitCluster): Topology {
-  const peersByNode = Map.groupBy(peers ?? [], ({ nodeName }) => nodeName);
+  const unread = (peers ?? []).filter(({ nodeName = "" }) => !podsByNode.has(nodeName));
   const placed: Placed[] = [];
-  for (const node of nodes)
-    for (const other of podsByNode.get(node.name) ?? peersByNode.get(node.name) ?? [])
-      if (isInTheWayOf(pod, other)) placed.push({ pod: other, node });
+  const byName = nodesByName(nodes);
+  const place = (other: PodView, nodeName = ""): void => {
+    const node = byName.get(nodeName);
+    if (node && isInTheWayOf(pod, other)) placed.push({ pod: other, node });
+  };
+  for (const [nodeName, pods] of podsByNode) for (const other of pods) place(other, nodeName);
+  for (const other of unread) place(other, other.nodeName);
   return { nodes, placed, unknown: peers ? [] : nodes.filter(({ name }) => !podsByNode.has(name)) };
 }
 

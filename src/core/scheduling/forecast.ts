@@ -7,6 +7,7 @@ import type { Ask } from "../model/queries.ts";
 import type { Taint } from "../model/scheduling.ts";
 import { isZonalShiftTaint, shiftedAwayAmong } from "../model/zonal-shift.ts";
 import { isOutdatedTaint, withoutOutdatedCordon } from "../rollout/marks.ts";
+import { nodesWith } from "./node-index.ts";
 import { isExtendedResource } from "./resources.ts";
 import { findRoom, hasTopologyRules, type Search } from "./search.ts";
 import { HOSTNAME_LABEL } from "./selectors.ts";
@@ -85,8 +86,7 @@ export function comingFor(
   const coming = all.filter(({ shape }) => !shiftedAwayAmong(nodes).zones.has(shape?.zone));
   const shapes = coming.flatMap(({ shape }) => shape ?? []);
   if (shapes.length === 0) return [...coming];
-  const names = new Set(shapes.map(({ name }) => name));
-  const future = hasTopologyRules(pod) ? [...nodes.filter(({ name }) => !names.has(name)), ...shapes] : shapes;
+  const future = hasTopologyRules(pod) ? nodesWith(nodes, shapes) : shapes;
   const { room, judge } = findRoom(pod, { nodes: future, candidates: [], isGone }, ask);
   if (room === "pending") return room;
   return coming.filter(({ name, shape }) => {

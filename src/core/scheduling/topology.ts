@@ -2,6 +2,7 @@
 
 import type { NodeView, PodView } from "../model/cluster.ts";
 import type { AntiAffinityTerm, SpreadConstraint } from "../model/scheduling.ts";
+import { domainsOf } from "./node-index.ts";
 import { matches, placementAllows, toleratesAll } from "./selectors.ts";
 
 export interface Placed {
@@ -70,7 +71,9 @@ function skewBar(pod: PodView, constraint: SpreadConstraint, { nodes, placed, un
     const domain = node.labels[topologyKey];
     if (matches(selector, other.labels) && isEligible(node)) counts.set(domain, (counts.get(domain) ?? 0) + 1);
   }
-  const hasEmptyDomain = nodes.some((node) => !counts.has(node.labels[topologyKey]) && isEligible(node));
+  const hasEmptyDomain = domainsOf(nodes, topologyKey)
+    .entries()
+    .some(([domain, own]) => !counts.has(domain) && own.some(isEligible));
   const fewest = hasEmptyDomain || counts.size < minDomains ? 0 : Math.min(...counts.values());
   const itself = Number(matches(selector, pod.labels));
   return ({ labels }) => (counts.get(labels[topologyKey]) ?? 0) + itself - fewest > maxSkew;

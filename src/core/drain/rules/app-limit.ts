@@ -16,6 +16,7 @@ import { isCreatedSince, isFailing } from "../apps/pod-state.ts";
 import type { Standing } from "../apps/standing.ts";
 import { shortageOf, standingOf } from "../apps/standing.ts";
 import { neverAllows } from "../budget-queue.ts";
+import { mayHaveOperator } from "../cordon.ts";
 import type { Hold } from "../hold.ts";
 import { protect, unlessPowerCut, untilKnown } from "../protection.ts";
 import type { Place } from "../room.ts";
@@ -302,7 +303,12 @@ export function termsOf(pod: PodView, app: App, context: PlanContext): Terms | u
   const whyNoCopy = refusal?.reason ?? (suitsACopy(place) ? undefined : NO_PLACE_FOR_COPY);
   // Under a PDB that allows nothing, only an operator moves a pod that has no copy.
   const kept = (hasCopy: boolean): number => {
-    const move = moveOf(pod, app, !hasCopy && budget && neverAllows(budget) ? undefined : budgeted, context);
+    const move = moveOf(
+      pod,
+      app,
+      !hasCopy && budget && neverAllows(budget) && mayHaveOperator(pod) ? undefined : budgeted,
+      context,
+    );
     return Math.max(0, Math.min(replicas, fewestServing(move, hasCopy)));
   };
   const copies = whyNoCopy === undefined && app.deployment ? mostCopies(app.deployment) : 0;
