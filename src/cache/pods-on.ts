@@ -1,11 +1,12 @@
 import type { NodeView, PodView } from "../core/model/cluster.ts";
 import type { Cluster, Collection, PodQuery } from "../core/model/ports.ts";
+import type { Selector } from "../core/model/scheduling.ts";
 import { PodSnapshot } from "./pod-snapshot.ts";
 
 /** Past this many nodes, one paged list of every pod is cheaper than a list for each. */
 const MOST_NODE_LISTS = 200;
 
-/** For one look at the pods of that many nodes, and at their apps. If it pays, all of it comes from one list. */
+/** For one look at the pods of that many nodes, and at their apps and volumes. If it pays, lists answer for all. */
 export async function clusterForLookAt(nodeCount: number, cluster: Cluster): Promise<Cluster> {
   if (nodeCount <= MOST_NODE_LISTS) return cluster;
   const { items, version } = await cluster.pods({ on: "any-node" }).list("consistent");
@@ -14,7 +15,14 @@ export async function clusterForLookAt(nodeCount: number, cluster: Cluster): Pro
     ...cluster.pods(query),
     list: async () => ({ items: snapshot.of(query), version }),
   });
-  return { ...cluster, pods };
+  let placements: Promise<Map<string, readonly Selector[]>> | undefined;
+  const volumePlacement = async (name: string): Promise<Selector[]> => {
+    placements ??= cluster.volumes
+      .list("cached")
+      .then((all) => new Map(all.items.map((it) => [it.name, it.placement])));
+    return [...((await placements).get(name) ?? [])];
+  };
+  return { ...cluster, pods, volumePlacement };
 }
 
 export async function podsOn(nodes: readonly NodeView[], cluster: Cluster): Promise<Map<string, PodView[]>> {

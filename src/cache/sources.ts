@@ -1,3 +1,4 @@
+import PQueue from "p-queue";
 import type { Versioned } from "../core/model/cluster.ts";
 import type { Cluster, Collection } from "../core/model/ports.ts";
 import type { Answers, Inquiry, Query, Sources } from "../core/model/queries.ts";
@@ -26,6 +27,9 @@ export function openSource(sources: Partial<Sources>, { name, args }: Query): Pr
   return source(...args);
 }
 
+/** Those that wait their turn find most answers read, so they run once, and hold no memory meanwhile. */
+const MOST_DECISIONS_AT_ONCE = 32;
+
 export type Decider = <Result>(decide: (inquiry: Inquiry) => Result) => Promise<Result>;
 
 /**
@@ -51,7 +55,7 @@ export function deciderOver(cluster: Cluster, onError?: (error: unknown) => void
       known.set(query.key, "unavailable");
     }
   }
-  return async (decide) => {
+  async function decideFully<Result>(decide: (inquiry: Inquiry) => Result): Promise<Result> {
     for (;;) {
       const inquiry = inquire(answers);
       const result = decide(inquiry);
@@ -60,7 +64,9 @@ export function deciderOver(cluster: Cluster, onError?: (error: unknown) => void
       for (const query of missing) if (!reads.has(query.key)) reads.set(query.key, read(query));
       await Promise.all(missing.map(({ key }) => reads.get(key)));
     }
-  };
+  }
+  const queue = new PQueue({ concurrency: MOST_DECISIONS_AT_ONCE });
+  return (decide) => queue.add(() => decideFully(decide));
 }
 
 export function withAnswers<Result>(

@@ -1,5 +1,5 @@
 import { clusterForLookAt, podsOn } from "../cache/pods-on.ts";
-import { withAnswers } from "../cache/sources.ts";
+import { type Decider, deciderOver } from "../cache/sources.ts";
 import { cutoverFindings, type Growth, growthOf } from "../core/checks/preflight-cutover.ts";
 import { cutoverBatches, growthMsOf } from "../core/forecast/batches.ts";
 import type { NodeView } from "../core/model/cluster.ts";
@@ -23,6 +23,7 @@ import { findGroups } from "./session/find-groups.ts";
 import { templateNodesOf } from "./session/forecast.ts";
 import { surveyGroups } from "./session/groups.ts";
 import { refuseOtherRollouts } from "./session/other-rollouts.ts";
+import { throwUnlessDenied } from "./session/retry.ts";
 import type { Session } from "./session/session.ts";
 import { itemsOf } from "./session/watch.ts";
 
@@ -36,13 +37,14 @@ async function planGreenSizes(
   nodes: readonly NodeView[],
   flags: CutoverFlags,
   session: Session,
+  decide: Decider,
 ): Promise<Growth> {
   const pods = await podsOn(
     [...blues, ...greens].flatMap(({ members }) => nodesOf(members)),
     session.cluster,
   );
   const options = { size: flags.size, raisesMax: flags.raiseMax };
-  return withAnswers(session.cluster, ({ ask }) => growthOf(blues, greens, { pods, nodes, ask }, options));
+  return decide(({ ask }) => growthOf(blues, greens, { pods, nodes, ask }, options));
 }
 
 function finalSizes(groups: readonly Group[]): string[] {
@@ -85,9 +87,10 @@ export async function proposeCutover(
     ...session,
     cluster: await clusterForLookAt(isMoving ? groups.flatMap(({ members }) => members).length : 0, session.cluster),
   };
-  const growth = isMoving ? await planGreenSizes(blues, greens, nodes, flags, looking) : undefined;
+  const decide = deciderOver(looking.cluster, throwUnlessDenied);
+  const growth = isMoving ? await planGreenSizes(blues, greens, nodes, flags, looking, decide) : undefined;
   const shortage = growth?.findings.find(({ code }) => code === "too-small")?.text;
-  const move = { groups, leaving, nodes, shortage, templateNodes: templateNodesOf(greens, nodesOf(leaving)) };
+  const move = { groups, leaving, nodes, shortage, decide, templateNodes: templateNodesOf(greens, nodesOf(leaving)) };
   const pods = await inspectPods(move, looking, (timesOf) => {
     const growthsMs = greens.map((green) =>
       growthMsOf(growth?.rounds.get(green.group.name) ?? [], paceOf(flags), timesOf(green)),

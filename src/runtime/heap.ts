@@ -8,3 +8,8 @@ export function keepHeapSmall(): void {
   setFlagsFromString("--semi-space-growth-factor=1");
   setFlagsFromString("--heap-growing-percent=50");
 }
+
+/** A command that reads a whole large cluster cannot spare the time that a small young generation costs. */
+export function limitHeapGrowth(): void {
+  setFlagsFromString("--heap-growing-percent=100");
+}

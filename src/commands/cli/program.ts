@@ -1,6 +1,7 @@
 import { Command, CommanderError, Option } from "commander";
 import { messageOf, UsageError } from "../../core/model/errors.ts";
 import { plainText } from "../../core/model/text.ts";
+import { limitHeapGrowth } from "../../runtime/heap.ts";
 import { catchOutputErrors, outputFailed, outputFlushed } from "../../runtime/output.ts";
 import { explain } from "./advice.ts";
 import { COMMANDS, type CommandSpec } from "./catalogue.ts";
@@ -84,6 +85,7 @@ export async function runProgram(args: readonly string[], environment: Environme
 /** As `runProgram`, but waits for its output to get out. A reader that has had enough, such as `head`, is no failure. */
 export async function runProcess(args: readonly string[], environment: Environment): Promise<ExitCode> {
   catchOutputErrors();
+  limitHeapGrowth();
   const exitCode = await runProgram(args, environment);
   await outputFlushed();
   if (!outputFailed.aborted) return exitCode;

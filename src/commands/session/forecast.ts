@@ -1,7 +1,7 @@
 /** Reads what a forecast needs. It writes nothing. */
 
 import { podsOn } from "../../cache/pods-on.ts";
-import { deciderOver } from "../../cache/sources.ts";
+import { type Decider, deciderOver } from "../../cache/sources.ts";
 import type { Finding } from "../../core/checks/findings.ts";
 import { UNCHECKED } from "../../core/checks/preflight-obstacles.ts";
 import { type LeavingNode, type TemplateNode, templateNodeLike } from "../../core/checks/preflight-pods.ts";
@@ -35,6 +35,8 @@ export interface Move {
   drainsFirst?: number | undefined;
   /** Why the nodes that it adds cannot hold all the pods. */
   shortage?: string | undefined;
+  /** If the caller has had some of the same questions answered. */
+  decide?: Decider;
 }
 
 export interface Foresight {
@@ -95,7 +97,7 @@ export async function foresee(
   const outlook = outlookAfter(present, nodesOf(move.leaving), templateNodes.flat(), nowMs);
 
   const leaving = leavingNodesOf(move, byNode);
-  const decide = deciderOver(cluster, throwUnlessDenied);
+  const { decide = deciderOver(cluster, throwUnlessDenied) } = move;
   const foreseen = await Promise.all(
     withoutLookalikes(leaving).map((each) =>
       decide(({ ask }) => foreseeNode(each, { budgetsOf, outlook, templateNodes, policy, nowMs, ask })),

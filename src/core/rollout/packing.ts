@@ -3,9 +3,9 @@ import type { NodeView, PodView } from "../model/cluster.ts";
 import type { Resources } from "../model/scheduling.ts";
 import { fitOf, judgeFor, misfitOf, type VolumePlacements } from "../scheduling/fits.ts";
 import { shapeLike } from "../scheduling/forecast.ts";
-import { hasRoomFor, roomLeft } from "../scheduling/resources.ts";
+import { combine, hasRoomFor, roomLeft } from "../scheduling/resources.ts";
 import { hasTopologyRules } from "../scheduling/search.ts";
-import { matches } from "../scheduling/selectors.ts";
+import { HOSTNAME_LABEL, matches } from "../scheduling/selectors.ts";
 
 export interface LoadedNode {
   node: NodeView;
@@ -27,8 +27,12 @@ interface Bin {
   node: NodeView;
   pods: PodView[];
   room: Resources;
-  /** Those of `pods` that the topology rules of the pod being placed involve. */
-  peers: PodView[];
+}
+
+/** Pods that are alike, and where each of them is. */
+interface Replicas {
+  model: PodView;
+  placed: { pod: PodView; node: NodeView }[];
 }
 
 export function countsByZone(zones: readonly string[], placed: readonly (string | undefined)[]): Map<string, number> {
@@ -48,49 +52,11 @@ function arePeers(pod: PodView, other: PodView): boolean {
 }
 
 function binOf({ node, pods }: LoadedNode): Bin {
-  return { node, pods: [...pods], room: roomLeft(node.allocatable, pods), peers: [] };
+  return { node, pods: [...pods], room: roomLeft(node.allocatable, pods) };
 }
 
-/** The fit check is shown one node for a pod's own needs, and only its peers for the rest, to keep this fast. */
-function firstFit(pod: PodView, candidates: readonly Bin[], bins: readonly Bin[], packing: Packing): Bin | undefined {
-  const volumes = packing.volumesOf(pod);
-  const volumesByPod = new Map([[pod.uid, volumes]]);
-  const alone = { ...pod, spread: [], antiAffinity: [] };
-  const isFree = ({ node, pods }: Bin): boolean =>
-    fitOf(alone, node, { nodes: [node], podsByNode: new Map([[node.name, pods]]), volumesByPod }) !== "does-not-fit";
-  const roomy = candidates.values().filter(({ room }) => hasRoomFor(pod, room));
-  if (!hasTopologyRules(pod) && bins.every(({ peers }) => peers.length === 0)) return roomy.find(isFree);
-
-  const closed = pod.spread ? packing.bystanders.filter((node) => node.cordoned || misfitOf(pod, volumes, node)) : [];
-  const judge = judgeFor(pod, {
-    nodes: [...bins.map(({ node }) => node), ...closed],
-    podsByNode: new Map(bins.map(({ node, peers }) => [node.name, peers])),
-    peers: [],
-    volumesByPod,
-  });
-  return roomy.find((bin) => judge(bin.node).fit !== "does-not-fit" && isFree(bin));
-}
-
-/** Launches nodes, zone by zone as AWS would, up to one that takes the pod. It launches none if none would. */
-function launchFor(pod: PodView, bins: Bin[], packing: Packing): Bin | undefined {
-  const { template, zones } = packing;
-  const launched = (zone: string): Bin =>
-    binOf({ ...template, node: shapeLike(template.node, `+${bins.length}`, zone) });
-  const suitable = zones.filter((zone) => {
-    const bin = launched(zone);
-    return firstFit(pod, [bin], [...bins, bin], packing);
-  });
-  while (suitable.length > 0) {
-    const [zone = ""] = emptiestZones(
-      countsByZone(
-        zones,
-        bins.map(({ node }) => node.zone),
-      ),
-    );
-    bins.push(launched(zone));
-    if (suitable.includes(zone)) return bins.at(-1);
-  }
-  return undefined;
+function alikeKey({ owner, uid, requests }: PodView): string {
+  return `${owner?.uid ?? uid} ${JSON.stringify(requests)}`;
 }
 
 /** Replicas together; those with rules first, and then the largest. */
@@ -101,26 +67,157 @@ function inPackingOrder({ pods, template: { node } }: Packing): PodView[][] {
     const shares = (["cpuMillis", "memoryBytes"] as const).map((key) => pod.requests[key] / node.allocatable[key]);
     return Number(isTied) + Math.max(...shares);
   };
-  const alike = Map.groupBy(pods, ({ owner, uid, requests }) => `${owner?.uid ?? uid} ${JSON.stringify(requests)}`);
-  return [...alike.values()].sort(([a], [b]) => rank(b) - rank(a));
+  return [...Map.groupBy(pods, alikeKey).values()].sort(([a], [b]) => rank(b) - rank(a));
+}
+
+/** Two nodes look the same if, their names apart, no pod's spread could tell one from the other. */
+function lookFor(pods: readonly PodView[]): (node: NodeView) => string {
+  const keys = new Set(
+    pods.flatMap(({ spread, placement }) =>
+      spread ? [...spread.map(({ topologyKey }) => topologyKey), ...placement.flat().map(({ key }) => key)] : [],
+    ),
+  );
+  keys.delete(HOSTNAME_LABEL);
+  return ({ zone, cordoned, taints, allocatable, labels }) =>
+    JSON.stringify([zone, cordoned, taints, allocatable, [...keys].map((key) => labels[key])]);
+}
+
+/**
+ * The nodes as they fill. So that a pod costs the same however large the cluster, the fit check is shown one node for the
+ * pod's own needs, and for its topology rules only its peers' nodes and one other of each look.
+ */
+class Bins {
+  count = 0;
+  readonly #packing: Packing;
+  readonly #lookOf: (node: NodeView) => string;
+  readonly #bystanders: NodeView[];
+  readonly #byLook = new Map<string, NodeView[]>();
+  readonly #byZone: Map<string, number>;
+  readonly #replicas = new Map<string, Replicas>();
+  readonly #repelling: Replicas[] = [];
+  /** Those that have room for the least of every resource that some pod asks for. */
+  #open: Bin[] = [];
+
+  constructor(packing: Packing) {
+    this.#packing = packing;
+    this.#lookOf = lookFor(packing.pods);
+    this.#bystanders = [...new Map(packing.bystanders.map((node) => [this.#lookOf(node), node])).values()];
+    this.#byZone = countsByZone(packing.zones, []);
+    for (const target of packing.targets) this.#add(binOf(target));
+  }
+
+  #add(bin: Bin): void {
+    const { node } = bin;
+    this.count++;
+    this.#open.push(bin);
+    const look = this.#lookOf(node);
+    const alike = this.#byLook.get(look) ?? [];
+    this.#byLook.set(look, alike);
+    alike.push(node);
+    const inZone = this.#byZone.get(node.zone ?? "");
+    if (inZone !== undefined) this.#byZone.set(node.zone ?? "", inZone + 1);
+    for (const pod of bin.pods) this.#replicasLike(pod).placed.push({ pod, node });
+  }
+
+  #replicasLike(model: PodView): Replicas {
+    const key = alikeKey(model);
+    const known = this.#replicas.get(key);
+    if (known) return known;
+    const replicas = { model, placed: [] };
+    this.#replicas.set(key, replicas);
+    if (model.antiAffinity) this.#repelling.push(replicas);
+    return replicas;
+  }
+
+  #firstFit(
+    replica: PodView,
+    peers: readonly Replicas[],
+    bins: readonly Bin[],
+    added: NodeView[] = [],
+  ): Bin | undefined {
+    // Green must hold every pod, so none may count on preempting another.
+    const pod = { ...replica, priority: -Infinity, hasOtherScheduler: false };
+    const volumes = this.#packing.volumesOf(pod);
+    const volumesByPod = new Map([[pod.uid, volumes]]);
+    const alone = hasTopologyRules(pod) ? { ...pod, spread: [], antiAffinity: [] } : pod;
+    const isFree = ({ node, pods }: Bin): boolean =>
+      fitOf(alone, node, { nodes: [node], podsByNode: new Map([[node.name, pods]]), volumesByPod }) !== "does-not-fit";
+    if (!hasTopologyRules(pod) && peers.length === 0)
+      return bins.find((bin) => hasRoomFor(pod, bin.room) && isFree(bin));
+
+    const held = Map.groupBy(
+      peers.flatMap(({ placed }) => placed),
+      ({ node }) => node,
+    );
+    const domains = pod.spread && [
+      ...this.#byLook.values().flatMap((alike) =>
+        alike
+          .values()
+          .filter((node) => !held.has(node))
+          .take(1),
+      ),
+      ...this.#bystanders.filter((node) => node.cordoned || misfitOf(pod, volumes, node)),
+    ];
+    const judge = judgeFor(pod, {
+      nodes: [...held.keys(), ...added, ...(domains ?? [])],
+      podsByNode: new Map(held.entries().map(([{ name }, placed]) => [name, placed.map((each) => each.pod)])),
+      peers: [],
+      volumesByPod,
+    });
+    return bins.find((bin) => hasRoomFor(pod, bin.room) && judge(bin.node).fit !== "does-not-fit" && isFree(bin));
+  }
+
+  /** Launches nodes, zone by zone as AWS would, up to one that takes the pod. It launches none if none would. */
+  #launchFor(pod: PodView, peers: readonly Replicas[]): Bin[] {
+    const { template, zones } = this.#packing;
+    const next = (zone: string): Bin => binOf({ ...template, node: shapeLike(template.node, `+${this.count}`, zone) });
+    const suitable = zones.filter((zone) => {
+      const bin = next(zone);
+      return this.#firstFit(pod, peers, [bin], [bin.node]);
+    });
+    const launched: Bin[] = [];
+    while (suitable.length > 0) {
+      const [zone = ""] = emptiestZones(this.#byZone);
+      const bin = next(zone);
+      this.#add(bin);
+      launched.push(bin);
+      if (suitable.includes(zone)) break;
+    }
+    return launched;
+  }
+
+  place(replicas: readonly PodView[], least: Resources): void {
+    const [model] = replicas;
+    if (model === undefined) return;
+    const own = this.#replicasLike(model);
+    const others = hasTopologyRules(model) ? [...this.#replicas.values()] : this.#repelling;
+    const peers = others.filter((other) => arePeers(model, other.model));
+    const smallest = { ...model, requests: least };
+    this.#open = this.#open.filter(({ room }) => hasRoomFor(smallest, room));
+    let roomy = this.#open.filter(({ room }) => hasRoomFor(model, room));
+    for (const replica of replicas) {
+      const pod = replica.stopping ? { ...replica, stopping: undefined } : replica;
+      let bin = this.#firstFit(pod, peers, roomy);
+      if (bin === undefined) {
+        const launched = this.#launchFor(pod, peers);
+        roomy = [...roomy.filter(({ room }) => hasRoomFor(model, room)), ...launched];
+        bin = launched.at(-1);
+      }
+      if (bin === undefined) continue;
+      bin.pods.push(pod);
+      bin.room = roomLeft(bin.room, [pod]);
+      own.placed.push({ pod, node: bin.node });
+    }
+  }
 }
 
 /** First fit. A pod that no launched node would take is left out: no number of nodes would help it. */
 export function nodesToAdd(packing: Packing): number {
-  const bins = packing.targets.map(binOf);
-  const repels = [...packing.pods, ...bins.flatMap(({ pods }) => pods)].some(hasTopologyRules);
-  for (const replicas of inPackingOrder(packing)) {
-    const [first] = replicas;
-    if (first && repels) for (const bin of bins) bin.peers = bin.pods.filter((other) => arePeers(first, other));
-    for (const replica of replicas) {
-      // Green must hold every pod, so none may count on preempting another.
-      const pod = { ...replica, priority: -Infinity, hasOtherScheduler: false, stopping: undefined };
-      const bin = firstFit(pod, bins, bins, packing) ?? launchFor(pod, bins, packing);
-      if (bin === undefined) continue;
-      bin.pods.push(pod);
-      bin.room = roomLeft(bin.room, [pod]);
-      if (arePeers(pod, pod)) bin.peers.push(pod);
-    }
-  }
-  return bins.length - packing.targets.length;
+  const bins = new Bins(packing);
+  const least = packing.pods.reduce(
+    (so, { requests }) => combine(so, requests, Math.min),
+    packing.template.node.allocatable,
+  );
+  for (const replicas of inPackingOrder(packing)) bins.place(replicas, least);
+  return bins.count - packing.targets.length;
 }

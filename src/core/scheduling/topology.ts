@@ -34,20 +34,22 @@ function selects(term: AntiAffinityTerm, { namespace, labels }: PodView): boolea
 
 /** Other pods' terms count only where those pods are known: no query finds a pod by what it repels. */
 export function antiAffinityBar(pod: PodView, { placed, unknown }: Topology): Bar {
-  const barred = new Map<string, true | "unknown">();
+  /** By a label's key, and then its value. */
+  const barred = new Map<string, Map<string | undefined, true | "unknown">>();
   const mark = ({ topologyKey }: AntiAffinityTerm, { labels }: NodeView, answer: boolean | "unknown"): void => {
     if (answer === false || labels[topologyKey] === undefined) return;
-    const domain = `${topologyKey}=${labels[topologyKey]}`;
-    if (barred.get(domain) !== true) barred.set(domain, answer);
+    const domains = barred.get(topologyKey) ?? new Map();
+    barred.set(topologyKey, domains);
+    if (domains.get(labels[topologyKey]) !== true) domains.set(labels[topologyKey], answer);
   };
   for (const { pod: other, node } of placed) {
     for (const term of pod.antiAffinity ?? []) mark(term, node, selects(term, other));
     for (const term of other.antiAffinity ?? []) mark(term, node, selects(term, pod));
   }
   for (const term of pod.antiAffinity ?? []) for (const node of unknown) mark(term, node, "unknown");
+  const byKey = [...barred];
   return ({ labels }) => {
-    if (barred.size === 0) return false;
-    const answers = Object.entries(labels).map(([key, value]) => barred.get(`${key}=${value}`));
+    const answers = byKey.map(([key, domains]) => domains.get(labels[key]));
     return answers.includes(true) || (answers.includes("unknown") && "unknown");
   };
 }

@@ -104,6 +104,10 @@ const TARGETS: Target[] = [
   flat("fleet", "CPU ms a drained node", "cpuMsPerNode"),
   atMost("idle-5000", "Under 1% of a core", { figure: "corePercent" }, 1),
   flat("idle", "AWS calls a minute", "awsCallsPerMinute"),
+  ...["refresh", "rotate", "cutover"].map((command) =>
+    atMost("forecast", `\`${command} --dry-run\` within 10 s of CPU`, { figure: `${command}CpuSeconds` }, 10),
+  ),
+  atMost("forecast", "Peak RSS at most 512 MiB", { figure: "planRssMiB" }, 512),
   atMost("commands", "`status` within 5 s", { figure: "statusSeconds" }, 5),
   atMost("commands", "`why` within 5 s", { figure: "whySeconds" }, 5),
   atMost("commands", "`why NODE` within 5 s", { figure: "whyNodeSeconds" }, 5),

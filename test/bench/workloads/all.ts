@@ -1,5 +1,5 @@
 import { budget, oneNode, refresh, spot } from "./drains.ts";
-import { commands, fleet, idle, onOldEtcd, waiting } from "./large.ts";
+import { commands, fleet, forecast, idle, onOldEtcd, waiting } from "./large.ts";
 import { planning } from "./planning.ts";
 import { wholeFleet } from "./whole-fleet.ts";
 
@@ -15,6 +15,7 @@ export const WORKLOADS = [
   idle(500),
   fleet(5000),
   idle(5000),
+  forecast,
   commands,
   waiting,
   onOldEtcd(500),

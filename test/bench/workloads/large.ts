@@ -61,6 +61,43 @@ async function secondsToAnswer(lab: Lab, args: string[], expected: RegExp) {
   return (performance.now() - startedAtMs) / 1000;
 }
 
+const PROBE = new URL("usage-probe.mjs", import.meta.url);
+
+/** The background's budgets allow no eviction, so each plan has a hold to forecast for every one of its apps. */
+export const forecast: Workload = {
+  name: "forecast",
+  title: "Plans that replace 5,000 nodes with 60,000 pods",
+  backgroundNodes: 5000,
+  contenders: ["lastcall"],
+  capSeconds: 120,
+  columns: ["refreshCpuSeconds", "rotateCpuSeconds", "cutoverCpuSeconds", "planRssMiB"],
+  async run(trial) {
+    const { lab, stage } = trial;
+    const groups = stage.background.groups.join(",");
+    const green = await stage.group(0);
+    const usageOf = async (...args: string[]) => {
+      const env = { NODE_OPTIONS: `--import ${PROBE}` };
+      const { stdout, stderr } = await lab.lastcall([...args, "--dry-run"], env).exited;
+      if (!/team-\d+\/service-/.test(stdout)) throw new Error(`${args[0]} forecast no app:\n${stdout}${stderr}`);
+      const [cpuSeconds, rssMiB] = String(/^usage (.*)/m.exec(stderr)?.[1])
+        .split(" ")
+        .map(Number);
+      return { cpuSeconds, rssMiB };
+    };
+    await trial.startContender();
+    await trial.startMeters();
+    const refresh = await usageOf("refresh", groups, "--replace-all");
+    const rotate = await usageOf("rotate", "--group", groups);
+    const cutover = await usageOf("cutover", "--from", groups, "--to", green.name);
+    return trial.finish({
+      refreshCpuSeconds: refresh.cpuSeconds,
+      rotateCpuSeconds: rotate.cpuSeconds,
+      cutoverCpuSeconds: cutover.cpuSeconds,
+      planRssMiB: Math.max(refresh.rssMiB, rotate.rssMiB, cutover.rssMiB),
+    });
+  },
+};
+
 export const commands: Workload = {
   name: "commands",
   title: "Commands at 5,000 nodes, while a budget blocks 100 drains",
