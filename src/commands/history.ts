@@ -12,7 +12,6 @@ import {
   limitsText,
   summaryJson,
 } from "../core/history/summary-text.ts";
-import { nameOf } from "../core/model/cluster.ts";
 import { countOf } from "../core/model/text.ts";
 import { formatDuration, formatTime } from "../core/model/time.ts";
 import { buildsText } from "../core/verdict/build.ts";
@@ -122,8 +121,8 @@ function nothingText({ since, app, group }: HistoryFlags, { rollouts = [], depar
   const period = since ? ` in the last ${formatDuration(since)}` : "";
   if (!app && !group) return since ? `Nothing has happened${period}.` : "Nothing is on record.";
   const knownApps = [
-    ...rollouts.flatMap(({ apps }) => Object.keys(apps).map((text) => nameOf(appNamedBy(text)))),
-    ...departures.flatMap(({ lowest }) => Object.keys(lowest)),
+    ...rollouts.flatMap(({ apps }) => Object.keys(apps).map((text) => appNamedBy(text).name)),
+    ...departures.flatMap(({ lowest }) => Object.keys(lowest).map((text) => text.replace(/.*\//, ""))),
   ];
   const knownGroups = [...rollouts.flatMap(groupsOf), ...departures.flatMap((left) => left.group ?? [])];
   const near = [

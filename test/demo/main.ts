@@ -1,6 +1,5 @@
 import { parseArgs } from "node:util";
-import wrapAnsi from "wrap-ansi";
-import { build, MAIN, PROJECT_ROOT } from "../lab/controller.ts";
+import { build, type LogLine, MAIN, PROJECT_ROOT } from "../lab/controller.ts";
 import { Lab } from "../lab/lab.ts";
 import { startServers } from "../lab/servers.ts";
 import { until } from "../lab/support/until.ts";
@@ -26,7 +25,11 @@ function parseOptions() {
 
 async function populate(lab: Lab) {
   const nodes = { joinMs: 3000 };
-  const blue = await lab.group("blue", { nodes });
+  // Unlike a group's first machines, these take their time to join, which the forecast goes by.
+  await lab.group("blue", { desired: 0, nodes });
+  lab.cloud.setDesired("blue", 3);
+  await until(() => lab.machinesOf("blue").filter(lab.node).length === 3);
+  const blue = lab.machinesOf("blue");
   const on = blue.map(({ node }) => node);
   const pace = { startMs: 1200, stopMs: 500 };
   await Promise.all([0, 1].map((index) => lab.disks.create(`data-db-${index}`, { detachMs: 3500 })));
@@ -66,12 +69,17 @@ function aws(lab: Lab, narrator: Narrator, command: string[]) {
 }
 
 async function play(lab: Lab, narrator: Narrator) {
-  narrator.heading("1. Replace every node in blue with an instance refresh");
+  narrator.heading("1. Ask what a refresh would do, and then start one with the aws CLI");
+  await show(lab, narrator, "refresh blue --dry-run", "--replace-all --canary-wait 0s --instance-warmup 6s");
   await retireBlue(lab, narrator, [
     "start-instance-refresh",
     "--auto-scaling-group-name blue",
-    "--preferences MinHealthyPercentage=90,InstanceWarmup=6",
+    "--preferences",
+    "MinHealthyPercentage=100,MaxHealthyPercentage=110,InstanceWarmup=6",
   ]);
+  narrator.heading("See what it did");
+  await untilOnRecord(lab, ({ rollouts: [summary] }) => summary?.endedAt);
+  await show(lab, narrator, "history");
 
   narrator.heading("2. Scale blue to zero, while green's only node is too small for solo");
   await scaleToZeroWithNoRoom(lab, narrator);
@@ -83,17 +91,27 @@ async function play(lab: Lab, narrator: Narrator) {
   await rollBack(lab, narrator);
 
   narrator.heading("5. The morning after");
-  narrator.showCommand(["lastcall", "history"]);
-  const history = async () => (await lab.lastcall(["history"]).exited).stdout;
-  await until(async () => (await history()).includes("BrakeLifted"));
-  console.log();
-  // In a pipe, lastcall wraps nothing.
-  for (const line of (await history()).trimEnd().split("\n")) {
-    const margin = line.startsWith(" ") ? 16 : 22;
-    console.log(
-      `  ${line.slice(0, margin)}${wrapAnsi(line.slice(margin), 78 - margin).replaceAll("\n", `\n${" ".repeat(margin + 2)}`)}`,
-    );
-  }
+  await untilOnRecord(
+    lab,
+    ({ events, rollouts }) =>
+      events.some(({ event }) => event === "BrakeLifted") && rollouts.every(({ endedAt }) => endedAt),
+  );
+  await show(lab, narrator, "history --group green");
+}
+
+const COLOR_DEPTH = process.stdout.isTTY ? process.stdout.getColorDepth() : 1;
+/** In a pipe, lastcall wraps nothing. */
+const AS_A_TERMINAL = `--import data:text/javascript,Object.assign(process.stdout,{isTTY:true,columns:78,getColorDepth:()=>${COLOR_DEPTH}})`;
+
+async function show(lab: Lab, narrator: Narrator, ...parts: string[]) {
+  narrator.showCommand(["lastcall", ...parts]);
+  const { stdout, stderr } = await lab.lastcall(parts.join(" ").split(" "), { NODE_OPTIONS: AS_A_TERMINAL }).exited;
+  if (stdout === "") throw new Error(`lastcall ${parts[0]} failed:\n${stderr}`);
+  console.log(`\n${stdout.replace(/^(?=.)/gm, "  ")}`);
+}
+
+function untilOnRecord(lab: Lab, isThere: (history: LogLine) => boolean) {
+  return until(async () => isThere(JSON.parse((await lab.lastcall(["history", "--output", "json"]).exited).stdout)));
 }
 
 async function scaleToZeroWithNoRoom(lab: Lab, narrator: Narrator) {

@@ -87,6 +87,7 @@ export class Narrator {
 
   #onLog({ event, node, level, blocker, msg }: Record<string, string>) {
     if (event === "Blocked" && msg.startsWith("the node is held")) return this.#tellOfHold(node, msg);
+    if (event === "HoldingNode") return;
     const doing = DOINGS[blocker ?? event];
     if (this.#told.has(`${node} ${doing}`)) return;
     if (doing) {

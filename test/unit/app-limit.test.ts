@@ -133,6 +133,16 @@ test.for<[string, object, number, number]>([
     0,
     0,
   ],
+  [
+    "a PDB whose status already counts a pod that is not yet seen to be Ready",
+    {
+      ...deployment(4, [...pods(3), ...starting(1)], { minReadyMs: MINUTE }),
+      ...NO_SURGE,
+      ...under({ minAvailable: 3, healthyPods: 4, expectedPods: 4, neededPods: 3, disruptionsAllowed: 1 }),
+    },
+    0,
+    0,
+  ],
   ["a StatefulSet", other("StatefulSet", 9, 9), 1, 0],
   ["a StatefulSet with a member down", other("StatefulSet", 3, 2, crashing(1, { createdAtMs: LONG_AGO })), 0, 0],
   ["a bare ReplicaSet", other("ReplicaSet", 9, 9), 2, 0],

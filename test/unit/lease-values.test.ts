@@ -30,6 +30,10 @@ const VERSION_1 = [
     `{"v":1,"departures":[{"cause":"age","since":${AT},"podsMoved":2,"lowest":{"shop/web":[9,12]},"waitedSeconds":{"room":31},"exceptions":["operator"],"instanceId":"i-1","node":"blue-1","group":"blue","drainStartedAt":${AT},"endedAt":${AT},"replacement":"blue-4"}],"events":[{"at":${AT},"event":"Paused","group":"blue","node":"blue-1","text":"paused"}],"droppedUntil":${AT}}`,
   ],
   [
+    HISTORY,
+    `{"v":1,"departures":[],"events":[],"rollouts":[{"id":"r-1","cause":"cutover","groups":["green"],"holds":["blue"],"from":[{"configuration":"old"}],"to":[{"template":{"id":"lt-1","name":"green","version":"2"},"image":"ami-2"}],"at":${AT},"endedAt":${AT},"outcome":"stopped","awaited":"i-3","nodes":2,"podsMoved":7,"apps":{"Deployment shop/web":[2,4,3,12]},"omittedApps":1,"exceptions":[{"exception":"operator","app":"Deployment shop/web","count":1,"nodes":["blue-1"]}],"actions":[{"at":${AT},"action":"release","count":1,"nodes":["blue-1"],"reason":"why"}]}]}`,
+  ],
+  [
     LISTED_GROUPS,
     `{"v":1,"groups":[{"name":"blue","createdAt":${AT},"timeoutSeconds":1800,"defaultResult":"ABANDON","deletedAt":${AT}}]}`,
   ],

@@ -87,11 +87,11 @@ const SECTIONS: Record<string, string> = {
   ),
   metrics: metricsSection(),
   events: table(
-    ["Event", "Level", "On the Node", "Meaning"],
+    ["Event", "Level", "Also an Event on", "Meaning"],
     Object.entries(EVENTS).map(([name, kind]) => [
       code(name),
       kind.level,
-      "onNode" in kind ? "yes" : "",
+      "onNode" in kind ? "the Node" : "onApp" in kind ? "the app" : "",
       meaningOf(name),
     ]),
   ),

@@ -27,6 +27,8 @@ export class Logbook {
   #published: { along: Progress | undefined; tally: Tally | undefined };
   #groupName: string | undefined;
   readonly #appUids = new Set<string>();
+  /** One exception is reported for each pod and each hold, and a summary counts nodes. */
+  readonly #excepted = new Set<string>();
 
   constructor(instanceId: string, record: DepartureRecord | undefined, deps: DrainDeps) {
     this.#instanceId = instanceId;
@@ -87,7 +89,9 @@ export class Logbook {
     const pod = view.pods?.find((each) => nameOf(each) === podName);
     const own = pod && appOf(pod, inquire(this.#deps.cache).ask);
     const subject = typeof own === "object" ? appText(own) : (app ?? (pod && ownerText(pod)));
-    this.#deps.summaries.noteException(this.#origin, { exception: name, app: subject, node: node?.name });
+    if (!this.#excepted.has(`${name} ${subject}`))
+      this.#deps.summaries.noteException(this.#origin, { exception: name, app: subject, node: node?.name });
+    this.#excepted.add(`${name} ${subject}`);
     // Such a pod goes down with the node.
     if (event === "ReleaseException" && pod?.ready && !pod.stopping) this.#noteLoss(pod, false, () => view);
   }

@@ -33,5 +33,7 @@ export function bootMsOf(members: readonly Member[], launches: Launches): number
   const bootsMs = members.flatMap(({ instance, node }) =>
     node?.ready ? node.readyChangedAtMs - (launches[instance.id]?.atMs ?? -Infinity) : [],
   );
-  return medianOf(bootsMs.filter((bootMs) => bootMs >= 0 && bootMs < LONGEST_BOOT_MS)) ?? USUAL_BOOT_MS;
+  // A condition's time is cut to the second.
+  const credible = bootsMs.filter((bootMs) => bootMs > -SECOND_MS && bootMs < LONGEST_BOOT_MS);
+  return Math.max(0, medianOf(credible) ?? USUAL_BOOT_MS);
 }

@@ -61,6 +61,7 @@ export function filtered(history: History, { fromMs, apps, groups }: HistoryFilt
       (group === undefined || isWanted(group)) &&
       (apps === undefined || !!text.match(/[a-z0-9-]+\/[a-z0-9.-]*[a-z0-9]/g)?.some((name) => isAmong(apps, name))),
   );
-  const { v, droppedUntil = -Infinity } = history;
-  return { v, rollouts, departures, events, droppedUntil: droppedUntil >= fromMs ? droppedUntil : undefined };
+  const { v, droppedUntil } = history;
+  const isGapInView = droppedUntil !== undefined && droppedUntil >= fromMs;
+  return { v, rollouts, departures, events, droppedUntil: isGapInView ? droppedUntil : undefined };
 }

@@ -79,7 +79,7 @@ export function limitsText(summary: Summary): string {
 }
 
 export function exceptionText({ exception, app, count, nodes }: Summary["exceptions"][number]): string {
-  return `${exception}${app ? ` for ${app}` : ""}${count > 1 ? `, ${count} times` : ""}${nodes.length > 0 ? ` (${nodes.join(", ")})` : ""}`;
+  return `${exception}${app ? ` for ${app}` : ""}${count > 1 ? `, on ${count} nodes` : ""}${nodes.length > 0 ? ` (${nodes.join(", ")})` : ""}`;
 }
 
 export function summaryText(summary: Summary, nowMs: number): string {

@@ -15,6 +15,7 @@ test.for([
     stateFormat,
     '{"v":1,"kind":"cutover","id":"0a1b2c3d","at":1768471200,"stage":"receive","desired":{"was":0,"set":2}}',
   ],
+  [stateFormat, '{"v":1,"kind":"cutover","id":"0a1b2c3d","at":1768471200,"stage":"receive","soak":600}'],
   [requestFormat, '{"v":1,"rollout":"0a1b2c3d","wants":"drain"}'],
   [requestFormat, '{"v":1,"rollout":"0a1b2c3d","wants":"drain","replacedAfter":true}'],
   [
@@ -24,6 +25,10 @@ test.for([
   [
     installationFormat,
     '{"v":1,"clusterName":"prod","hookNames":[],"queueArn":"arn","surge":"off","ownerless":"hold","timeouts":{"roomSeconds":600,"joinSeconds":300,"holdSeconds":0}}',
+  ],
+  [
+    installationFormat,
+    '{"v":1,"clusterName":"prod","hookNames":[],"queueArn":"arn","surge":"auto","ownerless":"hold","pace":{"trialSeconds":60,"settleSeconds":2,"releaseDelaySeconds":0,"maxDraining":{"percent":10}}}',
   ],
 ] as const)("version 1 stays readable (%#)", ([format, text]) => {
   expect(format.read(text)).toEqual(JSON.parse(text));

@@ -43,7 +43,9 @@ export function wouldSuccessorWait(pod: PodView, { isOrdered }: App, { down, isS
  */
 export function fewestUnder(budget: BudgetView, app: App, replicas: number, context: PlanContext): number | "unknown" {
   const healthyElsewhere = Math.max(0, budget.healthyPods - app.pods.filter(({ ready }) => ready).length);
-  if (budget.minAvailable !== undefined) return budget.minAvailable - healthyElsewhere;
+  // Its watch may be ahead of the pods', and one of the app's own that has just turned Ready must not pass for another app's.
+  const podsElsewhere = Math.max(0, budget.expectedPods - app.pods.length);
+  if (budget.minAvailable !== undefined) return budget.minAvailable - Math.min(healthyElsewhere, podsElsewhere);
   const downByApp = new Map<string, number>();
   for (const moved of context.view.moved.under(budget.uid)) {
     const other = movedApp(moved, context.ask);
