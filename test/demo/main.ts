@@ -71,6 +71,7 @@ function aws(lab: Lab, narrator: Narrator, command: string[]) {
 async function play(lab: Lab, narrator: Narrator) {
   narrator.heading("1. Ask what a refresh would do, and then start one with the aws CLI");
   await show(lab, narrator, "refresh blue --dry-run", "--replace-all --canary-wait 0s --instance-warmup 6s");
+  console.log("  That duration allows for real AWS and real pods. These stand-ins are quicker.\n");
   await retireBlue(lab, narrator, [
     "start-instance-refresh",
     "--auto-scaling-group-name blue",

@@ -9,7 +9,10 @@ export async function judgeForecasts(variety: (typeof VARIETIES)[number], firstS
   const counts = { runs, apps: 0, exactApps: 0, holds: 0, holdsThatNeverCame: 0 };
   const estimates = { plans: 0, closePlans: 0, statuses: 0, closeStatuses: 0 };
   for (let seed = firstSeed; seed < firstSeed + runs; seed++) {
-    const run = await playForecast(await fleetOf(seed, variety));
+    const run = await playForecast(await fleetOf(seed, variety)).catch((error: Error) => {
+      faults.push(`seed ${seed}: ${error.message}`);
+    });
+    if (!run) continue;
     const { plan, status, isDone } = run;
     const writes = run.writes.map((action) => `the dry run made the call ${action}`);
     const unforeseen = run.unforeseen.map((text) => `this hold was not forecast: ${text}`);
