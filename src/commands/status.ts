@@ -53,6 +53,7 @@ interface Status {
 }
 
 const MOST_NODES_SHOWN = 30;
+const ESTIMATE_WITHIN_MS = 4 * SECOND_MS;
 const ESTIMATE_EVERY_MS = 30 * SECOND_MS;
 
 function rolloutText({ rollout, enrolled }: GroupStatus): string {
@@ -191,6 +192,13 @@ function withoutEstimate(error: unknown): undefined {
   return undefined;
 }
 
+/** Nor is it a reason to keep someone waiting. */
+async function soonOrNever(estimate: Promise<Estimate | undefined>, { clock }: Session): Promise<Estimate | undefined> {
+  const { promise: late, resolve } = Promise.withResolvers<undefined>();
+  const cancel = clock.after(ESTIMATE_WITHIN_MS, () => resolve(undefined));
+  return Promise.race([estimate.catch(withoutEstimate), late]).finally(cancel);
+}
+
 async function statusOf(
   listings: readonly GroupListing[],
   nodes: readonly NodeView[],
@@ -203,7 +211,7 @@ async function statusOf(
     ...(await strays.among(nodes, isMemberOf(groups))),
   ];
   const progress = groups.map((survey) => progressOf(survey, targets.get(survey.group.name)));
-  const estimate = await reads.timeLeft(progress, nodes, { ...session, lease }).catch(withoutEstimate);
+  const estimate = await soonOrNever(reads.timeLeft(progress, nodes, { ...session, lease }), session);
   const defaults = defaultsOf(lease?.installation);
   const nowMs = session.clock.now();
   const running = isLeaseLive(lease, nowMs);
@@ -240,12 +248,17 @@ async function watch(flags: StatusFlags, session: Session, terminal: Terminal): 
   const strays = new Strays(session.fleet, session.ownership.tag);
   let shown = "";
   let targets = { byGroup: new Map<string, LaunchTarget | undefined>(), untilMs: 0 };
-  let estimated: { estimate: Promise<Estimate | undefined>; untilMs: number } | undefined;
-  const keptTimeLeft: typeof timeLeft = (progress, ...rest) => {
-    if (!progress.some(isUnderWay)) estimated = undefined;
-    else if (session.clock.now() >= (estimated?.untilMs ?? 0))
-      estimated = { estimate: timeLeft(progress, ...rest), untilMs: session.clock.now() + ESTIMATE_EVERY_MS };
-    return estimated?.estimate ?? Promise.resolve(undefined);
+  let kept: { estimate?: Estimate | undefined; untilMs: number } = { untilMs: 0 };
+  const keptTimeLeft: typeof timeLeft = async (progress, ...rest) => {
+    if (!progress.some(isUnderWay)) kept = { untilMs: 0 };
+    else if (session.clock.now() >= kept.untilMs) {
+      const own = Object.assign(kept, { untilMs: Infinity });
+      const renewal = timeLeft(progress, ...rest)
+        .catch(withoutEstimate)
+        .then((estimate) => Object.assign(own, { estimate, untilMs: session.clock.now() + ESTIMATE_EVERY_MS }));
+      if (own.estimate === undefined) await renewal;
+    }
+    return kept.estimate;
   };
   async function turn(): Promise<undefined> {
     const listings = await session.fleet.groupsTagged(session.ownership.tag);

@@ -31,7 +31,7 @@ const VERSION_1 = [
   ],
   [
     HISTORY,
-    `{"v":1,"departures":[],"events":[],"rollouts":[{"id":"r-1","cause":"cutover","groups":["green"],"holds":["blue"],"from":[{"configuration":"old"}],"to":[{"template":{"id":"lt-1","name":"green","version":"2"},"image":"ami-2"}],"at":${AT},"endedAt":${AT},"outcome":"stopped","awaited":"i-3","nodes":2,"podsMoved":7,"apps":{"Deployment shop/web":[2,4,3,12]},"omittedApps":1,"exceptions":[{"exception":"operator","app":"Deployment shop/web","count":1,"nodes":["blue-1"]}],"actions":[{"at":${AT},"action":"release","count":1,"nodes":["blue-1"],"reason":"why"}]}]}`,
+    `{"v":1,"departures":[],"events":[],"rollouts":[{"id":"r-1","cause":"cutover","groups":["green"],"holds":["blue"],"from":[{"configuration":"old"}],"to":[{"template":{"id":"lt-1","name":"green","version":"2"},"image":"ami-2"}],"at":${AT},"endedAt":${AT},"outcome":"stopped","awaited":"i-3","nodes":2,"podsMoved":7,"apps":{"Deployment shop/web":[2,4,3,12]},"omittedApps":1,"hasGaps":true,"exceptions":[{"exception":"operator","app":"Deployment shop/web","count":1,"nodes":["blue-1"]}],"actions":[{"at":${AT},"action":"release","count":1,"nodes":["blue-1"],"reason":"why"}]}]}`,
   ],
   [
     LISTED_GROUPS,

@@ -15,10 +15,11 @@ const PROSPECTS = {
 } as const;
 
 /** What becomes of it, in words that many apps can share. */
-function fateOf({ waitsFor: [wait], keeps, replicas }: AppForecast): string {
+function fateOf({ waitsFor: [wait], keeps, replicas, copies }: AppForecast): string {
   if (wait) return PROSPECTS[wait.prospect];
   if (keeps === null) return "is run again elsewhere";
-  return keeps >= replicas ? "stays whole" : keeps === 0 ? "goes down" : "dips";
+  if (keeps > 0 || replicas === 0) return keeps >= replicas ? "stays whole" : "dips";
+  return copies > 0 ? "may go down" : "goes down";
 }
 
 function appLines(apps: readonly AppForecast[]): string[] {

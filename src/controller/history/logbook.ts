@@ -75,7 +75,7 @@ export class Logbook {
     return earliest(
       held.map(({ kind, text, app = "", advice }) => {
         const object = objects.get(app);
-        const told = `it holds node ${view.node?.name}, which is being replaced: ${text}; ${advice}`;
+        const told = `it holds node ${view.node?.name}, which is leaving: ${text}; ${advice}`;
         return object && apps.tell({ event: "HoldingNode", text: told, blocker: kind, object });
       }),
     );
@@ -130,7 +130,7 @@ export class Logbook {
     const ready = apps.noteLoss({ pod, app, replicas, keeps, isWithinLimit, instanceId, origin: this.#origin });
     this.#appUids.add(app.uid);
     this.#tally = { ...tally, lowest: withLowest(tally.lowest, name, ready, replicas) };
-    const text = `its pods are moving off nodes that are being replaced (${tally.cause}), beginning with ${pod.name} on ${nodes.of(instanceId)?.name}`;
+    const text = `its pods are moving off nodes that are leaving (${tally.cause}), beginning with ${pod.name} on ${nodes.of(instanceId)?.name}`;
     apps.tell({ event: "PodsMoving", text, object: objectOf(app, app.namespace) });
   }
 }

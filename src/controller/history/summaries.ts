@@ -22,13 +22,15 @@ interface Entry {
   recovering: Set<string>;
   /** An instance that a command has drained can end one departure, and begin another in its hook. */
   counted: Set<string>;
+  /** What became of its apps after its end, which counts only if its new nodes then turn out to have failed. */
+  later: Summary["apps"];
 }
 
 function entryOf(summary: Summary, departures: readonly PastDeparture[]): Entry {
   const counted = new Set(
     departures.filter(({ endedAt }) => endedAt >= summary.at).map(({ instanceId }) => instanceId),
   );
-  return { summary, counted, restedAtMs: summary.endedAt, recovering: new Set() };
+  return { summary, counted, restedAtMs: summary.endedAt, recovering: new Set(), later: {} };
 }
 
 const MOST_EARLY_NOTES = 10_000;
@@ -73,11 +75,24 @@ export class Summaries {
   }
 
   noteApp(origins: readonly Origin[], name: string, figures: AppFigures, isBelow: boolean): void {
-    this.#edit(origins, ({ summary, recovering }) => {
-      summary.apps[name] = worseOf(summary.apps[name], figures);
+    const note = ({ summary, recovering, later }: Entry): void => {
+      const apps = summary.endedAt === undefined ? summary.apps : later;
+      apps[name] = worseOf(apps[name], figures);
       if (isBelow) recovering.add(name);
       else if (recovering.delete(name) && recovering.size === 0) this.#reconciler.enqueue("summaries");
-    });
+    };
+    this.#edit(origins, note, note);
+  }
+
+  noteGap(origins: readonly Origin[]): void {
+    this.#edit(origins, ({ summary }) => (summary.hasGaps = true));
+  }
+
+  /** Of the rollouts that take such nodes. One that has ended can still fail for as long as it has a record. */
+  stageOf(origins: readonly Origin[]): "open" | "ended" | "forgotten" {
+    const records = origins.flatMap((origin) => this.#takerOf(origin) ?? []);
+    const isOpen = (record: RolloutRecord): boolean => this.#knownEntryOf(record)?.summary.endedAt === undefined;
+    return records.length === 0 ? "forgotten" : records.some(isOpen) ? "open" : "ended";
   }
 
   /** A node that only happens to go during a rollout, in a scale-in, is no part of it. */
@@ -87,22 +102,28 @@ export class Summaries {
       .sort((a, b) => b.at - a.at)[0];
   }
 
-  #edit(origins: readonly Origin[], edit: (entry: Entry) => unknown): void {
+  #edit(origins: readonly Origin[], edit: (entry: Entry) => unknown, ifEnded?: (entry: Entry) => void): void {
     const records = origins.flatMap((origin) => this.#takerOf(origin) ?? []);
     if (this.#entries === undefined) {
       if (records.length > 0 && this.#early.length < MOST_EARLY_NOTES)
-        this.#early.push(() => this.#edit(origins, edit));
+        this.#early.push(() => this.#edit(origins, edit, ifEnded));
       return;
     }
     for (const entry of new Set(records.map((record) => this.#entryOf(record)))) {
-      if (entry.summary.endedAt !== undefined) continue;
-      edit(entry);
-      this.#deps.history.noteSummary(entry.summary);
+      if (entry.summary.endedAt !== undefined) ifEnded?.(entry);
+      else {
+        edit(entry);
+        this.#deps.history.noteSummary(entry.summary);
+      }
     }
   }
 
+  #knownEntryOf(record: RolloutRecord): Entry | undefined {
+    return this.#entries?.findLast(({ summary }) => isSummaryOf(summary, record));
+  }
+
   #entryOf(record: RolloutRecord): Entry {
-    const known = this.#entries?.findLast(({ summary }) => isSummaryOf(summary, record));
+    const known = this.#knownEntryOf(record);
     if (known) return known;
     const entry = entryOf(newSummary(record), []);
     this.#entries?.push(entry);
@@ -114,6 +135,9 @@ export class Summaries {
       const { rollouts = [], departures } = structuredClone(
         HISTORY.of(await this.#deps.cluster.readLease(HISTORY_LEASE_NAME)),
       );
+      // Only a move tells a new leader which apps to watch.
+      for (const summary of rollouts)
+        if (summary.endedAt === undefined && Object.keys(summary.apps).length > 0) summary.hasGaps = true;
       this.#entries = rollouts.map((summary) => entryOf(summary, departures));
       for (const note of this.#early.splice(0)) note();
     });
@@ -138,7 +162,10 @@ export class Summaries {
     const { nodes, inventory, lease, history, clock, report } = this.#deps;
     const before = entry.summary;
     const isAtRest = records.every(({ endedAt }) => endedAt !== undefined);
-    if (before.endedAt !== undefined && isAtRest) return Infinity;
+    const hasFailedSince = before.outcome === "succeeded" && records.some(({ verdict }) => verdict === "failed");
+    if (before.endedAt !== undefined && isAtRest && !hasFailedSince) return Infinity;
+    for (const [name, figures] of Object.entries(entry.later)) before.apps[name] = worseOf(before.apps[name], figures);
+    entry.later = {};
     if (records.length > 0) entry.restedAtMs = isAtRest ? latest(records.map(({ endedAt }) => endedAt)) : undefined;
     const nowMs = clock.now();
     const facts = { records, groups, nowMs, restedAtMs: entry.restedAtMs, isRecovering: entry.recovering.size > 0 };

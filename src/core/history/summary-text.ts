@@ -40,6 +40,7 @@ export function summaryJson(summary: Summary): object {
       secondsBelowLimit: Math.ceil(seconds),
     })),
     omittedApps,
+    watchedThroughout: !summary.hasGaps,
     exceptions: summary.exceptions.map(({ exception, app = null, count, nodes }) => ({ exception, app, count, nodes })),
     actions: summary.actions.map(({ at, action, count = null, nodes, reason = null }) => ({
       ...{ time: formatTime(at), action, count, nodes, reason },
@@ -65,7 +66,7 @@ export function headlineOf(summary: Summary, nowMs: number): string {
     endedAt === undefined
       ? `has ${outcome === "failed" ? "failed, and is still open," : "run"} for`
       : `${outcome.replace("rolled-back", "was rolled back")} after`;
-  return `${subject} ${state} ${formatDuration((endedAt ?? nowMs) - at)}; ${countOf(nodes, "node")} left, ${countOf(podsMoved, "pod")} moved`;
+  return `${subject} ${state} ${formatDuration((endedAt ?? nowMs) - at)}; ${countOf(nodes, "node")} removed, ${countOf(podsMoved, "pod")} moved`;
 }
 
 export function limitsText(summary: Summary): string {
@@ -75,7 +76,7 @@ export function limitsText(summary: Summary): string {
   if (apps.length === 0) return "no app was moved";
   return below.length > 0
     ? `of ${count}, these fell below their limits: ${listOf(below.map(appFiguresText))}`
-    : `${count} moved, and none fell below its limit`;
+    : `${count} moved, and none ${summary.hasGaps ? "was seen to fall below its limit, though some were not watched throughout" : "fell below its limit"}`;
 }
 
 export function exceptionText({ exception, app, count, nodes }: Summary["exceptions"][number]): string {

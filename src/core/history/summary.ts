@@ -24,6 +24,8 @@ const summarySchema = z.object({
   apps: z.record(z.string(), z.tuple([z.number(), z.number(), z.number(), z.number()])),
   /** How many more there were. None of them fared worse than those that are listed. */
   omittedApps: z.number().optional(),
+  /** An app went unwatched for part of it, and may have fallen further than its figures say. */
+  hasGaps: z.literal(true).optional(),
   exceptions: z.array(
     z.object({ exception: z.string(), app: z.string().optional(), count: z.number(), nodes: z.array(z.string()) }),
   ),
@@ -52,8 +54,8 @@ export function worseOf(
   [ready, replicas, keeps, belowSeconds]: AppFigures,
 ): AppFigures {
   const [lowest = Infinity, lowestOf = replicas, kept = keeps, earlierSeconds = 0] = before ?? [];
-  // The lowest count goes with the size that the app had then.
-  const isLower = ready * lowestOf < lowest * replicas;
+  // The lowest count goes with the size that the app had then. Scaling up or down is no fall.
+  const isLower = ready < lowest && ready * lowestOf < lowest * replicas;
   return [
     isLower ? ready : Math.min(lowest, lowestOf),
     isLower ? replicas : lowestOf,

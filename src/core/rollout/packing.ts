@@ -55,19 +55,26 @@ function binOf({ node, pods }: LoadedNode): Bin {
   return { node, pods: [...pods], room: roomLeft(node.allocatable, pods) };
 }
 
-function alikeKey({ owner, uid, requests }: PodView): string {
-  return `${owner?.uid ?? uid} ${JSON.stringify(requests)}`;
+/** Pods are alike if they have one owner and size, and no topology rule could tell one from another. */
+function likenessFor({ pods, targets }: Packing): (pod: PodView) => string {
+  const rules = [...pods, ...targets.flatMap((target) => target.pods)].flatMap(({ spread = [], antiAffinity = [] }) => [
+    ...spread,
+    ...antiAffinity,
+  ]);
+  const keys = [...new Set(rules.flatMap(({ selector }) => selector.map(({ key }) => key)))];
+  return ({ owner, uid, requests, labels, spread, antiAffinity }) =>
+    JSON.stringify([owner?.uid ?? uid, requests, spread, antiAffinity, keys.map((key) => labels[key])]);
 }
 
 /** Replicas together; those with rules first, and then the largest. */
-function inPackingOrder({ pods, template: { node } }: Packing): PodView[][] {
+function inPackingOrder({ pods, template: { node } }: Packing, likenessOf: (pod: PodView) => string): PodView[][] {
   const rank = (pod: PodView | undefined): number => {
     if (pod === undefined) return 0;
     const isTied = hasTopologyRules(pod) || pod.hostPorts !== undefined || pod.claimNames.length > 0;
     const shares = (["cpuMillis", "memoryBytes"] as const).map((key) => pod.requests[key] / node.allocatable[key]);
     return Number(isTied) + Math.max(...shares);
   };
-  return [...Map.groupBy(pods, alikeKey).values()].sort(([a], [b]) => rank(b) - rank(a));
+  return [...Map.groupBy(pods, likenessOf).values()].sort(([a], [b]) => rank(b) - rank(a));
 }
 
 /** Two nodes look the same if, their names apart, no pod's spread could tell one from the other. */
@@ -89,6 +96,7 @@ function lookFor(pods: readonly PodView[]): (node: NodeView) => string {
 class Bins {
   count = 0;
   readonly #packing: Packing;
+  readonly likenessOf: (pod: PodView) => string;
   readonly #lookOf: (node: NodeView) => string;
   readonly #bystanders: NodeView[];
   readonly #byLook = new Map<string, NodeView[]>();
@@ -100,6 +108,7 @@ class Bins {
 
   constructor(packing: Packing) {
     this.#packing = packing;
+    this.likenessOf = likenessFor(packing);
     this.#lookOf = lookFor(packing.pods);
     this.#bystanders = [...new Map(packing.bystanders.map((node) => [this.#lookOf(node), node])).values()];
     this.#byZone = countsByZone(packing.zones, []);
@@ -120,7 +129,7 @@ class Bins {
   }
 
   #replicasLike(model: PodView): Replicas {
-    const key = alikeKey(model);
+    const key = this.likenessOf(model);
     const known = this.#replicas.get(key);
     if (known) return known;
     const replicas = { model, placed: [] };
@@ -218,6 +227,6 @@ export function nodesToAdd(packing: Packing): number {
     (so, { requests }) => combine(so, requests, Math.min),
     packing.template.node.allocatable,
   );
-  for (const replicas of inPackingOrder(packing)) bins.place(replicas, least);
+  for (const replicas of inPackingOrder(packing, bins.likenessOf)) bins.place(replicas, least);
   return bins.count - packing.targets.length;
 }

@@ -78,6 +78,18 @@ test("status counts a rollout's nodes as they go, and its estimate falls and the
   expect((await run(world, STATUS)).estimate).toBeNull();
 });
 
+test("status goes without its estimate rather than wait for a read that hangs", async () => {
+  const { world } = await planFor([{ name: "web", replicas: 6 }]);
+  new Operator(world, REFRESH);
+  await pass(world, 30 * SECOND);
+  const start = (flags, session, terminal) =>
+    STATUS.start(flags, { ...session, cluster: { ...session.cluster, quotas: () => new Promise(() => {}) } }, terminal);
+  const askedAtMs = world.clock.now();
+
+  expect(await run(world, { ...STATUS, start })).toMatchObject({ estimate: null, groups: [{ name: "blue" }] });
+  expect(world.clock.now() - askedAtMs).toBeLessThan(7 * SECOND);
+});
+
 test("a cutover from nodes that run only DaemonSets gives green as many", async () => {
   const apps: App[] = [{ name: "ingress", kind: "DaemonSet" }];
   const world = await rolloutFixture([group("blue"), group("green", { desired: 0 })], { apps });

@@ -33,7 +33,9 @@ test.for([
     expect(rollouts).toMatchObject([
       { cause, outcome: "succeeded", holds: ["blue"], groups, nodes: 3, podsMoved, apps, from, to },
     ]);
-    expect(said(world, "RolloutEnded")).toMatchObject([{ rollout: { cause, outcome: "succeeded", nodes: 3 } }]);
+    expect(said(world, "RolloutEnded")).toMatchObject([
+      { rollout: { cause, outcome: "succeeded", nodes: 3, watchedThroughout: true } },
+    ]);
     expect(["PodsMoving", "HoldingNode", "BelowLimit"].map((event) => said(world, event).length)).toEqual([1, 0, 0]);
   },
 );
@@ -56,7 +58,7 @@ test("a summary goes on under a new leader, and has the operators' actions and t
   await pass(world, 15 * MINUTE);
 
   const [summary, ...others] = historyOf(world).rollouts;
-  expect([summary.outcome, summary.nodes, others]).toEqual(["succeeded", 3, []]);
+  expect([summary.outcome, summary.nodes, summary.hasGaps, others]).toEqual(["succeeded", 3, true, []]);
   expect(summary.actions.map(({ action }) => action)).toEqual(["pause", "resume", "release"]);
   expect(summary.exceptions).toContainEqual({
     exception: "operator",
@@ -94,6 +96,35 @@ test("a bad AMI's summary has failed, and says how far the app fell and for how 
   const [failed] = historyOf(s.world).rollouts;
   expect([failed.outcome, failed.apps[WEB]]).toEqual(["failed", [s.lowestReady.web, 18, 14, 0]]);
   expect(historyOf(s.world).rollouts.filter(({ endedAt }) => endedAt === undefined)).toEqual([]);
+});
+
+test.for([90, 180])(
+  "pods that crash %i s after their move, when no node is draining, fail the summary",
+  async (seconds) => {
+    const setup = { apps: [{ name: "web", replicas: 18 }], nodeSize: { podsPerNode: 4 } };
+    const s = await buildFixture({ desired: 6, max: 6 }, setup);
+    s.spoil({ as: "crash", afterMs: seconds * SECOND, apps: ["web"] });
+
+    s.apply(HALF_AT_ONCE, "2");
+    await pass(s.world, 20 * MINUTE);
+
+    const [{ outcome, apps }] = historyOf(s.world).rollouts;
+    expect(s.lowestReady.web).toBeLessThan(14);
+    expect([outcome, apps[WEB][0], apps[WEB][3] > 60]).toEqual(["failed", s.lowestReady.web, true]);
+    expect(said(s.world, "BelowLimit")).toHaveLength(1);
+  },
+);
+
+test("a fall after a sound rollout has ended is no part of it", async () => {
+  const world = await rolloutFixture();
+  await run(world, REFRESH);
+  await pass(world, 2 * MINUTE);
+
+  for (const { uid } of world.workloads.podsOf("web")) world.api.pods.remove(uid);
+  await pass(world, 15 * MINUTE);
+
+  expect(historyOf(world).rollouts).toMatchObject([{ outcome: "succeeded", apps: { [WEB]: [3, 4, 3, 0] } }]);
+  expect(said(world, "BelowLimit")).toEqual([]);
 });
 
 test("an app that falls below its limit is told so, and its summary has the time", async () => {

@@ -95,6 +95,15 @@ test.for<[string, PodView[], PodView[], Partial<NodeView>, number]>([
   ["a cordoned green node", pods(1), [], { cordoned: true }, 2],
   ["anti-affinity by host", replicas(5, apartBy(HOST)), [], {}, 5],
   ["anti-affinity by zone, which no number of nodes can meet", replicas(5, apartBy(ZONE_LABEL)), [], {}, 2],
+  [
+    "anti-affinity that selects all of an app's pods but the first",
+    replicas(4, apartBy(HOST)).map((pod, index) =>
+      index === 0 ? { ...pod, labels: {}, antiAffinity: undefined } : pod,
+    ),
+    [],
+    {},
+    3,
+  ],
   ["another pod's anti-affinity", pods(1), replicas(1, apartBy(HOST)), {}, 2],
   ["a host port", replicas(3, { hostPorts: [{ port: 80, protocol: "TCP", address: undefined }] }), [], {}, 3],
   ["an extended resource", replicas(5, { requests: GPU }), [], TWO_GPUS, 3],

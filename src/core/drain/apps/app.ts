@@ -12,6 +12,8 @@ export interface App extends Owner {
   deployment: DeploymentView | undefined;
   /** A StatefulSet that creates no member while an earlier one is down. */
   isOrdered?: boolean;
+  /** Finds its pods, and may find others'. */
+  selector: Selector;
   /** Terminating and surged pods too. */
   pods: readonly PodView[];
   /** A part of it that has to keep a limit of its own too. */
@@ -84,7 +86,7 @@ export function deploymentApp(namespace: string, top: Owner, revision: Selector,
   const deployment = disagrees(earlier, pods) ? ask("currentDeployment", namespace, top) : earlier;
   if (typeof deployment !== "object") return deployment;
   const { replicas, minReadyMs } = deployment;
-  return { ...top, namespace, replicas, minReadyMs, deployment, pods };
+  return { ...top, namespace, replicas, minReadyMs, deployment, selector, pods };
 }
 
 /**
@@ -112,11 +114,12 @@ function lookUp(namespace: string, owner: Owner, ask: Ask): Looked<App> {
     if (app !== undefined)
       return typeof app === "object" ? { ...app, revision: revisionOf(app, owner, workload) } : app;
   }
-  const pods = podsWhere(namespace, workload?.selector ?? [], ask, ({ uid }) => uid === owner.uid);
+  const selector = workload?.selector ?? [];
+  const pods = podsWhere(namespace, selector, ask, ({ uid }) => uid === owner.uid);
   if (typeof pods === "string") return pods;
   // A ReplicaSet whose Deployment has gone is about to follow it.
   const { replicas, minReadyMs = 0, isOrdered = false } = (!isRevision && workload) || {};
-  return { ...owner, namespace, replicas, minReadyMs, isOrdered, deployment: undefined, pods };
+  return { ...owner, namespace, replicas, minReadyMs, isOrdered, deployment: undefined, selector, pods };
 }
 
 /** A plan asks about each of a node's pods, and many are of one app. */
