@@ -6,7 +6,7 @@ const isClose = (estimated: number, taken: number) => Math.abs(estimated / taken
 /** A duration is judged only where the rollout ended and no hold was forecast, since nobody can say how long one lasts. */
 export async function judgeForecasts(variety: (typeof VARIETIES)[number], firstSeed: number, runs: number) {
   const faults: string[] = [];
-  const counts = { runs, apps: 0, exactApps: 0, holds: 0, holdsThatNeverCame: 0 };
+  const counts = { runs, apps: 0, exactApps: 0, holds: 0 };
   const estimates = { plans: 0, closePlans: 0, statuses: 0, closeStatuses: 0 };
   for (let seed = firstSeed; seed < firstSeed + runs; seed++) {
     const run = await playForecast(await fleetOf(seed, variety)).catch((error: Error) => {
@@ -20,7 +20,6 @@ export async function judgeForecasts(variety: (typeof VARIETIES)[number], firstS
     counts.apps += run.judgedApps;
     counts.exactApps += run.exactApps;
     counts.holds += run.held;
-    counts.holdsThatNeverCame += run.falseHolds;
     if (!isDone || plan.estimate.excludesHolds) continue;
     estimates.plans++;
     estimates.closePlans += Number(isClose(plan.estimate.seconds, run.seconds));

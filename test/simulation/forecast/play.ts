@@ -105,6 +105,5 @@ export async function playForecast(fleet: Fleet) {
       .map(({ name, ready }) => `${name} fell to ${lowest.get(name)}, and the summary says ${ready}`),
     held: held.filter(isKnowable).length,
     unforeseen: held.filter((hold) => isKnowable(hold) && !foreseen.has(hold.name)).map(({ text }) => text),
-    falseHolds: isDone ? plan.apps.filter(({ waitsFor: [wait] }) => wait && wait.blocker !== "held-job").length : 0,
   };
 }

@@ -98,7 +98,7 @@ test("a bad AMI's summary has failed, and says how far the app fell and for how 
   expect(historyOf(s.world).rollouts.filter(({ endedAt }) => endedAt === undefined)).toEqual([]);
 });
 
-test.for([90, 180])(
+test.for([90, 240])(
   "pods that crash %i s after their move, when no node is draining, fail the summary",
   async (seconds) => {
     const setup = { apps: [{ name: "web", replicas: 18 }], nodeSize: { podsPerNode: 4 } };
