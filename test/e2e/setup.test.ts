@@ -136,7 +136,10 @@ test("doctor's fix turns retention on beside a hook of another name, and adds no
 test("a role that may not evict is named by doctor and by /readyz", async ({ lab }) => {
   const [a] = await lab.group("blue");
   await lab.apps.deployment("web", { on: [a.node, a.node, a.node, a.node] });
-  await lab.cluster.grant([{ apiGroups: ["*"], resources: ["*"], verbs: ["get", "list", "watch", "patch", "delete"] }]);
+  await lab.cluster.grant([
+    { apiGroups: ["*"], resources: ["*"], verbs: ["get", "list", "watch", "patch", "delete"] },
+    { apiGroups: [""], resources: ["events"], verbs: ["create"] },
+  ]);
   const controller = await lab.startController();
 
   const { found } = await examine(lab, ["--controller-user", CONTROLLER_USER]);
