@@ -27,6 +27,8 @@ export class Informer<Item extends Versioned> {
 
   /** It has begun to follow, from a list so old that it is listing again first. */
   isCatchingUp = false;
+  /** Resolves when its first list has arrived, or has failed. */
+  readonly firstAttempt: Promise<unknown>;
   readonly #collection: Collection<Item>;
   readonly #context: Loop;
   readonly #options: InformerOptions<Item>;
@@ -44,7 +46,9 @@ export class Informer<Item extends Versioned> {
     this.#context = context;
     this.#options = options;
     this.#following = options.listEveryMs === undefined;
-    void this.#run();
+    const first = this.#list(options.freshness);
+    this.firstAttempt = first.catch(() => undefined);
+    void this.#run(first);
   }
 
   /** By uid. Undefined until a whole list has arrived. */
@@ -76,11 +80,12 @@ export class Informer<Item extends Versioned> {
     this.#apply({ kind: "delete", item });
   }
 
-  async #run(): Promise<void> {
+  async #run(first: Promise<void> | undefined): Promise<void> {
     const { clock, signal } = this.#context;
-    for (let failures = 0; !signal.aborted; this.#options.onAttempt?.()) {
+    for (let failures = 0; !signal.aborted; first = undefined, this.#options.onAttempt?.()) {
       try {
-        if (this.#version === undefined)
+        if (first !== undefined) await first;
+        else if (this.#version === undefined)
           await this.#list(
             this.#items && this.#following && !this.isCatchingUp ? "consistent" : this.#options.freshness,
           );

@@ -1,5 +1,6 @@
 import type { IncomingMessage } from "node:http";
-import { createInterface } from "node:readline";
+import { pipeline } from "node:stream";
+import split2 from "split2";
 import type { Versioned } from "../core/model/cluster.ts";
 import type { Change, Collection, Freshness } from "../core/model/ports.ts";
 import { SECOND_MS } from "../core/model/time.ts";
@@ -25,6 +26,8 @@ type WatchEvent<Raw> =
   | { type: "ERROR"; object: Status };
 
 const PAGE_SIZE = 250;
+/** The API server's cache sends a list in one piece, whatever its size. A larger one is read again in pages. */
+const LARGEST_CACHED_LIST_BYTES = 8 * 2 ** 20;
 /** The server ends each watch after this long. One that outlasts it has gone silent, and is cut. */
 const WATCH_SECONDS = 30;
 const WATCH_OVERRUN_SECONDS = 5;
@@ -32,19 +35,21 @@ const GONE = 410;
 
 export async function listAll<Raw, Item>(
   connection: Connection,
-  { resource, path, query, slim }: Source<Raw, Item>,
+  source: Source<Raw, Item>,
   freshness: Freshness,
 ): Promise<{ items: Item[]; version: string }> {
+  const { resource, path, query, slim } = source;
   const items: Item[] = [];
   let next: string | undefined;
   for (;;) {
-    const resourceVersion = freshness === "cached" && next === undefined ? "0" : undefined;
-    const reply = await connection.call<Page<Raw>>({
+    const isCached = freshness === "cached" && next === undefined;
+    const reply = await connection.callUpTo<Page<Raw>>(isCached ? LARGEST_CACHED_LIST_BYTES : Infinity, {
       action: `list ${resource}`,
       path,
-      query: { ...query, resourceVersion, limit: String(PAGE_SIZE), continue: next },
+      query: { ...query, resourceVersion: isCached ? "0" : undefined, limit: String(PAGE_SIZE), continue: next },
     });
     if (!reply.ok) throw new Error(`listing ${resource} ended with status ${reply.status.code}`);
+    if (reply.body === undefined) return listAll(connection, source, "consistent");
     for (const raw of reply.body.items) items.push(slim(raw));
     next = reply.body.metadata.continue || undefined;
     if (next === undefined) return { items, version: reply.body.metadata.resourceVersion };
@@ -59,10 +64,10 @@ export function collectionOf<Raw, Item extends Versioned>(
     response: IncomingMessage,
     onChange: (change: Change<Item>) => void,
   ): Promise<"closed" | "expired"> {
-    for await (const line of createInterface({ input: response })) {
+    // The lines fail with the response, so the callback has nothing to add.
+    for await (const line of pipeline(response, split2(), () => undefined)) {
       const { type, object } = JSON.parse(line) as WatchEvent<Raw>;
       if (type === "ERROR") {
-        response.destroy();
         if (object.code === GONE) return "expired";
         throw new Error(object.message);
       }

@@ -82,6 +82,17 @@ function statusOf(code: number, body: string): Status {
   }
 }
 
+async function jsonOf<Body>(response: IncomingMessage, mostBytes: number): Promise<Body | undefined> {
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  for await (const chunk of response) {
+    bytes += chunk.length;
+    if (bytes > mostBytes) return undefined;
+    chunks.push(chunk);
+  }
+  return JSON.parse(Buffer.concat(chunks).toString());
+}
+
 function retryAfterMsOf({
   statusCode = 0,
   headers: { "retry-after": seconds = "" },
@@ -136,9 +147,14 @@ export class Connection {
     this.#transport = new Transport(target);
   }
 
-  async call<Body>(call: Call): Promise<Reply<Body>> {
-    const run = (): Promise<Reply<Body>> =>
-      this.stream(call, undefined, async (response) => JSON.parse(await text(response)) as Body);
+  call<Body>(call: Call): Promise<Reply<Body>> {
+    return this.callUpTo(Infinity, call) as Promise<Reply<Body>>;
+  }
+
+  /** A longer body is left unread, and is undefined. */
+  callUpTo<Body>(mostBytes: number, call: Call): Promise<Reply<Body | undefined>> {
+    const run = (): Promise<Reply<Body | undefined>> =>
+      this.stream(call, undefined, (response) => jsonOf<Body>(response, mostBytes));
     return call.immediate ? run() : this.#lanes.run(laneOf(call), run, call.isUrgent);
   }
 

@@ -60,8 +60,8 @@ export function slimPod(raw: Wire<V1Pod>): PodView {
   const isFinished = status?.phase === "Succeeded" || status?.phase === "Failed";
   return {
     ...identityOf(metadata),
-    namespace: metadata?.namespace ?? "",
-    nodeName: spec?.nodeName || undefined,
+    namespace: shared(metadata?.namespace ?? ""),
+    nodeName: spec?.nodeName ? shared(spec.nodeName) : undefined,
     labels: shared(metadata?.labels ?? {}),
     annotations: shared(annotationsOf(metadata)),
     owner: shared(controllerOf(metadata)),
@@ -93,8 +93,10 @@ export function slimPod(raw: Wire<V1Pod>): PodView {
     writtenHostPath: writtenHostPathOf(raw),
     usesHostPorts:
       !!spec?.hostNetwork || !!spec?.containers.some(({ ports }) => ports?.some(({ hostPort }) => hostPort)),
-    claimNames: volumes.flatMap(({ persistentVolumeClaim, ephemeral, name }) =>
-      ephemeral ? [`${metadata?.name}-${name}`] : persistentVolumeClaim ? [persistentVolumeClaim.claimName] : [],
+    claimNames: shared(
+      volumes.flatMap(({ persistentVolumeClaim, ephemeral, name }) =>
+        ephemeral ? [`${metadata?.name}-${name}`] : persistentVolumeClaim ? [persistentVolumeClaim.claimName] : [],
+      ),
     ),
   };
 }

@@ -57,6 +57,7 @@ function slimDaemonSet({ metadata, spec, status }: Wire<V1DaemonSet>): DaemonSet
   return {
     ...identityOf(metadata),
     namespace: metadata?.namespace ?? "",
+    selector: selectorOf(spec?.selector ?? {}),
     placement: placementOf(spec?.template.spec),
     tolerations: spec?.template.spec?.tolerations ?? [],
     scheduledPods,

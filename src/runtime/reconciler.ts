@@ -1,10 +1,17 @@
 import { type Cancel, type Clock, jitteredBackoffMs } from "./clock.ts";
 import { Defect } from "./defect.ts";
+import { Turns } from "./turns.ts";
 
 export interface ReconcilerOptions<Key> {
   /** Looks at the key's state and starts whatever tasks it calls for. Returns when to look again, if at any set time. */
   reconcile(key: Key): number | undefined;
   onError(key: Key, error: unknown, failures: number): void;
+}
+
+export interface TaskOptions {
+  longestBackoffMs?: number | undefined;
+  /** Of this name, for all keys together. The other keys are reconciled again when it is their turn. */
+  mostAtOnce?: number;
 }
 
 interface Attempt {
@@ -24,6 +31,8 @@ export class Reconciler<Key> {
   readonly #attempts = new Map<Key, Map<string, Attempt>>();
   /** How often in a row `reconcile` has thrown. */
   readonly #defects = new Map<Key, number>();
+  /** By task name. */
+  readonly #turns = new Map<string, Turns<Key>>();
   readonly #clock: Clock;
   readonly #signal: AbortSignal;
   readonly #options: ReconcilerOptions<Key>;
@@ -59,11 +68,14 @@ export class Reconciler<Key> {
       this.#defects.set(key, failures);
       this.#options.onError(key, new Defect(cause instanceof Error ? cause.stack : String(cause)), failures);
       return this.#clock.now() + jitteredBackoffMs(this.#clock, failures);
+    } finally {
+      for (const turns of this.#turns.values()) for (const next of turns.after(key)) this.enqueue(next);
     }
   }
 
   /** Does nothing while the key's task of this name is running or backing off. */
-  start(key: Key, name: string, task: () => Promise<unknown>, longestBackoffMs?: number): void {
+  start(key: Key, name: string, task: () => Promise<unknown>, options: TaskOptions = {}): void {
+    const { longestBackoffMs, mostAtOnce = Infinity } = options;
     const attempts = this.#attempts.get(key) ?? new Map<string, Attempt>();
     const attempt = attempts.get(name) ?? { isRunning: false, failures: 0, retryAtMs: 0 };
     if (attempt.isRunning) return;
@@ -71,6 +83,9 @@ export class Reconciler<Key> {
       this.enqueue(key, attempt.retryAtMs);
       return;
     }
+    const turns = mostAtOnce < Infinity ? (this.#turns.get(name) ?? new Turns<Key>(mostAtOnce)) : undefined;
+    if (turns !== undefined) this.#turns.set(name, turns);
+    if (turns?.take(key) === false) return;
     attempt.isRunning = true;
     this.#attempts.set(key, attempts.set(name, attempt));
     const succeed = (): void => {
@@ -85,7 +100,10 @@ export class Reconciler<Key> {
     };
     void task()
       .then(succeed, fail)
-      .then(() => this.enqueue(key));
+      .then(() => {
+        turns?.giveBack();
+        this.enqueue(key);
+      });
   }
 
   /** Ends a task's backoff by this time at the latest. Its count of failures stays. */

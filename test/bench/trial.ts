@@ -150,6 +150,7 @@ export class Trial {
     return {
       cutOff: observer.cutOff.length,
       lowestAvailabilityPercent: Math.min(...apps.map((app) => (100 * app.lowestReady) / app.replicas)),
+      mostPodsPercent: Math.max(...apps.map((app) => (100 * app.mostPods) / app.replicas)),
       movesPerPod: apps.reduce((sum, app) => sum + app.moves.length, 0) / pods,
     };
   }

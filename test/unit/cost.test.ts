@@ -21,6 +21,9 @@ test.each([
   { why: "all at once", openAtMs: [0, 0, 0], maxUnavailable: 3, expectedMs: 200 },
   { why: "in waves of two", openAtMs: [0, 0, 0, 0, 0], maxUnavailable: 2, expectedMs: 2200 },
   { why: "after a late hook", openAtMs: [9000, 0, 0], maxUnavailable: 1, expectedMs: 9200 },
-])("the benchmark's floor follows pods that go $why", ({ openAtMs, maxUnavailable, expectedMs }) => {
-  expect(floorMs(openAtMs, maxUnavailable, { startMs: 1000, stopMs: 200 })).toBe(expectedMs);
+  { why: "with two copies", openAtMs: [0, 0, 0, 0, 0, 0], maxUnavailable: 1, maxSurge: 2, expectedMs: 2200 },
+  { why: "only after a copy", openAtMs: [0, 0, 5000], maxUnavailable: 0, maxSurge: 1, expectedMs: 6200 },
+  { why: "as a StatefulSet's", openAtMs: [0, 0, 0], maxUnavailable: 1, isStatefulSet: true, expectedMs: 2600 },
+])("the benchmark's floor follows pods that go $why", ({ openAtMs, expectedMs, ...limits }) => {
+  expect(floorMs(openAtMs, { maxSurge: 0, ...limits }, { startMs: 1000, stopMs: 200 })).toBe(expectedMs);
 });

@@ -31,8 +31,8 @@ test.for<[string, number, object, string]>([
     { ...ONE, entries: [entry("a", { draining: true, idleSinceMs: 0 }), B] },
     "b go",
   ],
-  ["or for 2 s, if PDBs keep all its pods", 2 * SECOND, { ...ONE, entries: [BLOCKED, B] }, "b go"],
-  ["but no sooner", SECOND, { ...ONE, entries: [BLOCKED, B] }, "b slot"],
+  ["or for half a second, if PDBs keep all its pods", 500, { ...ONE, entries: [BLOCKED, B] }, "b go"],
+  ["but no sooner", 499, { ...ONE, entries: [BLOCKED, B] }, "b slot"],
   [
     "and not for a node that is as stuck",
     2 * SECOND,

@@ -41,7 +41,7 @@ function setUpFailingTask(longestBackoffMs?: number) {
     task.isWanted = false;
   };
   const rig = setUp((key) => {
-    if (task.isWanted) rig.reconciler.start(key, "call", run, longestBackoffMs);
+    if (task.isWanted) rig.reconciler.start(key, "call", run, { longestBackoffMs });
     return undefined;
   });
   rig.reconciler.enqueue("a");
@@ -184,4 +184,43 @@ test("a key whose reconcile throws is reported and tried again, and the other ke
     ["odd", 750],
   ]);
   expect(errors).toEqual([1, 2, 3].map((failures) => ["odd", expect.any(Defect), failures]));
+});
+
+/** Each key in `wanting` asks for one task, of which two may run at once. */
+function setUpTurns(...keys: string[]) {
+  const wanting = new Set(keys);
+  const ends = new Map<string, () => void>();
+  const rig = setUp((key) => {
+    const task = () => new Promise<void>((resolve) => ends.set(key, resolve)).then(() => wanting.delete(key));
+    if (wanting.has(key)) rig.reconciler.start(key, "patch", task, { mostAtOnce: key === "urgent" ? Infinity : 2 });
+    return undefined;
+  });
+  for (const key of keys) rig.reconciler.enqueue(key);
+  const end = (key: string) => {
+    ends.get(key)();
+    return rig.advance(50);
+  };
+  return { ...rig, wanting, end, started: () => [...ends.keys()].join(" ") };
+}
+
+test("keys take turns at a limited task in the order in which they first asked, and an unlimited one skips the line", async () => {
+  const { reconciler, advance, end, started } = setUpTurns("a", "b", "c", "d", "urgent");
+  await advance();
+  expect(started()).toBe("a b urgent");
+
+  reconciler.enqueue("d");
+  reconciler.enqueue("c");
+  await end("b");
+
+  expect(started()).toBe("a b urgent c");
+});
+
+test("a key that no longer wants its turn passes it on", async () => {
+  const { advance, wanting, end, started } = setUpTurns("a", "b", "c", "d");
+  await advance();
+  wanting.delete("c");
+
+  await end("a");
+
+  expect(started()).toBe("a b d");
 });

@@ -31,6 +31,9 @@ import type { ActionContext, DrainDeps } from "./deps.ts";
 import { NodePods } from "./node-pods.ts";
 import { PodsAtRisk } from "./pods-at-risk.ts";
 
+/** Thousands more would go stale as they queued, with a Spot node's behind them. */
+const MOST_MARKS_AT_ONCE = 64;
+
 /** All that the rest of the controller may know of a departure. It is as of the last reconcile. */
 export interface DepartureStatus {
   phase: Phase;
@@ -145,9 +148,15 @@ export class Departure {
 
     if (plan.actions.some((action) => action.kind === "mark" && action.patch.cordoned))
       this.#deps.noteCordon(workload?.filter(mayHaveOperator) ?? []);
-    for (const action of plan.actions) reconciler.start(this.instanceId, taskNameOf(action), () => this.#run(action));
+    const publishAtMs = this.#progress.publish(plan.phase, this.#blockers, trigger.deadline?.atMs, nowMs);
+    for (const action of plan.actions) {
+      // The next plan follows at once, and its patch has the progress too.
+      if (action.kind === "mark" && publishAtMs === nowMs) continue;
+      const mostAtOnce = action.kind === "mark" && !this.#entry.losesPower ? MOST_MARKS_AT_ONCE : Infinity;
+      reconciler.start(this.instanceId, taskNameOf(action), () => this.#run(action), { mostAtOnce });
+    }
     // A scan made without the Nodes would take no balancer for the cluster's, and that answer would be kept.
-    cache.need(this.#wakeSoon, this.#deps.nodes.known ? plan.needs : []);
+    cache.need(this.wakeSoon, this.#deps.nodes.known ? plan.needs : []);
     budgets.queueAt(
       this.#entry,
       plan.holds.flatMap(({ wantsBudget }) => wantsBudget ?? []),
@@ -155,7 +164,6 @@ export class Departure {
     const group = this.#deps.inventory.group(this.#entry.groupName)?.group;
     for (const note of [...plan.notes, ...groupWarnings(group)]) this.#progress.once(note);
     const tellAtMs = this.#progress.tell(this.#blockers, nowMs, trigger.deadline?.atMs);
-    const publishAtMs = this.#progress.publish(plan.phase, this.#blockers, trigger.deadline?.atMs, nowMs);
     return earliest([plan.wakeAtMs, tellAtMs, publishAtMs, this.#logbook.tellOfHolds(this.#blockers, view)]);
   }
 
@@ -164,14 +172,15 @@ export class Departure {
     if (warning !== undefined) this.#report(warning);
     this.#logbook.close(this.#trigger, this.#node ?? this.#lastNode);
     this.#pods?.stop();
-    this.#deps.cache.need(this.#wakeSoon, []);
+    this.#deps.cache.need(this.wakeSoon, []);
     this.#deps.budgets.queueAt(this.#entry, []);
     this.#deps.reconciler.forget(this.instanceId);
   }
 
   readonly #wake = (): void => this.#deps.reconciler.enqueue(this.instanceId);
 
-  readonly #wakeSoon = (): void => {
+  /** For a change that may concern many nodes. */
+  readonly wakeSoon = (): void => {
     const { reconciler, clock, replanGapMs } = this.#deps;
     reconciler.enqueue(this.instanceId, Math.max(clock.now(), this.#plannedAtMs + replanGapMs()));
   };

@@ -54,7 +54,7 @@ export class Departures {
       this.#wakeDraining(changed);
       this.#drainQueue.soon();
     });
-    this.#drainQueue = new DrainQueue(this.#departures, { ...advisers, budgets }, deps, wake);
+    this.#drainQueue = new DrainQueue(this.#departures, { ...advisers, budgets }, deps);
     const disruptions = new Disruptions(clock);
     const summaries = new Summaries(advisers.verdicts, deps);
     this.#deps = {
@@ -96,8 +96,8 @@ export class Departures {
     inventory.groupChanged.add(() => {
       for (const instanceId of this.#requested) wake(instanceId);
       // A tag can lift a hold, and retention decides what the deadline does.
-      for (const { instanceId, status } of this.#departures.values())
-        if (status.blockers.some(({ kind }) => kind !== "slot")) wake(instanceId);
+      for (const departure of this.#departures.values())
+        if (departure.status.blockers.some(({ kind }) => kind !== "slot")) departure.wakeSoon();
     }, signal);
     nodes.changed.add((before, after) => this.#onNode(before, after), signal);
     const onEveryNode = (): void => {
@@ -195,7 +195,7 @@ export class Departures {
   #wakeDraining(budgets: readonly BudgetView[] | undefined): void {
     for (const departure of this.#departures.values()) {
       const isConcerned = budgets === undefined || departure.isDrainingUnder(budgets);
-      if (isConcerned) this.#reconciler.enqueue(departure.instanceId);
+      if (isConcerned) departure.wakeSoon();
     }
   }
 
@@ -204,8 +204,8 @@ export class Departures {
     const desired = inventory.group(groupName)?.group.desired ?? 0;
     if (desired === 0) return false;
     const serving = inventory
-      .instances()
-      .filter((each) => each.groupName === groupName && isStaying(each) && nodes.of(each.id)?.ready);
+      .instancesOf(groupName ?? "")
+      .filter((each) => isStaying(each) && nodes.of(each.id)?.ready);
     return serving.reduce((units, { weight }) => units + weight, 0) < desired;
   }
 

@@ -16,6 +16,7 @@ import { OutlookTracker } from "./outlook-tracker.ts";
 
 /** The queue counts every node and sorts every departure, so it runs less often as they grow many. */
 const DELAY_MS_PER_NODE = 0.05;
+const DELAY_MS_PER_DEPARTURE = 0.2;
 const REMEMBER_OWNERS_FOR_MS = HOUR_MS;
 
 /** The other loops whose findings bear on the queue. */
@@ -39,16 +40,11 @@ export class DrainQueue {
   readonly #drainedAtMs = new Map<string, number>();
   readonly #gists = new WeakMap<Departure, string>();
 
-  constructor(
-    departures: ReadonlyMap<string, Departure>,
-    advisers: Advisers & { budgets: Budgets },
-    deps: LeaderDeps,
-    wake: (instanceId: string) => void,
-  ) {
+  constructor(departures: ReadonlyMap<string, Departure>, advisers: Advisers & { budgets: Budgets }, deps: LeaderDeps) {
     this.#deps = deps;
     this.#advisers = advisers;
     this.#departures = departures;
-    this.#tracker = new OutlookTracker(departures, advisers.verdicts, deps, wake);
+    this.#tracker = new OutlookTracker(departures, advisers.verdicts, deps);
     this.#reconciler = new Reconciler(deps, {
       reconcile: () => this.#reconcile(),
       onError: (_, error, failures) => reportFailure(deps, error, failures),
@@ -66,8 +62,9 @@ export class DrainQueue {
 
   readonly soon = (): void => {
     const { clock, nodes } = this.#deps;
-    const size = (nodes.informer.items?.size ?? 0) + this.#departures.size;
-    this.#reconciler.enqueue("queue", clock.now() + Math.floor(size * DELAY_MS_PER_NODE));
+    const delayMs =
+      (nodes.informer.items?.size ?? 0) * DELAY_MS_PER_NODE + this.#departures.size * DELAY_MS_PER_DEPARTURE;
+    this.#reconciler.enqueue("queue", clock.now() + Math.floor(delayMs));
   };
 
   /** Decides again if the departure has changed, in a way that matters here, since this was last called. */

@@ -12,6 +12,9 @@ import type { LeaderDeps } from "../leader/deps.ts";
 /** A drain's first steps follow one another at once. They share one write, which then makes none of theirs stale. */
 const WRITE_AFTER_MS = SECOND_MS;
 
+/** Few, so that thousands of them take little from the fences, which are as many. */
+const MOST_WRITES_AT_ONCE = 3;
+
 interface Drains {
   isLeaving(instanceId: string): boolean;
   isPatching(instanceId: string): boolean;
@@ -83,7 +86,7 @@ export class NodeConditions {
     this.#dueAtMs.set(uid, dueAtMs);
     if (nowMs < dueAtMs) return dueAtMs;
     if (this.#drains.isPatching(node.instanceId)) return nowMs + WRITE_AFTER_MS;
-    this.#reconciler.start(uid, "write", () => this.#write(node, patch, state));
+    this.#reconciler.start(uid, "write", () => this.#write(node, patch, state), { mostAtOnce: MOST_WRITES_AT_ONCE });
     return undefined;
   }
 

@@ -42,7 +42,8 @@ export class NodePods {
   };
 
   constructor(node: { name: string; uid: string }, deps: DrainDeps, wake: () => void) {
-    const { context, stop } = scoped(deps);
+    const { clock, report, signal } = deps;
+    const { context, stop } = scoped({ clock, report, signal });
     this.nodeUid = node.uid;
     this.stop = stop;
     this.#deps = deps;

@@ -8,7 +8,7 @@ import type { NodeView } from "../../core/model/cluster.ts";
 import { Listeners } from "../../runtime/listeners.ts";
 import { controlPlaneFacts, groupFacts, type LeaderDeps } from "../leader/deps.ts";
 import type { Verdicts } from "../verdict/verdicts.ts";
-import type { Departure } from "./departure.ts";
+import type { Departure, DepartureStatus } from "./departure.ts";
 
 const UNSEEN: Outlook = { ...OPEN_OUTLOOK, isIncomplete: true };
 
@@ -32,6 +32,12 @@ function gistOf({ forecast, addable, turningOffSinceMs, isIncomplete }: Outlook)
   ];
 }
 
+function stageOf({ entry, phase }: DepartureStatus): ReturnType<OutlookFacts["departureOf"]> {
+  if (entry.isHeld) return "held";
+  if (phase === "scheduled") return "scheduled";
+  return entry.empty ? "finished" : "occupied";
+}
+
 /** Keeps the outlook that the drains plan by, and wakes them when it changes. */
 export class OutlookTracker {
   /** Something has changed that `update` should see. */
@@ -39,21 +45,14 @@ export class OutlookTracker {
   readonly #departures: ReadonlyMap<string, Departure>;
   readonly #verdicts: Verdicts;
   readonly #deps: LeaderDeps;
-  readonly #wake: (instanceId: string) => void;
   #outlook = UNSEEN;
   #shortSinceMs = new Map<string, number>();
   #haveNodesChanged = false;
 
-  constructor(
-    departures: ReadonlyMap<string, Departure>,
-    verdicts: Verdicts,
-    deps: LeaderDeps,
-    wake: (instanceId: string) => void,
-  ) {
+  constructor(departures: ReadonlyMap<string, Departure>, verdicts: Verdicts, deps: LeaderDeps) {
     this.#departures = departures;
     this.#verdicts = verdicts;
     this.#deps = deps;
-    this.#wake = wake;
     deps.nodes.changed.add((before, after) => {
       if (departures.size === 0) return;
       if (before && isDeepStrictEqual(schedulingFieldsOf(before), schedulingFieldsOf(after))) return;
@@ -84,11 +83,12 @@ export class OutlookTracker {
       failingToJoin: this.#verdicts.failsToJoin(group.name),
       shortSinceMs: this.#shortSinceMs.get(group.name),
     }));
+    const stages = new Map(this.#departures.values().map(({ instanceId, status }) => [instanceId, stageOf(status)]));
     const facts: OutlookFacts = {
       groups,
       nodes: nodes.all(),
       closed: this.#verdicts.brakes.closed,
-      departureOf: (instanceId) => this.#departureOf(instanceId),
+      departureOf: (instanceId) => stages.get(instanceId),
       firstSeenAtMs: (instanceId) => inventory.firstSeenAtMs(instanceId),
     };
     const isIncomplete = !nodes.known || !inventory.known;
@@ -105,14 +105,6 @@ export class OutlookTracker {
     return groups;
   }
 
-  #departureOf(instanceId: string): ReturnType<OutlookFacts["departureOf"]> {
-    const status = this.#departures.get(instanceId)?.status;
-    if (status === undefined) return undefined;
-    if (status.entry.isHeld) return "held";
-    if (status.phase === "scheduled") return "scheduled";
-    return status.entry.empty ? "finished" : "occupied";
-  }
-
   #publish(outlook: Outlook): void {
     const before = this.#outlook;
     this.#outlook = outlook;
@@ -124,9 +116,10 @@ export class OutlookTracker {
     this.#haveNodesChanged = false;
     if (!isDeepStrictEqual(outlook.controlPlane, before.controlPlane) || outlook.isIncomplete !== before.isIncomplete)
       for (const { instanceId = "" } of outlook.controlPlane?.members ?? [])
-        if (this.#departures.has(instanceId)) this.#wake(instanceId);
-    for (const [instanceId, { status }] of this.#departures)
-      if (concernsAll || (concernsPods && (status.phase === "evict" || status.blockers.some(({ app }) => app))))
-        this.#wake(instanceId);
+        this.#departures.get(instanceId)?.wakeSoon();
+    const needsRoom = ({ phase, blockers }: DepartureStatus): boolean =>
+      phase === "evict" || blockers.some(({ app }) => app);
+    for (const departure of this.#departures.values())
+      if (concernsAll || (concernsPods && needsRoom(departure.status))) departure.wakeSoon();
   }
 }

@@ -87,7 +87,9 @@ export async function verifyAndRelease(context: ActionContext): Promise<ActionRe
 export async function releaseIfNoNode(context: ActionContext): Promise<ActionResult> {
   const { deps, instanceId } = context;
   const { cause, deadline } = context.trigger();
-  await deps.nodes.informer.reload();
+  // A new process finds the hooks before it has the Nodes, which need not be listed twice for that.
+  await deps.nodes.informer.firstAttempt;
+  if (deps.nodes.of(instanceId) === undefined) await deps.nodes.informer.reload();
   if (deps.nodes.of(instanceId) !== undefined || cause !== "hook") return DONE;
   const doubt = await doubtAbout(context);
   if (deps.nodes.of(instanceId) !== undefined) return DONE;

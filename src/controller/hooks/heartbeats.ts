@@ -57,7 +57,9 @@ export function keepHooksAlive(hooks: OpenHooks, inventory: Inventory, context: 
       await sendHeartbeat(tracked);
       dueAtMs.set(tracked, nextAtMs(tracked, nowMs));
     };
-    reconciler.start(tracked, "heartbeat", task, Math.min(LONGEST_RETRY_MS, intervalMs(tracked) / 4));
+    reconciler.start(tracked, "heartbeat", task, {
+      longestBackoffMs: Math.min(LONGEST_RETRY_MS, intervalMs(tracked) / 4),
+    });
     return undefined;
   }
 

@@ -47,6 +47,9 @@ export class Inventory {
   /** Which read last spoke of each instance or group, so that a slow reply never overwrites a later one. */
   readonly #lastRead = new Map<string, number>();
   #reads = 0;
+  readonly #byGroup = new Map<string, readonly Instance[]>();
+  /** The groups of which `#byGroup` is out of date. */
+  readonly #regroup = new Set<string>();
   readonly #sweeps = new Batcher(() => this.#sweep());
   readonly #instanceReads = new Batcher<string>((ids) => this.#readInstances(ids));
   readonly #groupReads = new Batcher<string>((names) => this.#readGroups(names));
@@ -79,6 +82,17 @@ export class Inventory {
 
   instances(): Instance[] {
     return Array.from(this.#instances.values(), ({ instance }) => instance);
+  }
+
+  /** The same array until one of them is read again. */
+  instancesOf(groupName: string): readonly Instance[] {
+    if (this.#regroup.size > 0) {
+      const changed = this.instances().filter((instance) => this.#regroup.has(instance.groupName));
+      for (const name of this.#regroup) this.#byGroup.delete(name);
+      for (const [name, own] of Map.groupBy(changed, (instance) => instance.groupName)) this.#byGroup.set(name, own);
+      this.#regroup.clear();
+    }
+    return this.#byGroup.get(groupName) ?? [];
   }
 
   sweep(): Promise<void> {
@@ -206,6 +220,7 @@ export class Inventory {
     const firstSeenAtMs = before?.firstSeenAtMs ?? this.#context.clock.now();
     if (instance) this.#instances.set(id, { instance, firstSeenAtMs });
     else this.#instances.delete(id);
+    for (const each of [before?.instance, instance]) if (each) this.#regroup.add(each.groupName);
     if (before?.instance.lifecycle.name !== instance?.lifecycle.name) this.instanceChanged.emit(id);
   }
 }

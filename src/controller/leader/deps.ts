@@ -3,7 +3,7 @@ import type { Nodes } from "../../cache/nodes.ts";
 import { CONTROL_PLANE_GROUPS, type ControlPlaneFacts } from "../../core/drain/control-plane.ts";
 import { isFenced } from "../../core/drain/marks.ts";
 import { type GroupFacts, groupFactsOf } from "../../core/drain/outlook.ts";
-import { withStartups } from "../../core/join/startup.ts";
+import { startupsHoldUntilMs, withStartups } from "../../core/join/startup.ts";
 import type { Capacity, GroupState, Member, Startup } from "../../core/model/capacity.ts";
 import type { Instance } from "../../core/model/fleet.ts";
 import type { Context } from "../context.ts";
@@ -35,23 +35,29 @@ function memberOf(instance: Instance, nodes: FleetDeps["nodes"]): Member {
   return { instance, node, leaving: node !== undefined && isFenced(node) };
 }
 
-export function membersByGroup({ inventory, nodes, policy, clock }: FleetDeps): Map<string, Member[]> {
-  const members = inventory.instances().map((instance) => memberOf(instance, nodes));
-  const groups = Map.groupBy(members, ({ instance }) => instance.groupName);
-  for (const [name, own] of groups) groups.set(name, withStartups(own, policy.joinTimeoutMs, clock.now()));
-  return groups;
+/** Several loops look at every ASG whenever a node changes, and few of the ASGs have. */
+const lastSeen = new WeakMap<readonly Instance[], { members: readonly Member[]; untilMs: number }>();
+
+export function membersIn(groupName: string, { inventory, nodes, policy, clock }: FleetDeps): readonly Member[] {
+  const [instances, nowMs] = [inventory.instancesOf(groupName), clock.now()];
+  const known = lastSeen.get(instances);
+  if (known && nowMs < known.untilMs && known.members.every(({ instance, node }) => nodes.of(instance.id) === node))
+    return known.members;
+  const members = withStartups(
+    instances.map((instance) => memberOf(instance, nodes)),
+    policy.joinTimeoutMs,
+    nowMs,
+  );
+  lastSeen.set(instances, { members, untilMs: startupsHoldUntilMs(members, policy.joinTimeoutMs, nowMs) });
+  return members;
 }
 
-export function startupOf(
-  { id, groupName }: Instance,
-  { inventory, nodes, policy, clock }: FleetDeps,
-): Startup | undefined {
-  const members = inventory.instances().flatMap((each) => (each.groupName === groupName ? memberOf(each, nodes) : []));
-  return withStartups(members, policy.joinTimeoutMs, clock.now()).find(({ instance }) => instance.id === id)?.startup;
+export function startupOf({ id, groupName }: Instance, deps: FleetDeps): Startup | undefined {
+  return membersIn(groupName, deps).find(({ instance }) => instance.id === id)?.startup;
 }
 
-export function groupFacts(deps: FleetDeps, byGroup = membersByGroup(deps)): GroupFacts[] {
-  return deps.inventory.groups().map(({ group }) => groupFactsOf(group, byGroup.get(group.name) ?? []));
+export function groupFacts(deps: FleetDeps): GroupFacts[] {
+  return deps.inventory.groups().map(({ group }) => groupFactsOf(group, membersIn(group.name, deps)));
 }
 
 export function controlPlaneFacts(deps: LeaderDeps, groups = groupFacts(deps)): ControlPlaneFacts {
@@ -61,10 +67,10 @@ export function controlPlaneFacts(deps: LeaderDeps, groups = groupFacts(deps)): 
 }
 
 /** Only lastcall's own ASGs, by name. */
-export function groupStates(deps: FleetDeps, byGroup = membersByGroup(deps)): Map<string, GroupState> {
+export function groupStates(deps: FleetDeps): Map<string, GroupState> {
   const ours = deps.inventory.groups().filter(({ group }) => deps.inventory.isOurs(group.name));
   return new Map(
-    ours.map(({ group, refresh }) => [group.name, { group, refresh, members: byGroup.get(group.name) ?? [] }]),
+    ours.map(({ group, refresh }) => [group.name, { group, refresh, members: membersIn(group.name, deps) }]),
   );
 }
 

@@ -19,7 +19,7 @@ import { AUTO_REFRESH_TAG } from "../../core/rollout/auto-refresh.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
 import type { Budgets } from "../drain/budgets.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
-import { controlPlaneFacts, groupFacts, groupStates, membersByGroup, soonAtMs } from "../leader/deps.ts";
+import { controlPlaneFacts, groupStates, soonAtMs } from "../leader/deps.ts";
 import type { Verdicts } from "../verdict/verdicts.ts";
 import { AutoRefresh } from "./auto-refresh.ts";
 
@@ -83,9 +83,8 @@ export class Replacements {
     this.#started = stillUnderWay(this.#started, (id) => inventory.instance(id), nowMs);
 
     const budgetsOf = (pod: PodView): BudgetView[] => this.#budgets.of(pod);
-    const byGroup = membersByGroup(this.#deps);
-    const states = [...groupStates(this.#deps, byGroup).values()];
-    const controlPlane = controlPlaneOf(controlPlaneFacts(this.#deps, groupFacts(this.#deps, byGroup)));
+    const states = [...groupStates(this.#deps).values()];
+    const controlPlane = controlPlaneOf(controlPlaneFacts(this.#deps));
     let outlook: Outlook | undefined;
     const objectionTo = (member: Member, state: GroupState, ask: Ask): Objection => {
       if (!this.#budgets.known) return "pending";

@@ -118,15 +118,14 @@ function isThereToStay(node: NodeView, instance: Instance | undefined): boolean 
 
 export function outlookOf(facts: OutlookFacts, { joinTimeoutMs }: Policy, nowMs: number): Outlook {
   const { nodes, groups } = facts;
-  const members = new Map(groups.flatMap((group) => group.members).map((member) => [member.node?.name, member]));
+  const members = new Map<string | undefined, Member>();
+  for (const group of groups) for (const member of group.members) members.set(member.node?.name, member);
   const departureOf = ({ instanceId = "" }: NodeView): string | undefined => facts.departureOf(instanceId);
   const isLeaving = (node: NodeView): boolean => {
-    const instance = members.get(node.name)?.instance;
+    const [instance, departure] = [members.get(node.name)?.instance, departureOf(node)];
     // One that waits for its turn is open, and may be the only home for a pod that needs the control plane.
-    if (departureOf(node) === "scheduled" && isControlPlane(node)) return isFenced(node);
-    return (
-      (departureOf(node) ?? "scheduled") !== "scheduled" || isFenced(node) || (!!instance && isTerminating(instance))
-    );
+    if (departure === "scheduled" && isControlPlane(node)) return isFenced(node);
+    return (departure ?? "scheduled") !== "scheduled" || isFenced(node) || (!!instance && isTerminating(instance));
   };
   // Another provisioner's nodes, which are known only once they have registered.
   const others = nodes.filter(({ name }) => !members.has(name));
@@ -142,10 +141,12 @@ export function outlookOf(facts: OutlookFacts, { joinTimeoutMs }: Policy, nowMs:
     registered.length > 0 || groups.some(({ capacity }) => capacity.shortfall + capacity.joining > 0);
   const isReleased = (node: NodeView): boolean =>
     departureOf(node) === undefined && isFenced(node) && !isRetained(members.get(node.name)?.instance);
-  const namesOf = (is: (node: NodeView) => boolean): Set<string> => new Set(nodes.filter(is).map(({ name }) => name));
   const provisioned = others.find(({ labels }) => KARPENTER_LABEL in labels);
   const isTurningOff = !capacityComing && !nodes.some((node) => isThereToStay(node, members.get(node.name)?.instance));
   const forecast = forecastOf(nodes, isLeaving);
+  const notStaying = nodes.filter(({ name }) => forecast.leaving.has(name) || isRetained(members.get(name)?.instance));
+  const namesOf = (is: (node: NodeView) => boolean): Set<string> =>
+    new Set(notStaying.filter(is).map(({ name }) => name));
   const isSound = ({ name }: NodeView): boolean => !facts.closed?.has(name);
   return {
     capacityComing,

@@ -21,7 +21,7 @@ export function queueEntryOf(view: DepartureView, instance: Instance | undefined
   return {
     ...{ instanceId, startedAtMs, fenceSeenAtMs, idleSinceMs },
     nodeName: node?.name,
-    workload: () => workload ?? [],
+    workload: lazily(workload ?? []),
     groupName: instance?.groupName,
     zone: node?.zone ?? instance?.zone,
     deadlineAtMs: deadline?.atMs ?? Number.MAX_SAFE_INTEGER,
@@ -38,6 +38,11 @@ export function queueEntryOf(view: DepartureView, instance: Instance | undefined
     heldForRoom: record?.heldForRoom ?? false,
     isStopped: stopOf(view, nowMs) !== undefined,
   };
+}
+
+/** Apart from `queueEntryOf`, where it would keep the view alive, and with it a list of every node, for as long as one is queued. */
+function lazily(workload: readonly PodView[]): QueueEntry["workload"] {
+  return () => workload;
 }
 
 function guardsOf(workload: readonly PodView[], view: DepartureView): string[] | undefined {

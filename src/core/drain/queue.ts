@@ -12,7 +12,7 @@ import { wakeTimesOf } from "./hold.ts";
 export const PARK_AFTER_MS = 30 * SECOND_MS;
 
 /** One that only waits for its apps to allow an eviction gives its slot up this soon, though only to a node with a pod that can go. */
-const YIELD_AFTER_MS = 2 * SECOND_MS;
+const YIELD_AFTER_MS = SECOND_MS / 2;
 /** Each draining node costs a watch and has left its load balancers, which is of no use while it cannot evict. */
 const MOST_BLOCKED_DRAINS = 200;
 

@@ -2,6 +2,7 @@
 
 import type { Member, Startup } from "../model/capacity.ts";
 import type { NodeView } from "../model/cluster.ts";
+import { earliest } from "../model/time.ts";
 import { isExtendedResource } from "../scheduling/resources.ts";
 import { isStartupTaint } from "../scheduling/usable.ts";
 
@@ -95,4 +96,10 @@ export function withStartups(members: readonly Member[], joinTimeoutMs: number, 
     const startup = member.node && startupOf(member.node);
     return startup ? { ...member, startup } : member;
   });
+}
+
+/** Until when `withStartups` gives the same answer, if no Node changes. */
+export function startupsHoldUntilMs(members: readonly Member[], joinTimeoutMs: number, nowMs: number): number {
+  const timesMs = members.flatMap(({ node }) => (node ? [node.createdAtMs, node.readyChangedAtMs] : []));
+  return earliest(timesMs.filter((atMs) => atMs + joinTimeoutMs > nowMs)) + joinTimeoutMs;
 }

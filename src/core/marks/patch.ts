@@ -1,4 +1,5 @@
 /** The one owner of lastcall's taints, cordon, label and annotations on a Node. Each loop says only what it wishes. */
+import { isDeepStrictEqual } from "node:util";
 import { BALANCER_EXCLUSION_LABEL, isDrainTaint, LEAVING_TAINT, UNCORDONED_TAINT } from "../drain/marks.ts";
 import {
   DEPARTURE_ANNOTATION,
@@ -73,6 +74,17 @@ function changesTo(current: Labels, wanted: MetadataPatch): MetadataPatch | unde
   return changes.length > 0 ? Object.fromEntries(changes) : undefined;
 }
 
+/** Encoding costs more than the rest of a plan, and nearly every plan wants the record that the Node has. */
+const foundStored = new WeakMap<NodeView, DepartureRecord>();
+
+function recordText(node: NodeView, record: DepartureRecord): string {
+  const stored = node.annotations[DEPARTURE_ANNOTATION];
+  if (stored !== undefined && isDeepStrictEqual(record, foundStored.get(node))) return stored;
+  const text = departureFormat.write(record);
+  if (text === stored) foundStored.set(node, record);
+  return text;
+}
+
 /** Undefined if the node is already right. A cordon or a label that someone else had set first stays theirs. */
 export function marksPatch(node: NodeView, wishes: Wishes): NodePatch | undefined {
   const present = drainMarksOn(node);
@@ -97,7 +109,7 @@ export function marksPatch(node: NodeView, wishes: Wishes): NodePatch | undefine
     : changesTo(node.labels, { [BALANCER_EXCLUSION_LABEL]: marks.balancerLabel ? "true" : null });
   const annotations = changesTo(node.annotations, {
     ...(wishes.drain !== undefined && {
-      [DEPARTURE_ANNOTATION]: wishes.drain && departureFormat.write({ ...wishes.drain, marks }),
+      [DEPARTURE_ANNOTATION]: wishes.drain && recordText(node, { ...wishes.drain, marks }),
     }),
     [OUTDATED_CORDON_ANNOTATION]: cordonsOutdated
       ? outdatedCordonFormat.write({ v: 1, instanceId: node.instanceId })

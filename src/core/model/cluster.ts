@@ -118,6 +118,7 @@ export interface DaemonSetView {
   uid: string;
   namespace: string;
   name: string;
+  selector: Selector;
   placement: readonly Selector[];
   tolerations: readonly Toleration[];
   scheduledPods: number;

@@ -5,13 +5,17 @@ import { budgetsOf } from "./selectors.ts";
 export class BudgetIndex {
   /** By `keysOf`, and then by uid. */
   readonly #shelves = new Map<string, Map<string, BudgetView>>();
+  /** A plan asks several times about each pod, and a node is planned more often than a PDB changes. */
+  #found = new WeakMap<PodView["labels"], { namespace: string; budgets: BudgetView[] }>();
 
   add(budget: BudgetView): void {
+    this.#found = new WeakMap();
     for (const key of keysOf(budget))
       this.#shelves.set(key, (this.#shelves.get(key) ?? new Map()).set(budget.uid, budget));
   }
 
   remove(budget: BudgetView): void {
+    this.#found = new WeakMap();
     for (const key of keysOf(budget)) {
       const shelf = this.#shelves.get(key);
       if (shelf?.delete(budget.uid) && shelf.size === 0) this.#shelves.delete(key);
@@ -20,11 +24,15 @@ export class BudgetIndex {
 
   of(pod: PodView): BudgetView[] {
     const { namespace, labels } = pod;
+    const known = this.#found.get(labels);
+    if (known?.namespace === namespace) return known.budgets;
     const keys = [namespace, ...Object.entries(labels).map(([key, value]) => `${namespace} ${key}=${value}`)];
-    return budgetsOf(
+    const budgets = budgetsOf(
       pod,
       keys.flatMap((key) => [...(this.#shelves.get(key)?.values() ?? [])]),
     );
+    this.#found.set(labels, { namespace, budgets });
+    return budgets;
   }
 }
 

@@ -43,9 +43,15 @@ export function membersOf(names: readonly string[], groups: ReadonlyMap<string, 
   return names.flatMap((name) => groups.get(name)?.members ?? []);
 }
 
-function ofRefresh({ group, refresh, members }: GroupState, nowMs: number): Found | undefined {
+function ofRefresh(
+  { group, refresh, members }: GroupState,
+  known: RolloutRecord | undefined,
+  nowMs: number,
+): Found | undefined {
   if (refresh === undefined) return undefined;
-  const { id, status, startedAtMs: at = nowMs, replacesRootVolumes } = refresh;
+  const { id, status, replacesRootVolumes } = refresh;
+  // A Pending refresh has no start time, and may launch its first instances before it is read again.
+  const at = refresh.startedAtMs ?? (known?.id === id ? known.at : nowMs);
   // AWS may call a refresh successful while its last hooks are open.
   const isDraining =
     status === "Successful" &&
@@ -199,7 +205,7 @@ export function rolloutsOf(facts: RolloutFacts, nowMs: number): RolloutRecord[] 
     const { name } = state.group;
     const known = facts.known.find(({ group }) => group === name);
     const found =
-      ofRefresh(state, nowMs) ??
+      ofRefresh(state, known, nowMs) ??
       ofCommand(state, all) ??
       ofPolicy(state, started) ??
       ofRollingUpdate(state, known, nowMs) ??

@@ -6,7 +6,7 @@ export const TUNED_CONCURRENCY = 100;
 
 export const PEERS = ["kubectl", "kubectl-tuned", "nth", "nth-tuned"] as const;
 export const RACERS = ["lastcall", ...PEERS] as const;
-export const CONTENDER_NAMES = ["lastcall", "lastcall-no-trial", ...PEERS] as const;
+export const CONTENDER_NAMES = ["lastcall", "lastcall-no-trial", "lastcall-tuned", ...PEERS] as const;
 export type ContenderName = (typeof CONTENDER_NAMES)[number];
 
 /** What only lastcall can be asked for. */

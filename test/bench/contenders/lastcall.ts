@@ -4,11 +4,11 @@ import type { Contender } from "./contender.ts";
 
 const PROBE = new URL("loop-probe.mjs", import.meta.url);
 
-export function lastcall(trialPeriodMs = DEFAULT_POLICY.trialPeriodMs): Contender {
-  return async (lab, { onSqsCall, probesEventLoop, flags }) => {
+export function lastcall(trialPeriodMs = DEFAULT_POLICY.trialPeriodMs, tuning: string[] = []): Contender {
+  return async (lab, { onSqsCall, probesEventLoop, flags = [] }) => {
     const startedAtMs = performance.now();
     const controller = await lab.startController({
-      flags,
+      flags: [...tuning, ...flags],
       settleMs: "default",
       env: probesEventLoop ? { NODE_OPTIONS: `--import=${PROBE}` } : {},
       trialPeriod: `${trialPeriodMs}ms`,

@@ -9,6 +9,7 @@ export function roster(nthBinary?: string): Partial<Record<ContenderName, Conten
   return {
     lastcall: lastcall(),
     "lastcall-no-trial": lastcall(0),
+    "lastcall-tuned": lastcall(0, ["--max-draining", String(TUNED_CONCURRENCY)]),
     kubectl: kubectl(10),
     "kubectl-tuned": kubectl(TUNED_CONCURRENCY),
     ...(nthBinary && { nth: nth(nthBinary), "nth-tuned": nth(nthBinary, NTH_TUNING) }),

@@ -20,7 +20,12 @@ function rowOf(title: string, results: WorkloadResults, contender: ContenderName
   const [ours, theirs] = [contender, peer].map((name) => summarize(results[name], "seconds"));
   const floor = summarize(results[contender], "floorSeconds");
   if (!ours || !theirs || !floor) return [];
-  const kept = (name: ContenderName) => `${format(summarize(results[name], "lowestAvailabilityPercent")?.min ?? 0)}%`;
+  const range = (name: ContenderName) => {
+    const [fewest, most] = ["lowestAvailabilityPercent", "mostPodsPercent"].map((each) =>
+      summarize(results[name], each),
+    );
+    return `${Math.round(fewest?.min ?? 0)}% to ${Math.round(most?.max ?? 0)}%`;
+  };
   const times = (ratio: number) => `${ratio.toFixed(2)}×`;
   return [
     [
@@ -29,7 +34,7 @@ function rowOf(title: string, results: WorkloadResults, contender: ContenderName
       times(ours.median / floor.median),
       `${formatMedian(theirs)} s (${NAMES[peer]})`,
       `${theirs.isLowerBound ? "more than " : ""}${times(theirs.median / ours.median)}`,
-      `${kept(contender)}, ${kept(peer)}`,
+      `${range(contender)}; ${range(peer)}`,
     ],
   ];
 }
@@ -40,10 +45,11 @@ export function headlineTable(workloads: Workload[], results: Results) {
     .filter(({ name }) => name !== "spot")
     .flatMap(({ name, title }) => [
       ...rowOf(title, results[name], "lastcall"),
-      ...rowOf(`${title}, with \`--trial-period 0s\``, results[name], "lastcall-no-trial"),
+      ...rowOf("The same, with `--trial-period 0s`", results[name], "lastcall-no-trial"),
+      ...rowOf("The same, and `--max-draining 100`, as the peers have", results[name], "lastcall-tuned"),
     ]);
   const head = ["Workload", "lastcall", "Against the floor", "Fastest peer", "lastcall's speed against it"];
-  return markdownTable([...head, "Replicas kept Ready: lastcall, peer"], rows);
+  return markdownTable([...head, "Fewest Ready to most pods: lastcall; peer"], rows);
 }
 
 const SIZES = [
@@ -53,6 +59,7 @@ const SIZES = [
   ["whole-500", "All of 500 nodes are replaced"],
   ["idle-5000", "5,000 nodes, idle"],
   ["fleet-5000", "100 nodes leave among 5,000"],
+  ["daemons", "A DaemonSet's pod restarts on a new node, among 5,000"],
   ["waiting", "5,000 instances wait at once"],
 ];
 

@@ -1,5 +1,6 @@
 import { RACERS } from "../contenders/contender.ts";
 import { type Entry, type Results, summarize, type WorkloadResults } from "../results.ts";
+import { COMMANDS } from "../workloads/commands.ts";
 import type { Workload } from "../workloads/workload.ts";
 import { format, formatMedian, markdownTable } from "./format.ts";
 import { type Judgement, judge } from "./targets.ts";
@@ -11,7 +12,8 @@ const LABELS: Record<string, string> = {
   fenced: "Nodes fenced",
   podsLeft: "Pods left at the end",
   cutOff: "Pods cut off, all runs",
-  lowestAvailabilityPercent: "Lowest availability, %",
+  lowestAvailabilityPercent: "Fewest Ready of any app, %",
+  mostPodsPercent: "Most pods of any app, %",
   movesPerPod: "Moves a pod",
   kubeCallsPerPod: "Kubernetes calls a pod",
   kubeCallsPerNode: "Kubernetes calls a node",
@@ -29,10 +31,8 @@ const LABELS: Record<string, string> = {
   corePercent: "Share of a core, %",
   awsCallsPerMinute: "AWS calls a minute",
   kubeCallsPerMinute: "Kubernetes calls a minute",
-  statusSeconds: "`status`, s",
-  whySeconds: "`why`, s",
-  whyNodeSeconds: "`why NODE`, s",
-  helpSeconds: "`--help`, s",
+  awsCalls: "AWS calls",
+  ...Object.fromEntries(Object.entries(COMMANDS).map(([figure, [args]]) => [figure, `\`${args}\`, s`])),
   refreshCpuSeconds: "`refresh --dry-run`, CPU s",
   rotateCpuSeconds: "`rotate --dry-run`, CPU s",
   cutoverCpuSeconds: "`cutover --dry-run`, CPU s",

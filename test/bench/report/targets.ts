@@ -1,5 +1,6 @@
 import type { ContenderName } from "../contenders/contender.ts";
 import { type Results, summarize } from "../results.ts";
+import { COMMANDS } from "../workloads/commands.ts";
 import { format, formatMedian } from "./format.ts";
 import { bestPeer } from "./headline.ts";
 
@@ -37,19 +38,18 @@ function atMost(workload: string, target: string, subject: Source, bound: Bound)
   };
 }
 
-const nearFloor = (workload: string, times: number, contender?: ContenderName) =>
-  atMost(
-    workload,
-    `${contender ? `\`${contender}\` w` : "W"}ithin ${times} times the floor`,
-    { contender },
-    { figure: "floorSeconds", times },
-  );
+const about = (contender: ContenderName | undefined, target: string) =>
+  contender ? `\`${contender}\`: ${target}` : target[0].toUpperCase() + target.slice(1);
+
+const nearFloor = (workload: string, times: number) =>
+  atMost(workload, `Within ${times} times the floor`, {}, { figure: "floorSeconds", times });
 
 const aheadOfPeers =
-  (workload: string, times: number): Target =>
+  (workload: string, times: number, contender?: ContenderName): Target =>
   (results) => {
     const bound = { contender: bestPeer(results[workload]) ?? "kubectl", times: 1 / times };
-    return atMost(workload, `${times} times as fast as the fastest peer`, {}, bound)(results);
+    const pace = times === 1 ? "at least as fast" : `${times} times as fast`;
+    return atMost(workload, about(contender, `${pace} as the fastest peer`), { contender }, bound)(results);
   };
 
 const flat = (kind: string, what: string, figure: string) =>
@@ -85,15 +85,17 @@ const TARGETS: Target[] = [
   linear("pods", "twicePodsPassMs"),
   linear("PDBs", "twiceBudgetsPassMs"),
   nearFloor("one-node", 1.1),
-  nearFloor("budget", 1.1),
-  aheadOfPeers("budget", 4),
+  aheadOfPeers("budget", 8),
+  nearFloor("stateful", 1.1),
   atMost("spot", "All fenced within 2 s", {}, 2),
-  nearFloor("refresh", 1.25),
-  nearFloor("refresh", 1.25, "lastcall-no-trial"),
-  atMost("refresh", "At most 1.05 moves a pod", { figure: "movesPerPod" }, 1.05),
+  ...(["lastcall-no-trial", "lastcall-tuned"] as const).flatMap((contender) => [
+    aheadOfPeers("refresh", 2, contender),
+    atMost("refresh", about(contender, "each pod moves once"), { contender, figure: "movesPerPod" }, 1),
+  ]),
+  aheadOfPeers("refresh-slow", 1),
   atMost("whole-500", "No old node is left", { figure: "nodesLeft" }, 0),
   atMost("whole-500", "Peak RSS at most 256 MiB", { figure: "peakRssMiB" }, 256),
-  ...["fleet-500", "fleet-5000"].flatMap((workload) => [nearFloor(workload, 1.25), aheadOfPeers(workload, 1.5)]),
+  ...["fleet-500", "fleet-5000"].flatMap((workload) => [nearFloor(workload, 1.25), aheadOfPeers(workload, 2)]),
   nearFloor("old-etcd-500", 1.25),
   nearFloor("old-etcd-5000", 1.25),
   atMost("fleet-5000", "Peak RSS at most 256 MiB", { figure: "peakRssMiB" }, 256),
@@ -105,13 +107,14 @@ const TARGETS: Target[] = [
   atMost("idle-5000", "Under 1% of a core", { figure: "corePercent" }, 1),
   flat("idle", "AWS calls a minute", "awsCallsPerMinute"),
   ...["refresh", "rotate", "cutover"].map((command) =>
-    atMost("forecast", `\`${command} --dry-run\` within 10 s of CPU`, { figure: `${command}CpuSeconds` }, 10),
+    atMost("forecast-5000", `\`${command} --dry-run\` within 10 s of CPU`, { figure: `${command}CpuSeconds` }, 10),
   ),
-  atMost("forecast", "Peak RSS at most 512 MiB", { figure: "planRssMiB" }, 512),
-  atMost("commands", "`status` within 5 s", { figure: "statusSeconds" }, 5),
-  atMost("commands", "`why` within 5 s", { figure: "whySeconds" }, 5),
-  atMost("commands", "`why NODE` within 5 s", { figure: "whyNodeSeconds" }, 5),
-  atMost("commands", "`--help` within 0.3 s", { figure: "helpSeconds" }, 0.3),
+  atMost("forecast-5000", "Peak RSS at most 512 MiB", { figure: "planRssMiB" }, 512),
+  ...Object.entries(COMMANDS).map(([figure, [args]]) => {
+    const seconds = args === "--help" ? 0.3 : 5;
+    return atMost("commands-5000", `\`${args}\` within ${seconds} s`, { figure }, seconds);
+  }),
+  atMost("daemons", "Peak RSS at most 256 MiB", { figure: "peakRssMiB" }, 256),
   noHookExpires,
   atMost("waiting", "Peak RSS at most 320 MiB", { figure: "peakRssMiB" }, 320),
 ];

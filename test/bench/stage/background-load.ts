@@ -4,7 +4,7 @@ import { BACKGROUND_LABEL } from "../../lab/kube/cluster.ts";
 import { statusAt } from "../../lab/kube/pods.ts";
 import type { Lab } from "../../lab/lab.ts";
 import { until } from "../../lab/support/until.ts";
-import { dressNode } from "./seed-objects.ts";
+import { AGENT_CONTAINER, dressNode } from "./seed-objects.ts";
 
 const PODS_PER_NODE = 12;
 const NODES_PER_NAMESPACE = 100;
@@ -37,7 +37,7 @@ export class BackgroundLoad {
 
   async growTo(nodeCount: number) {
     if (nodeCount <= this.nodeCount) return;
-    const { plane, cluster } = this.#lab;
+    const { cluster } = this.#lab;
     const nodes = await this.#addNodes(nodeCount);
     const mould = await this.#castMould();
     const records: Stored[] = [];
@@ -50,7 +50,28 @@ export class BackgroundLoad {
         );
       }
     }
-    // A controller that saw a ReplicaSet before its pods would make more of them.
+    await this.#store(records);
+    await until(async () => (await this.#healthyPods()) === nodeCount * PODS_PER_NODE, {
+      ...PATIENCE,
+      what: "the budgets to count every pod of the large cluster",
+    });
+  }
+
+  /** In the run's namespace, so they are cleared away with it. On later nodes, the stand-in kubelet runs their pods. */
+  async addDaemonSets(names: string[]) {
+    const { api } = this.#lab.cluster;
+    const nodes = Array.from({ length: this.nodeCount }, (_, index) => nodeName(index));
+    await this.#store(names.flatMap((name) => daemonSetRecords(name, nodes)));
+    const isCounted = ({ status }: KubeObject) => status.numberReady === nodes.length;
+    await until(async () => (await api.list("/apis/apps/v1/daemonsets")).every(isCounted), {
+      ...PATIENCE,
+      what: "the DaemonSets to count their pods",
+    });
+  }
+
+  async #store(records: Stored[]) {
+    const { plane } = this.#lab;
+    // A controller that saw an owner before its pods would make more of them.
     await plane.stopApiServer();
     await plane.erase([`replicasets/${MOULD.namespace}`, `pods/${MOULD.namespace}`]);
     for (let first = 0; first < records.length; first += MAX_PUTS_PER_TRANSACTION) {
@@ -58,10 +79,6 @@ export class BackgroundLoad {
       await plane.transact(batch.map(([key, bytes]) => ({ request_put: { key: base64(key), value: base64(bytes) } })));
     }
     await plane.startApiServer(PATIENCE);
-    await until(async () => (await this.#healthyPods()) === nodeCount * PODS_PER_NODE, {
-      ...PATIENCE,
-      what: "the budgets to count every pod of the large cluster",
-    });
   }
 
   async #healthyPods() {
@@ -134,4 +151,32 @@ function appRecords({ pod, owner, bytes }: Mould, namespace: string, app: string
     [`/registry/poddisruptionbudgets/${namespace}/${app}`, JSON.stringify(budget)],
     ...pods,
   ];
+}
+
+function daemonSetRecords(name: string, nodes: string[]): Stored[] {
+  const since = new Date(Date.now() - 3_600_000).toISOString();
+  const metadata = (name: string) => ({ name, namespace: "default", uid: randomUUID(), creationTimestamp: since });
+  const labels = { app: name, "app.kubernetes.io/part-of": "agents" };
+  const template = {
+    metadata: { labels },
+    spec: { containers: [AGENT_CONTAINER], tolerations: [{ operator: "Exists" }] },
+  };
+  const spec = { selector: { matchLabels: { app: name } }, template, updateStrategy: { type: "OnDelete" } };
+  const owner = { apiVersion: "apps/v1", kind: "DaemonSet", metadata: { ...metadata(name), generation: 1 }, spec };
+  const ownerReferences = [
+    { apiVersion: "apps/v1", kind: "DaemonSet", name, uid: owner.metadata.uid, controller: true },
+  ];
+  const pods = nodes.map((nodeName): Stored => {
+    const pod = {
+      ...{ apiVersion: "v1", kind: "Pod", spec: { ...template.spec, nodeName } },
+      metadata: {
+        ...metadata(`${name}-${nodeName}`),
+        labels: { ...labels, [BACKGROUND_LABEL]: "true" },
+        ownerReferences,
+      },
+    };
+    const status = statusAt("ready", { ...pod, status: { startTime: since } });
+    return [`/registry/pods/default/${pod.metadata.name}`, JSON.stringify({ ...pod, status })];
+  });
+  return [[`/registry/daemonsets/default/${name}`, JSON.stringify(owner)], ...pods];
 }

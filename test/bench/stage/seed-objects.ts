@@ -47,3 +47,10 @@ export function dressNode({ metadata, status }: KubeObject) {
     systemUUID: id,
   });
 }
+
+/** A node agent's settings make its pod several times the size of the bare one that the other workloads use. */
+export const AGENT_CONTAINER = {
+  name: "main",
+  image: "stand-in",
+  env: Array.from({ length: 60 }, (_, index) => ({ name: `AGENT_SETTING_${index}`, value: digest(String(index)) })),
+};

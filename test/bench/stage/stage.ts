@@ -8,9 +8,16 @@ import { BackgroundLoad } from "./background-load.ts";
 import { dressNode } from "./seed-objects.ts";
 import { ownCpuSeconds } from "./usage.ts";
 
-const RUN_LEFTOVERS = ["deployments", "replicasets", "pods", "poddisruptionbudgets", "leases"].map(
-  (collection) => `${collection}/default`,
-);
+const RUN_LEFTOVERS = [
+  "deployments",
+  "replicasets",
+  "statefulsets",
+  "daemonsets",
+  "controllerrevisions",
+  "pods",
+  "poddisruptionbudgets",
+  "leases",
+].map((collection) => `${collection}/default`);
 
 /** Real time, except that whatever starts while `behindMs` is set counts as having started that long ago. */
 class BackdatingClock implements Clock {

@@ -1,6 +1,8 @@
-import { budget, oneNode, refresh, spot } from "./drains.ts";
-import { commands, fleet, forecast, idle, onOldEtcd, waiting } from "./large.ts";
+import { commands, enrolment, forecast } from "./commands.ts";
+import { budget, oneNode, spot, stateful } from "./drains.ts";
+import { daemons, fleet, idle, onOldEtcd, waiting } from "./large.ts";
 import { planning } from "./planning.ts";
+import { refresh, slowRefresh } from "./refreshes.ts";
 import { wholeFleet } from "./whole-fleet.ts";
 
 /** In the order in which they run: a lab's background only ever grows. */
@@ -8,16 +10,14 @@ export const WORKLOADS = [
   planning,
   oneNode,
   budget,
+  stateful,
   spot,
   refresh,
+  slowRefresh,
+  ...[10, 100].map(enrolment),
   wholeFleet,
-  fleet(500),
-  idle(500),
-  fleet(5000),
-  idle(5000),
-  forecast,
-  commands,
+  ...[500, 5000].flatMap((nodes) => [fleet(nodes), idle(nodes), forecast(nodes), commands(nodes)]),
+  daemons,
   waiting,
-  onOldEtcd(500),
-  onOldEtcd(5000),
+  ...[500, 5000].map(onOldEtcd),
 ];

@@ -1,10 +1,10 @@
 import { ACCOUNT, type HookEvent } from "../../lab/aws/cloud.ts";
-import type { Lab } from "../../lab/lab.ts";
+import { type KubeObject, podPath } from "../../lab/kube/api.ts";
+import { CONTROLLER_USER } from "../../lab/kube/audit.ts";
+import { isServing, statusAt } from "../../lab/kube/pods.ts";
 import { sleep, until } from "../../lab/support/until.ts";
 import { deal, leaveAtOnce } from "./drains.ts";
-import { CPU, isClosed, SAFETY, type Workload } from "./workload.ts";
-
-const count = (nodes: number) => nodes.toLocaleString("en");
+import { CPU, count, SAFETY, type Workload } from "./workload.ts";
 
 export const fleet = (backgroundNodes: number): Workload => ({
   name: `fleet-${backgroundNodes}`,
@@ -53,74 +53,40 @@ export const idle = (backgroundNodes: number): Workload => ({
   },
 });
 
-/** A quick failure must not pass for a quick answer, so the output has to hold what was asked for. */
-async function secondsToAnswer(lab: Lab, args: string[], expected: RegExp) {
-  const startedAtMs = performance.now();
-  const { code, stdout, stderr } = await lab.lastcall(args).exited;
-  if (!expected.test(stdout)) throw new Error(`lastcall ${args.join(" ")} exited with ${code}:\n${stdout}${stderr}`);
-  return (performance.now() - startedAtMs) / 1000;
-}
-
-const PROBE = new URL("usage-probe.mjs", import.meta.url);
-
-/** The background's budgets allow no eviction, so each plan has a hold to forecast for every one of its apps. */
-export const forecast: Workload = {
-  name: "forecast",
-  title: "Plans that replace 5,000 nodes with 60,000 pods",
+/** The brake compares such a pod with its DaemonSet's others, of which there is one on every node. */
+export const daemons: Workload = {
+  name: "daemons",
+  title: "A DaemonSet's pod restarts on a new node, among 5,000 nodes with three DaemonSets",
   backgroundNodes: 5000,
   contenders: ["lastcall"],
-  capSeconds: 120,
-  columns: ["refreshCpuSeconds", "rotateCpuSeconds", "cutoverCpuSeconds", "planRssMiB"],
+  capSeconds: 180,
+  columns: ["peakRssMiB", "loopP99Ms", "cpuSeconds"],
   async run(trial) {
     const { lab, stage } = trial;
-    const groups = stage.background.groups.join(",");
-    const green = await stage.group(0);
-    const usageOf = async (...args: string[]) => {
-      const env = { NODE_OPTIONS: `--import ${PROBE}` };
-      const { stdout, stderr } = await lab.lastcall([...args, "--dry-run"], env).exited;
-      if (!/team-\d+\/service-/.test(stdout)) throw new Error(`${args[0]} forecast no app:\n${stdout}${stderr}`);
-      const [cpuSeconds, rssMiB] = String(/^usage (.*)/m.exec(stderr)?.[1])
-        .split(" ")
-        .map(Number);
-      return { cpuSeconds, rssMiB };
+    const { pods, api, kubelet } = lab.cluster;
+    await stage.background.addDaemonSets(["network", "proxy", "logs"]);
+    const { name, machines, nodes } = await stage.group(2);
+    await deal(trial, nodes, 2, 4, {});
+    await trial.startContender({ probesEventLoop: true });
+    const restartOnePod = async () => {
+      const isOnNewNode = (pod: KubeObject) =>
+        pod.metadata.labels.app === "logs" && isServing(pod) && !nodes.includes(pod.spec.nodeName);
+      const pod = await until(() => pods.all().find(isOnNewNode), { timeoutMs: 120_000 });
+      await api.patch(`${podPath(pod)}/status`, { status: statusAt("crashing", pod) });
+      await sleep(trial.sized(20_000, 3000));
+      kubelet.start(pod);
     };
-    await trial.startContender();
-    await trial.startMeters();
-    const refresh = await usageOf("refresh", groups, "--replace-all");
-    const rotate = await usageOf("rotate", "--group", groups);
-    const cutover = await usageOf("cutover", "--from", groups, "--to", green.name);
-    return trial.finish({
-      refreshCpuSeconds: refresh.cpuSeconds,
-      rotateCpuSeconds: rotate.cpuSeconds,
-      cutoverCpuSeconds: cutover.cpuSeconds,
-      planRssMiB: Math.max(refresh.rssMiB, rotate.rssMiB, cutover.rssMiB),
-    });
-  },
-};
-
-export const commands: Workload = {
-  name: "commands",
-  title: "Commands at 5,000 nodes, while a budget blocks 100 drains",
-  backgroundNodes: 5000,
-  contenders: ["lastcall"],
-  capSeconds: 120,
-  columns: ["statusSeconds", "whySeconds", "whyNodeSeconds", "helpSeconds"],
-  async run(trial) {
-    const { lab, stage } = trial;
-    const { name, nodes } = await stage.group(trial.sized(100, 2));
-    await deal(trial, nodes, 1, nodes.length, { budget: { maxUnavailable: 0 } });
-    await trial.startContender();
-    lab.cloud.setDesired(name, 0);
-    await until(() => nodes.every((node) => isClosed(lab.cluster.nodes.named(node))));
-    await stage.untilQuiet();
-    await trial.startMeters();
-    const aLeavingNode = /ip-10-|i-0/;
-    return trial.finish({
-      statusSeconds: await secondsToAnswer(lab, ["status"], aLeavingNode),
-      whySeconds: await secondsToAnswer(lab, ["why"], aLeavingNode),
-      whyNodeSeconds: await secondsToAnswer(lab, ["why", nodes[0]], aLeavingNode),
-      helpSeconds: await secondsToAnswer(lab, ["--help"], /Usage/),
-    });
+    const Preferences = { MinHealthyPercentage: 100, MaxHealthyPercentage: 200, InstanceWarmup: 2 };
+    const [timing] = await Promise.all([
+      trial.timeRelease(machines, () =>
+        lab.cloud.apply("autoscaling", "StartInstanceRefresh", { AutoScalingGroupName: name, Preferences }),
+      ),
+      restartOnePod(),
+    ]);
+    const lists = await lab.plane.audit.calls({ user: CONTROLLER_USER, verb: "list", resource: "pods" });
+    if (!lists.some(({ uri }) => /labelSelector=(app%3Dlogs|&)/.test(uri)))
+      throw new Error("lastcall never read the DaemonSet's pods, so their cost was not measured");
+    return trial.finish(timing);
   },
 };
 

@@ -20,7 +20,7 @@ export type Workload = {
   run(trial: Trial): Promise<Sample>;
 };
 
-export const SAFETY = ["cutOff", "lowestAvailabilityPercent", "movesPerPod"];
+export const SAFETY = ["cutOff", "lowestAvailabilityPercent", "mostPodsPercent", "movesPerPod"];
 export const CPU = ["cpuSeconds", "planeCpuSeconds", "storeCpuSeconds", "standInCpuSeconds", "cpuSharePercent"];
 
 export const isClosed = ({ spec }: KubeObject) =>
@@ -29,3 +29,5 @@ export const isClosed = ({ spec }: KubeObject) =>
 
 export const times = <T>(count: number, make: (index: number) => T) =>
   Array.from({ length: count }, (_, index) => make(index));
+
+export const count = (nodes: number) => nodes.toLocaleString("en");

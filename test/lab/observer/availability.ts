@@ -1,8 +1,10 @@
 import type { KubeObject } from "../kube/api.ts";
-import { isServing } from "../kube/pods.ts";
+import { isFinished, isServing } from "../kube/pods.ts";
 import type { Budget } from "../kube/workloads.ts";
 
 export type Move = { pod: string; from: string; to?: string };
+
+const isLiving = (pod: KubeObject) => !pod.metadata.deletionTimestamp && !isFinished(pod);
 
 /** One app's history, read off the pod watch. The watch may lag but keeps its order, so every count was once true. */
 export class AppRecord {
@@ -13,8 +15,11 @@ export class AppRecord {
   /** By uid. Such a pod turns unready with its Node, before anyone deletes it. */
   readonly cutOff = new Set<string>();
   lowestReady: number;
+  /** A Terminating pod is not counted. */
+  mostPods: number;
   budgetFloor = 0;
   readonly #serving: Set<string>;
+  readonly #living: Set<string>;
   readonly #arrivals: string[] = [];
 
   constructor(name: string, replicas: number, pods: KubeObject[]) {
@@ -22,6 +27,8 @@ export class AppRecord {
     this.replicas = replicas;
     this.#serving = new Set(pods.filter(isServing).map((pod) => pod.metadata.uid));
     this.lowestReady = this.#serving.size;
+    this.#living = new Set(pods.filter(isLiving).map((pod) => pod.metadata.uid));
+    this.mostPods = this.#living.size;
   }
 
   setBudget({ minAvailable, maxUnavailable = "100%" }: Budget) {
@@ -33,6 +40,8 @@ export class AppRecord {
   see(pod: KubeObject | undefined, before: KubeObject | undefined) {
     const { metadata, spec } = pod ?? before;
     const isLeaving = !pod || metadata.deletionTimestamp !== undefined;
+    if (pod && isLiving(pod)) this.mostPods = Math.max(this.mostPods, this.#living.add(metadata.uid).size);
+    else this.#living.delete(metadata.uid);
     if (pod && isServing(pod)) {
       this.#serving.add(metadata.uid);
     } else if (this.#serving.delete(metadata.uid)) {

@@ -69,6 +69,27 @@ test.for([
   expect(rolloutsOf(s.world)).toMatchObject([{ late: [earlier[3]] }]);
 });
 
+test("a node that is launched while its refresh is still known as Pending is a new node", async () => {
+  const s = await buildFixture({}, { apps: [WEB] });
+  s.spoil(FAILS_LATER);
+  s.onBlue("SuspendProcesses", { ScalingProcesses: ["Launch"] });
+  s.apply(LAUNCH_FIRST, "2");
+  await s.world.clock.advance(0);
+  const [refresh] = s.world.cloud.group("blue").refreshes;
+  refresh.StartTime = undefined;
+  await pass(s.world, MINUTE);
+
+  const StartTime = new Date(s.world.clock.now());
+  s.onBlue("ResumeProcesses", { ScalingProcesses: ["Launch"] });
+  await pass(s.world, 10 * SECOND);
+  Object.assign(refresh, { StartTime });
+  await pass(s.world, 15 * MINUTE);
+
+  expect(rolloutsOf(s.world)).toMatchObject([{ verdict: "failed" }]);
+  expect(rolloutsOf(s.world)[0].late).toBeUndefined();
+  expect(s.lowestReady.web).toBe(5);
+});
+
 test("when $Latest moves during a refresh, what has passed on the one version is tried on the next", async () => {
   const s = await buildFixture({ desired: 6, ...LATEST }, { apps: [{ ...WEB, replicas: 12 }] });
   s.spoil(FAILS_LATER, ({ template }) => template.version === 4);

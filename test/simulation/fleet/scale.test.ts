@@ -1,7 +1,10 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { recordOf } from "../../../src/core/drain/record.ts";
+import { buildFixture, LAUNCH_FIRST } from "../builds/fixture.ts";
 import { DRAIN } from "../fixture.ts";
 import { app, CONTINUED, group, policyFixture } from "../policy/fixture.ts";
 import { MINUTE, SECOND } from "../world/clock.ts";
+import { Replica } from "../world/replica.ts";
 import { replaceWholeFleet } from "./whole-fleet.ts";
 
 test("a whole fleet is replaced close to the floor, and each pod moves once", { tags: "slow" }, async () => {
@@ -60,4 +63,59 @@ test("a queued node takes a blocked node's slot as soon as its own PDB has room 
   await s.pass(12 * SECOND);
 
   expect(s.evicted()).toEqual(["web-1", "web-2"]);
+});
+
+test("a new controller that finds hooks before it has the Nodes lists them once", async () => {
+  const s = await policyFixture({ apps: [app("web", [0, 1], { budgets: [0] })] });
+  s.cloud.scaleIn(s.ids[0]);
+  await s.pass(MINUTE);
+  const before = s.calls("list nodes").length;
+  const { call } = Replica.prototype;
+  const slowList = vi.spyOn(Replica.prototype, "call").mockImplementation(async function (...args) {
+    if (args[1] === "list nodes") await new Promise((resolve) => s.world.clock.after(40 * SECOND, resolve));
+    return call.apply(this, args);
+  });
+  onTestFinished(() => slowList.mockRestore());
+
+  s.world.leader().kill();
+  await s.pass(3 * MINUTE);
+
+  expect(s.calls("list nodes").length - before).toBe(1);
+});
+
+test("the patch that fences a node carries its first progress", async () => {
+  const s = await policyFixture();
+  const records: (string | undefined)[] = [];
+  s.world.api.nodes.listeners.add(
+    ({ after }) => after && recordOf(after) && records.push(recordOf(after).progress?.phase),
+  );
+
+  s.cloud.scaleIn(s.ids[0]);
+  await s.untilGone(s.ids[0]);
+
+  expect(records[0]).toBe("fence");
+});
+
+test("a DaemonSet's pod that fails on a new node is compared with that DaemonSet's pods alone", async () => {
+  const s = await buildFixture(
+    {},
+    {
+      apps: [
+        { name: "web", replicas: 3 },
+        { name: "logs", kind: "DaemonSet" },
+      ],
+    },
+  );
+  const selectors = new Set<string>();
+  s.world.on(
+    "call",
+    ({ input }) => input.on === "labels" && selectors.add(input.selector.map(({ values }) => values).join()),
+  );
+  s.spoil({ as: "crash", afterMs: 10 * SECOND, apps: ["logs"] });
+
+  s.apply(LAUNCH_FIRST, "2");
+  await s.untilSaid("BrakeApplied");
+
+  expect(selectors).toContain("logs");
+  expect(selectors).not.toContain("");
 });

@@ -134,6 +134,7 @@ export class Workloads {
         return {
           ...{ uid: `owner-${name}`, namespace: NAMESPACE, name },
           ...{ scheduledPods: nodeNames.size, unreadyPods: nodeNames.size - readyPods },
+          selector: selectorOf({ app: name }),
           placement: nodeSelector ? [selectorOf(nodeSelector)] : [],
           tolerations: avoidsTaints ? [] : [{ operator: "Exists" }],
         };

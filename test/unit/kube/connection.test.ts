@@ -151,3 +151,26 @@ test("the time is the API server's, by the Date of its replies and not of a prox
 
   expect(connection.serverClock.now()).toBe(clock.now() - 180_000);
 });
+
+test.for([
+  [100, ["cache"]],
+  [9000, ["cache", "page 0", "page 1", "page 2"]],
+] as const)("a list of %i kB from the API server's cache is read as %j", async ([kilobytes, expected]) => {
+  const api = await startApiServer();
+  const annotations = { filler: "x".repeat((1000 * kilobytes) / 3) };
+  const pods = ["a", "b", "c"].map((name) => ({ metadata: { name, uid: name, annotations } }));
+  const reads: string[] = [];
+  api.respond = ({ url = "" }, response) => {
+    const query = new URL(url, "https://server").searchParams;
+    const [isCached, page] = [query.get("resourceVersion") === "0", Number(query.get("continue"))];
+    reads.push(isCached ? "cache" : `page ${page}`);
+    const metadata = { resourceVersion: "7", continue: isCached || page === 2 ? "" : String(page + 1) };
+    response.end(JSON.stringify({ metadata, items: isCached ? pods : [pods[page]] }));
+  };
+  const collection = kubeCluster(api.connect({ token: "t" })).pods({ on: "labels", namespace: "shop", selector: [] });
+
+  const { items, version } = await collection.list("cached");
+
+  expect([items.map(({ name }) => name), version]).toEqual([["a", "b", "c"], "7"]);
+  expect(reads).toEqual(expected);
+});

@@ -42,22 +42,29 @@ export function ownerText(pod: PodView): string {
   return appText({ ...(owner ?? { kind: "pod", name: pod.name }), namespace: pod.namespace });
 }
 
-function podsWhere(
-  namespace: string,
-  selector: Selector,
-  ask: Ask,
-  belongs: (owner: Owner, pods: readonly PodView[]) => Looked<boolean>,
-): Looked<PodView[]> {
+interface Owned {
+  owner: Owner;
+  pods: PodView[];
+}
+
+/** Every node with a pod of the app asks about the same list, and an operator's app is found in its whole namespace's. */
+const indexes = new WeakMap<readonly PodView[], ReadonlyMap<string, Owned>>();
+
+/** By owner uid, without the pods that have finished. */
+function byOwner(namespace: string, selector: Selector, ask: Ask): Looked<ReadonlyMap<string, Owned>> {
   const selected = ask("pods", { on: "labels", namespace, selector });
   if (typeof selected === "string") return selected;
-  const byOwner = [...Map.groupBy(selected, (pod) => ownerOf(pod)?.uid).values()].map((pods) => {
-    const owner = pods[0] && ownerOf(pods[0]);
-    return { pods, belongs: owner !== undefined && belongs(owner, pods) };
-  });
-  const unknown = byOwner.map((each) => each.belongs).find((answer) => typeof answer === "string");
-  return (
-    unknown ?? byOwner.flatMap((each) => (each.belongs ? each.pods : [])).filter(({ phase }) => phase !== "finished")
-  );
+  const known = indexes.get(selected);
+  if (known !== undefined) return known;
+  const index = new Map<string, Owned>();
+  for (const pod of selected) {
+    const owner = ownerOf(pod);
+    if (owner === undefined || pod.phase === "finished") continue;
+    if (!index.has(owner.uid)) index.set(owner.uid, { owner, pods: [] });
+    index.get(owner.uid)?.pods.push(pod);
+  }
+  indexes.set(selected, index);
+  return index;
 }
 
 /** Whether it may have been scaled or deleted since it was read, or be unable to create pods. */
@@ -76,13 +83,17 @@ export function deploymentApp(namespace: string, top: Owner, revision: Selector,
     earlier.selector.length > 0
       ? earlier.selector
       : revision.filter(({ key }) => key !== HASH_LABEL && key !== ROLLOUT_HASH_LABEL);
-  const pods = podsWhere(namespace, selector, ask, (owner, owned) => {
+  const selected = byOwner(namespace, selector, ask);
+  if (typeof selected === "string") return selected;
+  const answers = [...selected.values()].map(({ owner, pods }): Looked<PodView[]> => {
     // A surged pod can outlive its ReplicaSet, and still takes a place under maxSurge.
-    if (owned.some((pod) => pod.owner?.uid === top.uid)) return true;
+    if (pods.some((pod) => pod.owner?.uid === top.uid)) return pods;
     const replicaSet = owner.kind === "ReplicaSet" ? ask("workload", namespace, owner) : undefined;
-    return typeof replicaSet === "string" ? replicaSet : replicaSet?.owner?.uid === top.uid;
+    return typeof replicaSet === "string" ? replicaSet : replicaSet?.owner?.uid === top.uid ? pods : [];
   });
-  if (typeof pods === "string") return pods;
+  const unknown = answers.find((answer) => typeof answer === "string");
+  if (unknown !== undefined) return unknown;
+  const pods = ([] as PodView[]).concat(...(answers as PodView[][]));
   const deployment = disagrees(earlier, pods) ? ask("currentDeployment", namespace, top) : earlier;
   if (typeof deployment !== "object") return deployment;
   const { replicas, minReadyMs } = deployment;
@@ -104,6 +115,13 @@ function revisionOf(app: App, replicaSet: Owner, { replicas }: WorkloadView): Ap
   return { ...app, replicas, pods, deployment: { ...deployment, replicas, maxUnavailable } };
 }
 
+/** Nothing says which labels an operator gives all of its pods, so they are looked for among the whole namespace's. */
+function selectorOfUnread({ kind, uid }: Owner, ask: Ask): Selector | "pending" {
+  const daemonSets = kind === "DaemonSet" ? ask("daemonSets") : [];
+  if (typeof daemonSets === "string") return daemonSets === "pending" ? daemonSets : [];
+  return daemonSets.find((each) => each.uid === uid)?.selector ?? [];
+}
+
 function lookUp(namespace: string, owner: Owner, ask: Ask): Looked<App> {
   // An operator's kind can have a built-in kind's name, and is then not found where that one would be.
   const workload = isReadable(owner) ? ask("workload", namespace, owner) : undefined;
@@ -114,9 +132,11 @@ function lookUp(namespace: string, owner: Owner, ask: Ask): Looked<App> {
     if (app !== undefined)
       return typeof app === "object" ? { ...app, revision: revisionOf(app, owner, workload) } : app;
   }
-  const selector = workload?.selector ?? [];
-  const pods = podsWhere(namespace, selector, ask, ({ uid }) => uid === owner.uid);
-  if (typeof pods === "string") return pods;
+  const selector = workload?.selector ?? selectorOfUnread(owner, ask);
+  if (selector === "pending") return selector;
+  const selected = byOwner(namespace, selector, ask);
+  if (typeof selected === "string") return selected;
+  const pods = selected.get(owner.uid)?.pods ?? [];
   // A ReplicaSet whose Deployment has gone is about to follow it.
   const { replicas, minReadyMs = 0, isOrdered = false } = (!isRevision && workload) || {};
   return { ...owner, namespace, replicas, minReadyMs, isOrdered, deployment: undefined, selector, pods };
