@@ -175,13 +175,12 @@ const freeSlot: Rule = (entry, context) => {
   const { tally, policy, nodeCount } = context;
   const { zone } = entry;
   const isBlocked = isKeptByBudgets(entry, context);
-  const slots = drainSlotsOf(policy, nodeCount);
-  if (isBlocked && tally.blocked >= Math.max(slots, MOST_BLOCKED_DRAINS))
+  if (isBlocked && tally.blocked >= MOST_BLOCKED_DRAINS)
     return {
       blocker: { kind: "slot", text: "PDBs keep all its pods, and many other nodes are waiting on PDBs already" },
       untilMs: "deadline",
     };
-  if (tally.holders.length - (isBlocked ? 0 : tally.yielded) >= slots)
+  if (tally.holders.length - (isBlocked ? 0 : tally.yielded) >= drainSlotsOf(policy, nodeCount))
     return { blocker: { kind: "slot", text: "the --max-draining limit is reached" }, untilMs: "deadline" };
   const zoneSlots = policy.maxDrainingPerZone ? slotsUnder(policy.maxDrainingPerZone, nodeCount) : Infinity;
   if ((tally.slotsByZone.get(zone) ?? 0) < zoneSlots) return undefined;

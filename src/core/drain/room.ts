@@ -86,7 +86,9 @@ function placeToCome(pod: PodView, seen: Forecast, context: PlanContext): Place 
   if (isComing) return isComing === "pending" ? isComing : "coming";
   const mayGo = !view.isHeld;
   const own = new Set([view.node.name]);
-  const forecast = { ...seen, held: mayGo ? seen.held.difference(own) : seen.held.union(own) };
+  // Thousands may be held, and only a pod with topology rules depends on which.
+  const isRight = !hasTopologyRules(pod) || seen.held.has(view.node.name) !== mayGo;
+  const forecast = isRight ? seen : { ...seen, held: seen.held.symmetricDifference(own) };
   const needsThisNode = mayGo && needsRemoval(pod, forecast, ask, view.isEvicted);
   if (needsThisNode) return needsThisNode === "pending" ? needsThisNode : "after-node";
   const needsAny = needsRemoval(pod, { ...forecast, vanishing: new Set() }, ask, view.isEvicted);

@@ -46,7 +46,7 @@ export function progressOf(survey: GroupSurvey, target: LaunchTarget | undefined
     (member) => (isLeaving(member) || isBeforeTerminateHook(member.instance)) && !isDrained(member),
   );
   const next = inRotationOrder(nextIn(survey, target));
-  const present = members.filter((member) => isStaying(member.instance) || leaving.includes(member));
+  const present = [...new Set([...members.filter(({ instance }) => isStaying(instance)), ...leaving])];
   const fresh = present.filter((member) => rollout && isNewIn(rollout, member)).length;
   // A node that was added ahead has replaced none yet.
   const ahead = Math.max(0, present.filter(({ node }) => node).length - group.desired + (state?.extra ?? 0));

@@ -109,8 +109,9 @@ export function needsRemoval(
   isGone?: Search["isGone"],
 ): boolean | "pending" {
   const { staying: candidates, coming, vanishing } = forecast;
+  if (!hasTopologyRules(pod)) return false;
   const leaving = forecast.leaving.difference(forecast.held);
-  if (!hasTopologyRules(pod) || leaving.isSubsetOf(vanishing)) return false;
+  if (leaving.isSubsetOf(vanishing)) return false;
   const hasRoomWithout = (removed: ReadonlySet<string>): boolean | "pending" => {
     const nodes = forecast.nodes.filter(({ name }) => !removed.has(name));
     const { room } = findRoom(pod, { nodes, candidates, isGone }, ask);

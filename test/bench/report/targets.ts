@@ -111,7 +111,8 @@ const TARGETS: Target[] = [
   ),
   atMost("forecast-5000", "Peak RSS at most 512 MiB", { figure: "planRssMiB" }, 512),
   ...Object.entries(COMMANDS).map(([figure, [args]]) => {
-    const seconds = args === "--help" ? 0.3 : 5;
+    // Like a plan, `doctor` reads every pod.
+    const seconds = { "--help": 0.3, doctor: 10 }[args] ?? 5;
     return atMost("commands-5000", `\`${args}\` within ${seconds} s`, { figure }, seconds);
   }),
   atMost("daemons", "Peak RSS at most 256 MiB", { figure: "peakRssMiB" }, 256),

@@ -91,6 +91,8 @@ export const loops: Rule = ({ world, breach }) => {
       counts.clear();
       windowEndsAtMs = atMs + WINDOW_MS;
     }
+    // A large batch opens thousands of hooks at once, and a poll that brings ten of their messages is no spinning.
+    if (action === "ReceiveMessage" && world.queue.messages.values().some(({ receives }) => receives === 0)) return;
     const target =
       input.name ?? input.nodeName ?? input.id ?? input.InstanceId ?? input.InstanceIds ?? JSON.stringify(input);
     const key = `${replica.name} called ${action} ${target}`;

@@ -5,7 +5,7 @@ import { HOUR, MINUTE } from "../world/clock.ts";
 
 /** `npm run simulate:waiting [-- NODES]`. An ASG is scaled to zero, and PDBs hold all of its nodes for a day. */
 
-const nodes = Number(process.argv[2] ?? 5000);
+const nodes = Number(process.argv[2] ?? 300);
 const NODES_PER_APP = 100;
 const hooks = [{ ...DRAIN, timeoutSeconds: 1800 }];
 const simulation = await Simulation.start({

@@ -8,7 +8,7 @@ import { Replica } from "../world/replica.ts";
 import { replaceWholeFleet } from "./whole-fleet.ts";
 
 test("a whole fleet is replaced close to the floor, and each pod moves once", { tags: "slow" }, async () => {
-  const result = await replaceWholeFleet(60, 10, 8 * MINUTE);
+  const result = await replaceWholeFleet(60, { batchPercent: 10, launchesPerFailure: 50, killEveryMs: 8 * MINUTE });
 
   expect(result.nodesLeft).toBe(0);
   expect(result.leadersKilled).toBeGreaterThan(0);

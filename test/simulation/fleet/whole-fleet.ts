@@ -1,9 +1,10 @@
+import { floorMs as appFloorMs, type Limits } from "../../bench/workloads/floor.ts";
 import { Cloud } from "../../lab/aws/cloud.ts";
 import { DRAIN } from "../fixture.ts";
 import { OUR_TAGS } from "../scenario.ts";
 import { Simulation } from "../simulation.ts";
 import type { App } from "../world/app.ts";
-import { HOUR, MINUTE, SECOND, SimulatedClock } from "../world/clock.ts";
+import { MINUTE, SECOND, SimulatedClock } from "../world/clock.ts";
 
 /** Every node of a large fleet is replaced by plain instance refreshes, with the controller at its defaults. */
 
@@ -11,8 +12,10 @@ const PODS_PER_NODE = 12;
 const BOOT = { registerMs: MINUTE, readyMs: 90 * SECOND };
 const PACE = { startMs: 10 * SECOND, stopMs: 5 * SECOND };
 const JOIN_TIMEOUT_MS = 10 * MINUTE;
-const LAUNCHES_PER_FAILURE = 50;
 const READY = { name: "lastcall-ready", transition: "launch", timeoutSeconds: 600, defaultResult: "CONTINUE" } as const;
+
+/** With `Infinity`, no launch fails. One that does takes so long that it sets the pace of any batch. */
+export type Course = { batchPercent: number; launchesPerFailure: number; killEveryMs: number };
 
 const SHAPES: Omit<App, "name">[] = [
   { replicas: 40 },
@@ -50,8 +53,14 @@ function refreshAll(cloud: Cloud, batchPercent: number) {
     cloud.apply("autoscaling", "StartInstanceRefresh", { AutoScalingGroupName: name, Preferences });
 }
 
-/** The same refreshes with every hook answered at the first possible moment, and then one pod's move. */
-async function floorMs(nodes: number, batchPercent: number) {
+function limitsOf({ replicas, kind, budgets: [budget] = [] }: App): Limits {
+  if (kind === "StatefulSet") return { maxUnavailable: 1, maxSurge: 0, isStatefulSet: true };
+  const maxUnavailable = typeof budget === "number" ? budget : Math.floor(replicas / 4);
+  return { maxUnavailable, maxSurge: Math.ceil(replicas / 4) };
+}
+
+/** The same refreshes with every hook answered at the first possible moment, and then the slowest app's moves. */
+async function floorMs(nodes: number, { batchPercent, launchesPerFailure }: Course) {
   const clock = new SimulatedClock();
   const cloud = new Cloud({ clock });
   for (const group of groupsFor(nodes)) {
@@ -63,10 +72,11 @@ async function floorMs(nodes: number, batchPercent: number) {
     cloud.createGroup(group);
   }
   await clock.advance(0);
-  let [launches, left, lastHookAtMs] = [0, 0, 0];
+  let launches = 0;
+  const openedAtMs = new Map<string, number>();
   cloud.on("hookOpened", ({ instanceId, groupName, hookName }) => {
     const isLaunch = hookName === READY.name;
-    const fails = isLaunch && ++launches % LAUNCHES_PER_FAILURE === 0;
+    const fails = isLaunch && ++launches % launchesPerFailure === 0;
     const hook = { AutoScalingGroupName: groupName, LifecycleHookName: hookName, InstanceId: instanceId };
     const delayMs = fails ? JOIN_TIMEOUT_MS - 1 : isLaunch ? BOOT.readyMs : 0;
     clock.after(delayMs, () =>
@@ -75,20 +85,25 @@ async function floorMs(nodes: number, batchPercent: number) {
         LifecycleActionResult: fails ? "ABANDON" : "CONTINUE",
       }),
     );
-    if (old.has(instanceId)) [left, lastHookAtMs] = [left + 1, clock.now()];
+    if (old.has(instanceId)) openedAtMs.set(instanceId, clock.now() - clock.startMs);
   });
   const old = new Set(cloud.groups().flatMap(({ members }) => [...members].map(({ id }) => id)));
   refreshAll(cloud, batchPercent);
-  while (left < nodes) await clock.advance(MINUTE);
-  return lastHookAtMs - clock.startMs + PACE.stopMs;
+  while (openedAtMs.size < nodes) await clock.advance(MINUTE);
+  const byNode = [...old].map((id) => openedAtMs.get(id));
+  return Math.max(
+    ...appsFor(nodes).map((app) =>
+      appFloorMs(
+        app.on.map((node) => byNode[node]),
+        limitsOf(app),
+        PACE,
+      ),
+    ),
+  );
 }
 
-export async function replaceWholeFleet(
-  nodes: number,
-  batchPercent: number,
-  killEveryMs = HOUR,
-  onProgress = (_: string) => {},
-) {
+export async function replaceWholeFleet(nodes: number, course: Course, onProgress = (_: string) => {}) {
+  const { batchPercent, launchesPerFailure, killEveryMs } = course;
   const apps = appsFor(nodes);
   const simulation = await Simulation.start({
     groups: groupsFor(nodes),
@@ -108,7 +123,7 @@ export async function replaceWholeFleet(
   const counts = { launches: 0, moves: 0, kills: 0, awsCalls: 0, kubeCalls: 0 };
   let endMs = startMs;
 
-  cloud.on("poweredOn", ({ id }) => ++counts.launches % LAUNCHES_PER_FAILURE === 0 && kubelets.kill(id));
+  cloud.on("poweredOn", ({ id }) => ++counts.launches % launchesPerFailure === 0 && kubelets.kill(id));
   cloud.on("hookClosed", ({ instanceId }) => {
     if (old.delete(instanceId)) endMs = clock.now();
   });
@@ -131,12 +146,12 @@ export async function replaceWholeFleet(
     simulation.trace.splice(0, simulation.trace.length - 5000);
     onProgress(`minute ${minutes + 5}: ${old.size} old nodes are left, after ${Math.round(process.uptime())} s`);
   }
-  const floor = await floorMs(nodes, batchPercent);
+  const floor = await floorMs(nodes, course);
   return {
     ...{ nodes, pods, nodesLeft: old.size, minutes: (endMs - startMs) / MINUTE, floorMinutes: floor / MINUTE },
     ...{ timesTheFloor: (endMs - startMs) / floor, movesPerPod: counts.moves / pods, leadersKilled: counts.kills },
     ...{
-      failedLaunches: Math.floor(counts.launches / LAUNCHES_PER_FAILURE),
+      failedLaunches: Math.floor(counts.launches / launchesPerFailure),
       awsCallsPerNode: counts.awsCalls / nodes,
       kubeCallsPerNode: counts.kubeCalls / nodes,
     },
