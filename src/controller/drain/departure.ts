@@ -31,8 +31,8 @@ import type { ActionContext, DrainDeps } from "./deps.ts";
 import { NodePods } from "./node-pods.ts";
 import { PodsAtRisk } from "./pods-at-risk.ts";
 
-/** Thousands more would go stale as they queued, with a Spot node's behind them. */
-const MOST_MARKS_AT_ONCE = 64;
+/** At once, for the nodes that have yet to drain. Thousands more would go stale, with a Spot node's behind them. */
+const MOST_QUEUED_MARKS = 64;
 
 /** All that the rest of the controller may know of a departure. It is as of the last reconcile. */
 export interface DepartureStatus {
@@ -148,13 +148,14 @@ export class Departure {
 
     if (plan.actions.some((action) => action.kind === "mark" && action.patch.cordoned))
       this.#deps.noteCordon(workload?.filter(mayHaveOperator) ?? []);
+    const isUnpublished = this.#progress.published === undefined;
     const publishAtMs = this.#progress.publish(plan.phase, this.#blockers, trigger.deadline?.atMs, nowMs);
-    for (const action of plan.actions) {
-      // The next plan follows at once, and its patch has the progress too.
-      if (action.kind === "mark" && publishAtMs === nowMs) continue;
-      const mostAtOnce = action.kind === "mark" && !this.#entry.losesPower ? MOST_MARKS_AT_ONCE : Infinity;
+    // A patch that goes with another action may be its only record, and cannot be put off.
+    const onlyMarks = plan.actions.every(({ kind }) => kind === "mark");
+    const mostAtOnce = onlyMarks && !this.#entry.draining && !this.#entry.losesPower ? MOST_QUEUED_MARKS : Infinity;
+    // The next plan follows at once, and its patch has the first progress too.
+    for (const action of onlyMarks && isUnpublished ? [] : plan.actions)
       reconciler.start(this.instanceId, taskNameOf(action), () => this.#run(action), { mostAtOnce });
-    }
     // A scan made without the Nodes would take no balancer for the cluster's, and that answer would be kept.
     cache.need(this.wakeSoon, this.#deps.nodes.known ? plan.needs : []);
     budgets.queueAt(

@@ -12,8 +12,8 @@ import type { LeaderDeps } from "../leader/deps.ts";
 /** A drain's first steps follow one another at once. They share one write, which then makes none of theirs stale. */
 const WRITE_AFTER_MS = SECOND_MS;
 
-/** Few, so that thousands of them take little from the fences, which are as many. */
-const MOST_WRITES_AT_ONCE = 3;
+/** At once. Thousands of nodes can be queued, and their fences come first. */
+const MOST_PENDING_WRITES = 3;
 
 interface Drains {
   isLeaving(instanceId: string): boolean;
@@ -86,7 +86,8 @@ export class NodeConditions {
     this.#dueAtMs.set(uid, dueAtMs);
     if (nowMs < dueAtMs) return dueAtMs;
     if (this.#drains.isPatching(node.instanceId)) return nowMs + WRITE_AFTER_MS;
-    this.#reconciler.start(uid, "write", () => this.#write(node, patch, state), { mostAtOnce: MOST_WRITES_AT_ONCE });
+    const mostAtOnce = state === "pending" && !isMisleading ? MOST_PENDING_WRITES : Infinity;
+    this.#reconciler.start(uid, "write", () => this.#write(node, patch, state), { mostAtOnce });
     return undefined;
   }
 

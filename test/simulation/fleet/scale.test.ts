@@ -83,6 +83,28 @@ test("a new controller that finds hooks before it has the Nodes lists them once"
   expect(s.calls("list nodes").length - before).toBe(1);
 });
 
+test("a Spot node's fence does not wait behind those of a large scale-in", async () => {
+  const groups = [group("blue", { desired: 200, max: 200 }), group("spot", { desired: 1 })];
+  const s = await policyFixture({ groups, apps: [] });
+  const [spot] = s.cloud.instancesOf("spot");
+  const { call } = Replica.prototype;
+  const patched = new Set<string>();
+  const hungPatches = vi.spyOn(Replica.prototype, "call").mockImplementation(function (...args) {
+    if (args[1] !== "patch nodes") return call.apply(this, args);
+    patched.add(args[2].name);
+    return new Promise(() => {});
+  });
+  onTestFinished(() => hungPatches.mockRestore());
+  s.cloud.setDesired("blue", 0);
+  await s.pass(2 * SECOND);
+  expect(patched.size).toBe(64);
+
+  s.cloud.interruptSpot(spot.id);
+  await s.pass(SECOND);
+
+  expect(patched).toContain(s.world.api.nodeOf(spot.id).name);
+});
+
 test("the patch that fences a node carries its first progress", async () => {
   const s = await policyFixture();
   const records: (string | undefined)[] = [];
