@@ -38,8 +38,8 @@ test("a full quota is not asked for a copy again and again while the pod has now
 
   s.replace(s.ids[0]);
   await s.pass(HOUR);
-  // Two patches for each pod in each ten minutes.
-  expect(s.calls("patch pods").length).toBeLessThanOrEqual(2 * 4 * 6);
+  // Two patches for each pod in each ten minutes, and two more now and then, when another pod got in during the try.
+  expect(s.calls("patch pods").length).toBeLessThanOrEqual(3 * 4 * 6);
 
   s.onBlue("ResumeProcesses", { ScalingProcesses: ["Launch"] });
   await s.untilGone(s.ids[0]);
