@@ -205,6 +205,24 @@ test("a change to someone else's condition or scale-down-disabled is caught", as
     );
 });
 
+test("a mark is not taken for the lab's because the answer to the lab's write is the first to show it", async ({
+  lab,
+}) => {
+  const [a] = await lab.group("blue");
+  const shield = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+  await lab.kubectl("annotate", "node", a.node, `${shield}=true`);
+  // The audit log has no Node for a write that was stored after its client had hung up.
+  await expect.poll(() => lab.plane.audit.calls({ user: "operator", verb: "patch" })).toHaveLength(1);
+  lab.plane.audit.reset();
+  await lab.cluster.api.patch(nodePath(a.node), { metadata: { labels: { team: "ml" } } });
+  const wipe = { metadata: { labels: { team: null }, annotations: { [shield]: null } } };
+  await lab.kubectl("patch", "node", a.node, "--patch", JSON.stringify(wipe));
+
+  await expect
+    .poll(() => lab.observer.violations())
+    .toEqual(["operator removed someone else's label team=ml from blue-1"]);
+});
+
 test("a pod deleted without the Eviction API is caught", async ({ lab }) => {
   await blueWithWeb(lab);
   await lab.kubectl("delete", "pod", "web-0", "--wait=false");

@@ -28,22 +28,23 @@ export function fencedSinceMs(writes: Call[], node: string, atMs: number): numbe
 
 /** The taints, cordons, labels, conditions and shields that the lab set and the product then removed or changed. */
 export function foreignMarksRemoved(writes: Call[]): string[] {
-  const authorsByNode = new Map<string, Map<string, string>>();
+  const marksByNode = new Map<string, { all: string[]; theLabs: string[] }>();
   const removed: string[] = [];
-  for (const { user, response: node } of writes) {
-    const before = authorsByNode.get(node.metadata.uid) ?? new Map<string, string>();
-    const after = new Map(marksOf(node).map((mark) => [mark, before.get(mark) ?? user]));
-    authorsByNode.set(node.metadata.uid, after);
-    for (const [mark, author] of before) {
-      if (author === ADMIN_USER && user !== ADMIN_USER && !after.has(mark)) {
-        removed.push(`${user} removed someone else's ${mark} from ${node.metadata.name}`);
-      }
-    }
+  for (const { user, verb, request, response: node } of writes) {
+    const before = marksByNode.get(node.metadata.uid) ?? { all: [], theLabs: [] };
+    const all = marksOf(node);
+    // An answer also shows others' marks, and is the first to do so if their own write's answer was never sent.
+    const asked = user === ADMIN_USER ? marksOf(verb === "create" ? node : request) : [];
+    const isTheLabs = (mark: string) => (before.all.includes(mark) ? before.theLabs : asked).includes(mark);
+    marksByNode.set(node.metadata.uid, { all, theLabs: all.filter(isTheLabs) });
+    if (user === ADMIN_USER) continue;
+    for (const mark of before.theLabs.filter((each) => !all.includes(each)))
+      removed.push(`${user} removed someone else's ${mark} from ${node.metadata.name}`);
   }
   return removed;
 }
 
-function marksOf({ metadata, spec, status }: KubeObject): string[] {
+function marksOf({ metadata = {}, spec = {}, status }: KubeObject): string[] {
   return [
     ...(spec.unschedulable ? ["cordon"] : []),
     ...(spec.taints ?? [])
