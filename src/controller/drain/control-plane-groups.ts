@@ -1,7 +1,8 @@
 import { reportFailure } from "../../cache/loop.ts";
 import { CONTROL_PLANE_GROUPS, controlPlaneGroups, isControlPlane } from "../../core/drain/control-plane.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
-import { controlPlaneFacts, type LeaderDeps, soonAtMs } from "../leader/deps.ts";
+import { type LeaderDeps, soonAtMs } from "../leader/deps.ts";
+import { controlPlaneFacts } from "../leader/groups.ts";
 
 /** Keeps the names of the control plane's ASGs on the Lease, which often changes hands just as a member goes. */
 export function rememberControlPlane(deps: LeaderDeps): void {

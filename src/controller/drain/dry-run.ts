@@ -21,7 +21,7 @@ import { Coverage } from "../hooks/coverage.ts";
 import { Inventory } from "../hooks/inventory.ts";
 import { OpenHooks, type TrackedHook } from "../hooks/open-hooks.ts";
 import { keepSweeping } from "../hooks/sweep.ts";
-import { groupFacts } from "../leader/deps.ts";
+import { groupFacts } from "../leader/groups.ts";
 
 /** Another drainer may finish a node well within the usual half minute. */
 const SWEEP_EVERY_MS = 5 * SECOND_MS;

@@ -6,7 +6,8 @@ import { destroyedSinceMs } from "../../core/enrolment/removal.ts";
 import { CSI_DRIVERS_ANNOTATION } from "../../core/join/startup.ts";
 import type { NodeView } from "../../core/model/cluster.ts";
 import { Listeners } from "../../runtime/listeners.ts";
-import { controlPlaneFacts, groupFacts, type LeaderDeps } from "../leader/deps.ts";
+import type { LeaderDeps } from "../leader/deps.ts";
+import { controlPlaneFacts, groupFacts } from "../leader/groups.ts";
 import type { Verdicts } from "../verdict/verdicts.ts";
 import type { Departure, DepartureStatus } from "./departure.ts";
 

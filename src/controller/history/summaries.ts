@@ -9,7 +9,8 @@ import { earliest, latest } from "../../core/model/time.ts";
 import type { RolloutRecord } from "../../core/verdict/rollout-record.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
-import { groupStates, soonAtMs } from "../leader/deps.ts";
+import { soonAtMs } from "../leader/deps.ts";
+import { groupStates } from "../leader/groups.ts";
 import type { Verdicts } from "../verdict/verdicts.ts";
 
 /** Where a node leaves from, and why. */

@@ -208,9 +208,7 @@ export class Inventory {
     const hooksChanged = JSON.stringify(known?.ourHooks) !== JSON.stringify(this.group(name)?.ourHooks);
     if (known) this.#groups.set(name, known);
     else if (!this.#groups.delete(name)) return;
-    if (hooksChanged) {
-      for (const { id, groupName } of this.instances()) if (groupName === name) this.instanceChanged.emit(id);
-    }
+    if (hooksChanged) for (const { id } of this.instancesOf(name)) this.instanceChanged.emit(id);
     this.groupChanged.emit(name);
   }
 

@@ -9,7 +9,8 @@ import type { Report } from "../../core/model/reports.ts";
 import { formatDuration, SECOND_MS } from "../../core/model/time.ts";
 import { Batcher } from "../../runtime/batcher.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
-import { type LeaderDeps, startupOf } from "../leader/deps.ts";
+import type { LeaderDeps } from "../leader/deps.ts";
+import { startupOf } from "../leader/groups.ts";
 import { ProgressReporter } from "../telemetry/progress-reporter.ts";
 
 /** A DaemonSet's status trails its pods. */

@@ -13,7 +13,7 @@ import { nodesOf } from "../../core/rollout/snapshot.ts";
 import { isSuspect } from "../../core/verdict/brake.ts";
 import type { Budgets } from "../drain/budgets.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
-import { groupStates } from "../leader/deps.ts";
+import { groupStates } from "../leader/groups.ts";
 import type { Verdicts } from "../verdict/verdicts.ts";
 
 /** Each look reads the pods of every drifted node. */

@@ -19,7 +19,8 @@ import { AUTO_REFRESH_TAG } from "../../core/rollout/auto-refresh.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
 import type { Budgets } from "../drain/budgets.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
-import { controlPlaneFacts, groupStates, soonAtMs } from "../leader/deps.ts";
+import { soonAtMs } from "../leader/deps.ts";
+import { controlPlaneFacts, groupStates } from "../leader/groups.ts";
 import type { Verdicts } from "../verdict/verdicts.ts";
 import { AutoRefresh } from "./auto-refresh.ts";
 

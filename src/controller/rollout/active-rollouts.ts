@@ -14,7 +14,8 @@ import type { RolloutRecord } from "../../core/verdict/rollout-record.ts";
 import { concerns } from "../../core/verdict/rollout-record.ts";
 import { suspensionsOn } from "../../core/verdict/suspension.ts";
 import type { Listeners } from "../../runtime/listeners.ts";
-import { groupStates, type LeaderDeps } from "../leader/deps.ts";
+import type { LeaderDeps } from "../leader/deps.ts";
+import { groupStates } from "../leader/groups.ts";
 import type { Verdicts } from "../verdict/verdicts.ts";
 
 /** Finds which nodes each rollout will replace. */

@@ -16,7 +16,8 @@ import { throwFirstFailure } from "../../runtime/batcher.ts";
 import { Listeners } from "../../runtime/listeners.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
-import { capacities, soonAtMs } from "../leader/deps.ts";
+import { soonAtMs } from "../leader/deps.ts";
+import { capacities } from "../leader/groups.ts";
 import type { ActiveRollouts } from "./active-rollouts.ts";
 
 /** Few enough that a Spot fence is never stuck behind thousands of these. */

@@ -8,7 +8,7 @@ import type { LastChange, RolloutRecord } from "../../core/verdict/rollout-recor
 import { isNewIn, isOldIn, ROLLOUTS } from "../../core/verdict/rollout-record.ts";
 import { changesAfter } from "../../core/verdict/way-back.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
-import { groupStates } from "../leader/deps.ts";
+import { groupStates } from "../leader/groups.ts";
 
 /** Keeps the record of each rollout. It is ahead of the Lease, which a change takes a renewal to reach. */
 export class Rollouts {

@@ -16,7 +16,8 @@ import type { Suspension } from "../../core/verdict/suspension.ts";
 import { eventOf, isRoutineSuspension, purposeOf, SUSPENSIONS, suspensionsOn } from "../../core/verdict/suspension.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
 import type { Departures } from "../drain/departures.ts";
-import { groupStates, type LeaderDeps, soonAtMs } from "../leader/deps.ts";
+import { type LeaderDeps, soonAtMs } from "../leader/deps.ts";
+import { groupStates } from "../leader/groups.ts";
 import type { Verdicts } from "./verdicts.ts";
 
 /** Whoever cancels or undoes a suspended refresh waits for the controller to notice. */

@@ -19,7 +19,8 @@ import { standingOf, triesApps, verdictNews } from "../../core/verdict/verdict.t
 import { Listeners } from "../../runtime/listeners.ts";
 import { Reconciler } from "../../runtime/reconciler.ts";
 import type { LeaderDeps } from "../leader/deps.ts";
-import { groupStates, soonAtMs } from "../leader/deps.ts";
+import { soonAtMs } from "../leader/deps.ts";
+import { groupStates } from "../leader/groups.ts";
 import { Brakes } from "./brakes.ts";
 import type { Findings } from "./hearing.ts";
 import { Hearing } from "./hearing.ts";

@@ -80,18 +80,15 @@ function fitsOnlyTheReplacement(pod: PodView, { vanishing }: Forecast, { view }:
   return isReplacedAfterDrain && isNext && misfitOf(pod, [], shapeLike(node, node.name)) === undefined;
 }
 
-function placeToCome(pod: PodView, seen: Forecast, context: PlanContext): Place | "pending" {
+function placeToCome(pod: PodView, forecast: Forecast, context: PlanContext): Place | "pending" {
   const { view, nowMs, ask } = context;
-  const isComing = hasComing(pod, seen, context);
+  const isComing = hasComing(pod, forecast, context);
   if (isComing) return isComing === "pending" ? isComing : "coming";
   const mayGo = !view.isHeld;
-  const own = new Set([view.node.name]);
-  // Thousands may be held, and only a pod with topology rules depends on which.
-  const isRight = !hasTopologyRules(pod) || seen.held.has(view.node.name) !== mayGo;
-  const forecast = isRight ? seen : { ...seen, held: seen.held.symmetricDifference(own) };
-  const needsThisNode = mayGo && needsRemoval(pod, forecast, ask, view.isEvicted);
+  const own = { name: view.node.name, mayGo };
+  const needsThisNode = mayGo && needsRemoval(pod, forecast, ask, view.isEvicted, own);
   if (needsThisNode) return needsThisNode === "pending" ? needsThisNode : "after-node";
-  const needsAny = needsRemoval(pod, { ...forecast, vanishing: new Set() }, ask, view.isEvicted);
+  const needsAny = needsRemoval(pod, { ...forecast, vanishing: new Set() }, ask, view.isEvicted, own);
   if (needsAny) return needsAny === "pending" ? needsAny : "after-empty-nodes";
 
   const mayBeAdded = hasComing(pod, { nodes: forecast.nodes, coming: view.outlook.addable }, context);

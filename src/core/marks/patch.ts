@@ -74,7 +74,7 @@ function changesTo(current: Labels, wanted: MetadataPatch): MetadataPatch | unde
   return changes.length > 0 ? Object.fromEntries(changes) : undefined;
 }
 
-/** Encoding costs more than the rest of a plan, and nearly every plan wants the record that the Node has. */
+/** Encoding is slow, and nearly every plan wants the record that the Node has. */
 const foundStored = new WeakMap<NodeView, DepartureRecord>();
 
 function recordText(node: NodeView, record: DepartureRecord): string {

@@ -107,10 +107,14 @@ export function needsRemoval(
   forecast: Forecast,
   ask: Ask,
   isGone?: Search["isGone"],
+  /** The node that asks knows better than the forecast whether it is held. */
+  own?: { name: string; mayGo: boolean },
 ): boolean | "pending" {
   const { staying: candidates, coming, vanishing } = forecast;
   if (!hasTopologyRules(pod)) return false;
   const leaving = forecast.leaving.difference(forecast.held);
+  if (own?.mayGo === false) leaving.delete(own.name);
+  else if (own && forecast.leaving.has(own.name)) leaving.add(own.name);
   if (leaving.isSubsetOf(vanishing)) return false;
   const hasRoomWithout = (removed: ReadonlySet<string>): boolean | "pending" => {
     const nodes = forecast.nodes.filter(({ name }) => !removed.has(name));

@@ -43,6 +43,10 @@ export function membersOf(names: readonly string[], groups: ReadonlyMap<string, 
   return names.flatMap((name) => groups.get(name)?.members ?? []);
 }
 
+function firstSeenAtMs(id: string, known: RolloutRecord | undefined, nowMs: number): number {
+  return known?.id === id ? known.at : nowMs;
+}
+
 function ofRefresh(
   { group, refresh, members }: GroupState,
   known: RolloutRecord | undefined,
@@ -51,7 +55,7 @@ function ofRefresh(
   if (refresh === undefined) return undefined;
   const { id, status, replacesRootVolumes } = refresh;
   // A Pending refresh has no start time, and may launch its first instances before it is read again.
-  const at = refresh.startedAtMs ?? (known?.id === id ? known.at : nowMs);
+  const at = refresh.startedAtMs ?? firstSeenAtMs(id, known, nowMs);
   // AWS may call a refresh successful while its last hooks are open.
   const isDraining =
     status === "Successful" &&
@@ -139,7 +143,7 @@ function ofRollingUpdate(state: GroupState, known: RolloutRecord | undefined, no
   // A scale-in takes the outdated nodes first too, and launches nothing.
   const hasLaunched = nodesOf(members).some(({ createdAtMs }) => createdAtMs > nowMs - LINGER_MS);
   if (known?.id !== id && !hasLaunched && !awaitsNodes(state)) return undefined;
-  const at = known?.id === id ? known.at : nowMs;
+  const at = firstSeenAtMs(id, known, nowMs);
   const builds = keysOf(members.filter(({ instance }) => !isOutdated(instance, target)));
   return { id, cause: "rolling-update", group: group.name, holds: [group.name], at, since: at, builds, to };
 }

@@ -1,7 +1,7 @@
 import type { KubeObject } from "../../lab/kube/api.ts";
 import type { AppOptions } from "../../lab/kube/workloads.ts";
 import type { Trial } from "../trial.ts";
-import { floorMs, type Limits, type Pace } from "./floor.ts";
+import { floorMs, type Limits, type Pace, withCopies } from "./floor.ts";
 import { isClosed, SAFETY, times, type Workload } from "./workload.ts";
 
 const BRISK = { startMs: 500, stopMs: 500 };
@@ -13,10 +13,8 @@ const DEFAULT_SHARE = 0.25;
 export const TIMED = ["seconds", "floorSeconds", ...SAFETY, "kubeCallsPerPod"];
 
 /** No peer makes copies. */
-export const limitsOf = ({ isPeer }: Trial, replicas: number, maxUnavailable: number): Limits => ({
-  maxUnavailable,
-  maxSurge: isPeer ? 0 : Math.ceil(replicas * DEFAULT_SHARE),
-});
+export const limitsOf = ({ isPeer }: Trial, replicas: number, maxUnavailable: number): Limits =>
+  isPeer ? { maxUnavailable, maxSurge: 0 } : withCopies(replicas, maxUnavailable);
 
 const floorSecondsAtOnce = (replicas: number, limits: Limits, pace: Pace) =>
   floorMs(Array(replicas).fill(0), limits, pace) / 1000;

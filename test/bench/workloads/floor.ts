@@ -7,6 +7,12 @@ export type Limits = {
   isStatefulSet?: boolean;
 };
 
+/** A Deployment's `maxSurge` is taken to be the default, 25%. */
+export const withCopies = (replicas: number, maxUnavailable: number): Limits => ({
+  maxUnavailable,
+  maxSurge: Math.ceil(replicas / 4),
+});
+
 /**
  * The earliest time at which an app's last old pod can have stopped. Nothing happens to a pod before its node's hook is
  * open. Its successor can start once the pod `maxSurge` places ahead has been evicted, and it may be evicted itself once

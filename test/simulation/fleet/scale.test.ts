@@ -2,10 +2,22 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { recordOf } from "../../../src/core/drain/record.ts";
 import { buildFixture, LAUNCH_FIRST } from "../builds/fixture.ts";
 import { DRAIN } from "../fixture.ts";
-import { app, CONTINUED, group, policyFixture } from "../policy/fixture.ts";
-import { MINUTE, SECOND } from "../world/clock.ts";
+import { app, CONTINUED, group, policyFixture, UNTIL_TOLD } from "../policy/fixture.ts";
+import { HOUR, MINUTE, SECOND, type SimulatedClock } from "../world/clock.ts";
 import { Replica } from "../world/replica.ts";
 import { replaceWholeFleet } from "./whole-fleet.ts";
+
+/** Returns the input of each call of that kind, from when it is made. */
+function delayCalls(clock: SimulatedClock, action: string, delayMs: number) {
+  const inputs: { name?: string }[] = [];
+  const { call } = Replica.prototype;
+  const spy = vi.spyOn(Replica.prototype, "call").mockImplementation(async function (...args) {
+    if (args[1] === action && inputs.push(args[2])) await new Promise<void>((resolve) => clock.after(delayMs, resolve));
+    return call.apply(this, args);
+  });
+  onTestFinished(() => spy.mockRestore());
+  return inputs;
+}
 
 test("a whole fleet is replaced close to the floor, and each pod moves once", { tags: "slow" }, async () => {
   const result = await replaceWholeFleet(60, { batchPercent: 10, launchesPerFailure: 50, killEveryMs: 8 * MINUTE });
@@ -69,40 +81,34 @@ test("a new controller that finds hooks before it has the Nodes lists them once"
   const s = await policyFixture({ apps: [app("web", [0, 1], { budgets: [0] })] });
   s.cloud.scaleIn(s.ids[0]);
   await s.pass(MINUTE);
-  const before = s.calls("list nodes").length;
-  const { call } = Replica.prototype;
-  const slowList = vi.spyOn(Replica.prototype, "call").mockImplementation(async function (...args) {
-    if (args[1] === "list nodes") await new Promise((resolve) => s.world.clock.after(40 * SECOND, resolve));
-    return call.apply(this, args);
-  });
-  onTestFinished(() => slowList.mockRestore());
+  const lists = delayCalls(s.world.clock, "list nodes", 40 * SECOND);
 
   s.world.leader().kill();
   await s.pass(3 * MINUTE);
 
-  expect(s.calls("list nodes").length - before).toBe(1);
+  expect(lists).toHaveLength(1);
 });
 
-test("a Spot node's fence does not wait behind those of a large scale-in", async () => {
-  const groups = [group("blue", { desired: 200, max: 200 }), group("spot", { desired: 1 })];
-  const s = await policyFixture({ groups, apps: [] });
-  const [spot] = s.cloud.instancesOf("spot");
-  const { call } = Replica.prototype;
-  const patched = new Set<string>();
-  const hungPatches = vi.spyOn(Replica.prototype, "call").mockImplementation(function (...args) {
-    if (args[1] !== "patch nodes") return call.apply(this, args);
-    patched.add(args[2].name);
-    return new Promise(() => {});
-  });
-  onTestFinished(() => hungPatches.mockRestore());
+test("neither a Spot node's fence nor a draining node's patch waits behind those of a large scale-in", async () => {
+  const groups = [group("few", { desired: 3 }), group("blue", { desired: 200, max: 200 })];
+  // When the first of the two has stopped, the node's record changes.
+  const apps = [app("web", [1, 2], { stopMs: 25 * SECOND }), app("slow", [1, 2], UNTIL_TOLD)];
+  const s = await policyFixture({ groups, apps });
+  const [spot, draining] = s.cloud.instancesOf("few").map(({ id }) => s.world.api.nodeOf(id));
+  s.cloud.scaleIn(draining.instanceId);
+  await s.pass(20 * SECOND);
+  const patches = delayCalls(s.world.clock, "patch nodes", HOUR);
+  const patched = () => new Set(patches.map(({ name }) => name));
   s.cloud.setDesired("blue", 0);
   await s.pass(2 * SECOND);
-  expect(patched.size).toBe(64);
+  expect(patched().size).toBe(64);
+  expect(patched()).not.toContain(draining.name);
 
-  s.cloud.interruptSpot(spot.id);
+  s.cloud.interruptSpot(spot.instanceId);
   await s.pass(SECOND);
-
-  expect(patched).toContain(s.world.api.nodeOf(spot.id).name);
+  expect(patched()).toContain(spot.name);
+  await s.pass(30 * SECOND);
+  expect(patched()).toContain(draining.name);
 });
 
 test("the patch that fences a node carries its first progress", async () => {

@@ -1,4 +1,4 @@
-import { floorMs as appFloorMs, type Limits } from "../../bench/workloads/floor.ts";
+import { floorMs as appFloorMs, type Limits, withCopies } from "../../bench/workloads/floor.ts";
 import { Cloud } from "../../lab/aws/cloud.ts";
 import { DRAIN } from "../fixture.ts";
 import { OUR_TAGS } from "../scenario.ts";
@@ -55,8 +55,7 @@ function refreshAll(cloud: Cloud, batchPercent: number) {
 
 function limitsOf({ replicas, kind, budgets: [budget] = [] }: App): Limits {
   if (kind === "StatefulSet") return { maxUnavailable: 1, maxSurge: 0, isStatefulSet: true };
-  const maxUnavailable = typeof budget === "number" ? budget : Math.floor(replicas / 4);
-  return { maxUnavailable, maxSurge: Math.ceil(replicas / 4) };
+  return withCopies(replicas, typeof budget === "number" ? budget : Math.floor(replicas / 4));
 }
 
 /** The same refreshes with every hook answered at the first possible moment, and then the slowest app's moves. */

@@ -42,27 +42,17 @@ export function ownerText(pod: PodView): string {
   return appText({ ...(owner ?? { kind: "pod", name: pod.name }), namespace: pod.namespace });
 }
 
-interface Owned {
-  owner: Owner;
-  pods: PodView[];
-}
+type PodsByOwner = ReadonlyMap<string | undefined, readonly PodView[]>;
 
 /** Every node with a pod of the app asks about the same list, and an operator's app is found in its whole namespace's. */
-const indexes = new WeakMap<readonly PodView[], ReadonlyMap<string, Owned>>();
+const indexes = new WeakMap<readonly PodView[], PodsByOwner>();
 
 /** By owner uid, without the pods that have finished. */
-function byOwner(namespace: string, selector: Selector, ask: Ask): Looked<ReadonlyMap<string, Owned>> {
+function byOwner(namespace: string, selector: Selector, ask: Ask): Looked<PodsByOwner> {
   const selected = ask("pods", { on: "labels", namespace, selector });
   if (typeof selected === "string") return selected;
-  const known = indexes.get(selected);
-  if (known !== undefined) return known;
-  const index = new Map<string, Owned>();
-  for (const pod of selected) {
-    const owner = ownerOf(pod);
-    if (owner === undefined || pod.phase === "finished") continue;
-    if (!index.has(owner.uid)) index.set(owner.uid, { owner, pods: [] });
-    index.get(owner.uid)?.pods.push(pod);
-  }
+  const unfinished = selected.values().filter(({ phase }) => phase !== "finished");
+  const index = indexes.get(selected) ?? Map.groupBy(unfinished, (pod) => ownerOf(pod)?.uid);
   indexes.set(selected, index);
   return index;
 }
@@ -76,6 +66,15 @@ function disagrees({ replicas }: DeploymentView, pods: readonly PodView[]): bool
 }
 
 /** Two Deployments' selectors can overlap, as a canary's does, so each ReplicaSet is asked whose it is. */
+function podsIfOf(top: Owner, owned: readonly PodView[], ask: Ask): Looked<readonly PodView[]> {
+  // A surged pod can outlive its ReplicaSet, and still takes a place under maxSurge.
+  if (owned.some((pod) => pod.owner?.uid === top.uid)) return owned;
+  const [pod] = owned;
+  const owner = pod && ownerOf(pod);
+  const replicaSet = pod && owner?.kind === "ReplicaSet" ? ask("workload", pod.namespace, owner) : undefined;
+  return typeof replicaSet === "string" ? replicaSet : replicaSet?.owner?.uid === top.uid ? owned : [];
+}
+
 export function deploymentApp(namespace: string, top: Owner, revision: Selector, ask: Ask): Looked<App | undefined> {
   const earlier = ask("deployment", namespace, top);
   if (typeof earlier !== "object") return earlier;
@@ -85,15 +84,10 @@ export function deploymentApp(namespace: string, top: Owner, revision: Selector,
       : revision.filter(({ key }) => key !== HASH_LABEL && key !== ROLLOUT_HASH_LABEL);
   const selected = byOwner(namespace, selector, ask);
   if (typeof selected === "string") return selected;
-  const answers = [...selected.values()].map(({ owner, pods }): Looked<PodView[]> => {
-    // A surged pod can outlive its ReplicaSet, and still takes a place under maxSurge.
-    if (pods.some((pod) => pod.owner?.uid === top.uid)) return pods;
-    const replicaSet = owner.kind === "ReplicaSet" ? ask("workload", namespace, owner) : undefined;
-    return typeof replicaSet === "string" ? replicaSet : replicaSet?.owner?.uid === top.uid ? pods : [];
-  });
+  const answers = [...selected.values()].map((owned) => podsIfOf(top, owned, ask));
   const unknown = answers.find((answer) => typeof answer === "string");
   if (unknown !== undefined) return unknown;
-  const pods = ([] as PodView[]).concat(...(answers as PodView[][]));
+  const pods = answers.flatMap((answer) => (typeof answer === "string" ? [] : answer));
   const deployment = disagrees(earlier, pods) ? ask("currentDeployment", namespace, top) : earlier;
   if (typeof deployment !== "object") return deployment;
   const { replicas, minReadyMs } = deployment;
@@ -136,7 +130,7 @@ function lookUp(namespace: string, owner: Owner, ask: Ask): Looked<App> {
   if (selector === "pending") return selector;
   const selected = byOwner(namespace, selector, ask);
   if (typeof selected === "string") return selected;
-  const pods = selected.get(owner.uid)?.pods ?? [];
+  const pods = selected.get(owner.uid) ?? [];
   // A ReplicaSet whose Deployment has gone is about to follow it.
   const { replicas, minReadyMs = 0, isOrdered = false } = (!isRevision && workload) || {};
   return { ...owner, namespace, replicas, minReadyMs, isOrdered, deployment: undefined, selector, pods };
