@@ -55,7 +55,7 @@ describe("an instance in its launch hook", () => {
     ["does not wait for a DaemonSet that fails on a tenth of them", { pods: [], ...cni({ unreadyPods: 10 }) }, joined],
     [
       "is not excused by other new nodes",
-      { pods: [], ...cni({ unreadyPods: 10 }), unsettledNodes: Array(10).fill(node()) },
+      { pods: [], ...cni({ unreadyPods: 10 }), unsettledNodes: () => Array(10).fill(node()) },
       NO_CNI,
     ],
     [
@@ -70,8 +70,8 @@ describe("an instance in its launch hook", () => {
       joining(NO_NODE, NOW_MS - MINUTE_MS + 198_000),
     ],
     [
-      "is not compared with every node of its ASG while its own pods are starting",
-      { pods: [cniPod(false)], startup: () => expect.unreachable() },
+      "is not compared with every node while its own pods are starting",
+      { pods: [cniPod(false)], startup: () => expect.unreachable(), unsettledNodes: () => expect.unreachable() },
       expect.objectContaining({ state: "joining" }),
     ],
     [
@@ -90,7 +90,7 @@ describe("an instance in its launch hook", () => {
       node: node(),
       pods: [cniPod(true)],
       ...cni(),
-      unsettledNodes: [],
+      unsettledNodes: () => [],
       hooks: [{ capMs: 48 * HOUR_MS }],
       openedAtMs: NOW_MS - MINUTE_MS,
       reachableSinceMs: 0,

@@ -24,6 +24,7 @@ interface Launch {
 /** Answers launch hooks: an instance enters service once its Node and the DaemonSets on it are Ready. */
 export class Launches {
   readonly #launches = new Map<string, Launch>();
+  /** Oldest first. */
   readonly #joinedAtMs = new Map<string, number>();
   readonly #deps: LeaderDeps;
   readonly #reconciler: Reconciler<string>;
@@ -110,8 +111,10 @@ export class Launches {
 
   #verdictOf(instance: Instance, launch: Launch): JoinVerdict {
     const { hooks, nodes, clock, policy } = this.#deps;
-    for (const [id, atMs] of this.#joinedAtMs)
-      if (clock.now() > atMs + SETTLES_AFTER_JOIN_MS) this.#joinedAtMs.delete(id);
+    for (const [id, atMs] of this.#joinedAtMs) {
+      if (clock.now() <= atMs + SETTLES_AFTER_JOIN_MS) break;
+      this.#joinedAtMs.delete(id);
+    }
     const node = nodes.of(instance.id);
     const isUnsettled = ({ ready, instanceId = "" }: NodeView): boolean =>
       !ready || this.#launches.has(instanceId) || this.#joinedAtMs.has(instanceId);
@@ -123,7 +126,7 @@ export class Launches {
       startup: (): Startup | undefined => (node?.ready ? startupOf(instance, this.#deps) : undefined),
       pods: pods && [...pods.values()],
       daemonSets: this.#daemonSets,
-      unsettledNodes: node?.ready ? nodes.all().filter(isUnsettled) : [],
+      unsettledNodes: (): NodeView[] => nodes.all().filter(isUnsettled),
       hooks: open.map(({ hook }) => hook),
       openedAtMs: hooks.openedAtMs(open),
       reachableSinceMs: nodes.reachableSinceMs(this.#startedAtMs),
@@ -135,6 +138,7 @@ export class Launches {
   async #admit(instance: Instance, despite: string | undefined): Promise<void> {
     const instanceId = instance.id;
     const { hooks, clock } = this.#deps;
+    this.#joinedAtMs.delete(instanceId);
     this.#joinedAtMs.set(instanceId, clock.now());
     if (!(await hooks.complete(hooks.open(instanceId, "launch"), "CONTINUE"))) return;
     const outcome = "completed the launch hook";

@@ -170,7 +170,9 @@ export class Hearing {
     if (typeof daemonSets === "string") return daemonSets === "unavailable";
     return sample.some((node) => {
       const pods = ask("pods", { on: "node", nodeName: node.name });
-      return typeof pods === "object" && lacksOnlyUnplacedPods({ node, pods, daemonSets, unsettledNodes: sample });
+      return (
+        typeof pods === "object" && lacksOnlyUnplacedPods({ node, pods, daemonSets, unsettledNodes: () => sample })
+      );
     });
   }
 

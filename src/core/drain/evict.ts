@@ -131,9 +131,10 @@ export function planEvictions(context: PlanContext): Stage | undefined {
   if (view.workload.length === 0) return undefined;
   // Asked for now, the volumes are known by the time that the pods have gone.
   context.prefetch("attachments");
-  const going: PodView[] = [];
-  const surging: PodView[] = [];
+  const going = new Map<string, PodView>();
+  const surging = new Set<string>();
   const takenBudgets = new Set<string | undefined>();
+  const podContext = { ...context, going, surging, takenBudgets };
   const planned: (Hold | Removal)[] = [];
   const inTurn = view.workload.toSorted((a, b) => turnOf(a, view) - turnOf(b, view));
   for (const rank of Object.values(RANKS)) {
@@ -141,14 +142,14 @@ export function planEvictions(context: PlanContext): Stage | undefined {
     const decisions = new Map<PodView, Hold | Removal>();
     for (const pod of inTurn.filter((each) => rankOf(each, view.node) === rank)) {
       for (const warning of annotationWarnings(pod)) context.note(warning);
-      const decision = decide(pod, ahead, { ...context, going, surging, takenBudgets });
+      const decision = decide(pod, ahead, podContext);
       decisions.set(pod, decision);
       if (isHold(decision)) {
-        if (decision.action?.kind === "surge") surging.push(pod);
+        if (decision.action?.kind === "surge") surging.add(pod.uid);
         continue;
       }
       if (decision.kind === "evict" && pod.ready) takenBudgets.add(view.budgetsOf(pod)[0]?.uid);
-      going.push(pod);
+      going.set(pod.uid, pod);
     }
     planned.push(...together(decisions, context));
   }

@@ -42,9 +42,9 @@ export function unplacedUntilMs({ uid, owner }: PodView, { view }: PlanContext):
 
 /** The pods whose successors are about to take room. A surged pod's has taken it already. */
 function podsAhead(pod: PodView, context: PlanContext & Partial<PodContext>): PodView[] {
-  const { view, nowMs, going = [] } = context;
+  const { view, nowMs, going } = context;
   const unplaced = view.workload.filter((other) => other.uid !== pod.uid && nowMs < unplacedUntilMs(other, context));
-  return [...unplaced, ...going].filter((other) => other.owner !== undefined && !surgeOf(other));
+  return [...unplaced, ...(going?.values() ?? [])].filter((other) => other.owner !== undefined && !surgeOf(other));
 }
 
 function roomFor(pod: PodView, forecast: Forecast, { view, ask }: PlanContext, ahead: readonly PodView[] = []): Room {

@@ -117,10 +117,10 @@ export const SILENT_TOOLS: Pick<PlanContext, "prefetch" | "note" | "awaitAnswer"
 };
 
 export interface PodContext extends PlanContext {
-  /** The pods that this same pass has already let go. */
-  going: readonly PodView[];
-  /** Those that it has given a copy. */
-  surging: readonly PodView[];
+  /** The pods that this same pass has already let go, by uid. */
+  going: ReadonlyMap<string, PodView>;
+  /** The uids of those that it has given a copy. */
+  surging: ReadonlySet<string>;
   /** The uids of the PDBs under which it has let a Ready pod go. */
   takenBudgets: ReadonlySet<string | undefined>;
 }

@@ -9,13 +9,15 @@ export interface JoinView {
   pods: readonly PodView[] | undefined;
   daemonSets: readonly DaemonSetView[] | undefined;
   /** Nodes on which an unready pod says nothing about its DaemonSet: the new and the broken. */
-  unsettledNodes: readonly NodeView[];
+  unsettledNodes(): readonly NodeView[];
 }
 
 /** On a tenth of the settled nodes, and at least one. One bad pod among thousands does not excuse a DaemonSet. */
-function failsElsewhere(daemonSet: DaemonSetView, unsettledNodes: readonly NodeView[]): boolean {
-  const unsettled = unsettledNodes.filter((node) => belongsOn(daemonSet, node)).length;
-  return daemonSet.unreadyPods - unsettled >= Math.max(1, (daemonSet.scheduledPods - unsettled) / 10);
+function failsElsewhere(daemonSet: DaemonSetView, unsettledNodes: JoinView["unsettledNodes"]): boolean {
+  const failsWithout = (unsettled: number): boolean =>
+    daemonSet.unreadyPods - unsettled >= Math.max(1, (daemonSet.scheduledPods - unsettled) / 10);
+  // Finding the unsettled nodes means looking at every node, for each of what may be thousands of launches.
+  return failsWithout(0) && failsWithout(unsettledNodes().filter((node) => belongsOn(daemonSet, node)).length);
 }
 
 function missingDaemonSets({ node, pods = [], daemonSets = [], unsettledNodes }: JoinView): DaemonSetView[] {

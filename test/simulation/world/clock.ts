@@ -1,5 +1,4 @@
 interface Timer {
-  dueMs: number;
   task: (() => void) | undefined;
 }
 
@@ -15,7 +14,9 @@ export class SimulatedClock {
   readonly startMs = Date.UTC(2026, 0, 15, 10);
   mostTimersAtOneMoment = 20_000;
   #nowMs = this.startMs;
-  readonly #latestFirst: Timer[] = [];
+  /** The times at which timers are due. Thousands can share one, and fire in the order in which they were set. */
+  readonly #latestFirst: number[] = [];
+  readonly #timers = new Map<number, Timer[]>();
 
   now() {
     return this.#nowMs;
@@ -23,14 +24,8 @@ export class SimulatedClock {
 
   after(delayMs: number, task: () => void) {
     if (Number.isNaN(delayMs)) throw new Error("a timer was set for NaN");
-    const timer: Timer = { dueMs: this.#nowMs + Math.max(0, Math.ceil(delayMs)), task };
-    let index = this.#latestFirst.length;
-    for (let low = 0; low < index; ) {
-      const middle = (low + index) >> 1;
-      if (this.#latestFirst[middle].dueMs <= timer.dueMs) index = middle;
-      else low = middle + 1;
-    }
-    this.#latestFirst.splice(index, 0, timer);
+    const [dueMs, timer]: [number, Timer] = [this.#nowMs + Math.max(0, Math.ceil(delayMs)), { task }];
+    this.#timersAt(dueMs).push(timer);
     return () => {
       timer.task = undefined;
     };
@@ -45,16 +40,34 @@ export class SimulatedClock {
     const untilMs = this.#nowMs + durationMs;
     await undefined;
     await promisesSettled();
-    for (let atThisMoment = 0; (this.#latestFirst.at(-1)?.dueMs ?? Infinity) <= untilMs; ) {
-      const { dueMs, task } = this.#latestFirst.pop() as Timer;
-      if (task === undefined) continue;
-      atThisMoment = dueMs === this.#nowMs ? atThisMoment + 1 : 0;
-      if (atThisMoment > this.mostTimersAtOneMoment) return "spinning";
-      this.#nowMs = dueMs;
-      task();
-      await promisesSettled();
+    while ((this.#latestFirst.at(-1) ?? Infinity) <= untilMs) {
+      const dueMs = this.#latestFirst.at(-1);
+      let fired = 0;
+      for (const timer of this.#timersAt(dueMs)) {
+        const { task } = timer;
+        if (task === undefined) continue;
+        timer.task = undefined;
+        if (fired++ > this.mostTimersAtOneMoment) return "spinning";
+        this.#nowMs = dueMs;
+        task();
+        await promisesSettled();
+      }
+      this.#timers.delete(dueMs);
+      this.#latestFirst.pop();
     }
     this.#nowMs = untilMs;
     return "done";
+  }
+
+  #timersAt(dueMs: number) {
+    if (this.#timers.has(dueMs)) return this.#timers.get(dueMs);
+    let index = this.#latestFirst.length;
+    for (let low = 0; low < index; ) {
+      const middle = (low + index) >> 1;
+      if (this.#latestFirst[middle] < dueMs) index = middle;
+      else low = middle + 1;
+    }
+    this.#latestFirst.splice(index, 0, dueMs);
+    return this.#timers.set(dueMs, []).get(dueMs);
   }
 }

@@ -26,9 +26,15 @@ export function movedAppsOf(moves: readonly Moved[]): MovedApps {
   };
 }
 
+/** A plan asks for each of the node's pods. */
+const movesByOwner = new WeakMap<readonly Moved[], ReadonlyMap<string | undefined, readonly Moved[]>>();
+
 export function movedOf(pod: PodView, node: NodeView): Moved | undefined {
-  const uid = ownerOf(pod)?.uid;
-  return recordOf(node)?.moves?.find(({ owner }) => owner.uid === uid);
+  const moves = recordOf(node)?.moves;
+  if (moves === undefined) return undefined;
+  const index = movesByOwner.get(moves) ?? Map.groupBy(moves, ({ owner }) => owner.uid);
+  movesByOwner.set(moves, index);
+  return index.get(ownerOf(pod)?.uid)?.[0];
 }
 
 /** Undefined if its controller has been deleted. */

@@ -43,8 +43,7 @@ function countedReplicas({ uid, pods }: App, { view }: PlanContext): number {
 }
 
 function assess(app: App, context: PlanContext & Partial<PodContext>): Standing {
-  const { view, policy, nowMs, ask, going = [], surging = [] } = context;
-  const [goes, surges] = [new Set(going.map(({ uid }) => uid)), new Set(surging.map(({ uid }) => uid))];
+  const { view, policy, nowMs, ask, going, surging } = context;
   const ungated = new Set(podsThatMissedTheirGate(app.pods));
   // No condition will say when such a pod has become a healthy target, so the controller is given time to make it one.
   const targetAtMs = (pod: PodView): number =>
@@ -53,11 +52,11 @@ function assess(app: App, context: PlanContext & Partial<PodContext>): Standing 
     pod.ready && !view.isBoundToFail(pod)
       ? Math.max(app.minReadyMs && pod.readyChangedAtMs + app.minReadyMs, targetAtMs(pod))
       : Infinity;
-  const living = app.pods.filter((pod) => !pod.stopping && !view.isEvicted(pod) && !goes.has(pod.uid));
+  const living = app.pods.filter((pod) => !pod.stopping && !view.isEvicted(pod) && !going?.has(pod.uid));
   const { available = [], down = [] } = Object.groupBy(living, (pod) =>
     nowMs >= availableAtMs(pod) ? "available" : "down",
   );
-  const surged = living.filter((pod) => surgeOf(pod) || view.isSurging(pod) || surges.has(pod.uid));
+  const surged = living.filter((pod) => surgeOf(pod) || view.isSurging(pod) || surging?.has(pod.uid));
   const replicas = app.replicas ?? countedReplicas(app, context);
   const uncreated = Math.max(0, replicas - living.length + surged.length);
   const isStuckAtGates = down.some(
@@ -79,7 +78,7 @@ const assessed = new WeakMap<App, { changes: number; standing: Standing }>();
 
 /** Once the pods that this plan has already let go have gone. */
 export function standingOf(app: App, context: PlanContext & Partial<PodContext>): Standing {
-  const changes = (context.going?.length ?? 0) + (context.surging?.length ?? 0);
+  const changes = (context.going?.size ?? 0) + (context.surging?.size ?? 0);
   const known = assessed.get(app);
   const standing = known?.changes === changes ? known.standing : assess(app, context);
   assessed.set(app, { changes, standing });

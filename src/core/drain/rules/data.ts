@@ -95,8 +95,8 @@ export const localData: PodRule = (pod, context) =>
 function hostPathsLeft({ view, ask }: PlanContext): LocalData[] {
   return (recordOf(view.node)?.moves ?? []).flatMap((moved) => {
     const { namespace, owner, hostPath } = moved;
-    const isInUse = view.workload.some((pod) => pod.owner?.uid === owner.uid && !pod.stopping);
-    if (hostPath === undefined || isInUse || movedApp(moved, ask) === undefined) return [];
+    const isUser = (pod: PodView): boolean => pod.owner?.uid === owner.uid && !pod.stopping;
+    if (hostPath === undefined || view.workload.some(isUser) || movedApp(moved, ask) === undefined) return [];
     return { text: `hostPath ${hostPath} of ${appText({ ...owner, namespace })}`, namespace };
   });
 }

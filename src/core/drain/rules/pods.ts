@@ -15,7 +15,7 @@ export function optional(rule: PodRule): PodRule {
 
 export const heldJob: PodRule = (pod, context) => {
   const { view, policy, nowMs, ask, going } = context;
-  const isGoing = (other: PodView): boolean => view.isEvicted(other) || going.some(({ uid }) => uid === other.uid);
+  const isGoing = (other: PodView): boolean => view.isEvicted(other) || going.has(other.uid);
   const obstacle = heldJobObstacle(pod, { ask, nowMs, isGoing, policy });
   if (obstacle === undefined) return undefined;
   if (obstacle === "unknown") return unlessPowerCut(untilKnown("its work", pod, context), context);

@@ -44,7 +44,7 @@ function hasPlaceOnlyOnceGone(pod: PodView, context: PlanContext): boolean | "pe
 function hasRoomUnderMaxSurge(next: PodView, { deployment, pods }: App, { view, surging }: PodContext): boolean {
   const isRetired = (pod: PodView): boolean => view.isEvicted(pod) && surgeRecordOf(pod) !== undefined;
   const isSurged = (pod: PodView): boolean =>
-    !!surgeOf(pod) || view.isSurging(pod) || isRetired(pod) || surging.some(({ uid }) => uid === pod.uid);
+    !!surgeOf(pod) || view.isSurging(pod) || isRetired(pod) || surging.has(pod.uid);
   // A list that has yet to show this pod would not count its copy against the next.
   const most = deployment && pods.some(({ uid }) => uid === next.uid) ? mostCopies(deployment) : 0;
   return pods.filter((pod) => pod.uid !== next.uid && !pod.stopping && isSurged(pod)).length < most;

@@ -27,8 +27,7 @@ function trialHold(app: App, untilMs: number, { view, policy, ask }: PlanContext
 function podsUnderWay(app: App, context: PodContext): number {
   const { view, going } = context;
   const { uncreated, down, surged } = standingOf(app, context);
-  const isGone = (pod: PodView): boolean =>
-    !!pod.stopping || view.isEvicted(pod) || going.some(({ uid }) => uid === pod.uid);
+  const isGone = (pod: PodView): boolean => !!pod.stopping || view.isEvicted(pod) || going.has(pod.uid);
   const unplaced = down.filter(({ nodeName, unschedulable }) => nodeName === undefined && !unschedulable);
   return Math.min(uncreated, app.pods.filter(isGone).length + surged.length) + unplaced.length;
 }
