@@ -90,7 +90,7 @@ dnsPolicy: Default
 # Serves /metrics, /healthz and /readyz.
 port: 9092
 # Sized for an ordinary refresh. If hundreds of nodes may leave at once, see "Sizing" in docs/performance.md.
-# A memory limit should be 256Mi or more. The chart and `lastcall doctor` warn of a lower one.
+# A memory limit should be above the peak given there. The chart and `lastcall doctor` warn of one below 256Mi.
 resources:
   requests:
     cpu: 100m

@@ -21,7 +21,7 @@ import type { BudgetView, NodeView } from "../../core/model/cluster.ts";
 import { messageOf } from "../../core/model/errors.ts";
 import type { Report } from "../../core/model/reports.ts";
 import { plainText } from "../../core/model/text.ts";
-import { earliest } from "../../core/model/time.ts";
+import { earliest, SECOND_MS } from "../../core/model/time.ts";
 import { timingMs } from "../../core/model/timings.ts";
 import { selects } from "../../core/scheduling/selectors.ts";
 import { Logbook } from "../history/logbook.ts";
@@ -33,6 +33,13 @@ import { PodsAtRisk } from "./pods-at-risk.ts";
 
 /** At once, for the nodes that have yet to drain. Thousands more would go stale, with a Spot node's behind them. */
 const MOST_QUEUED_MARKS = 64;
+/** At once. The proof that a node is empty would go stale while its release queued behind thousands more. */
+const MOST_RELEASES = 64;
+const SLOW_WORK_MS = 10 * SECOND_MS;
+const API_QUEUE: Blocker = {
+  kind: "api-queue",
+  text: "its next call to AWS or Kubernetes is queued behind others, or has yet to be answered",
+};
 
 /** All that the rest of the controller may know of a departure. It is as of the last reconcile. */
 export interface DepartureStatus {
@@ -45,6 +52,13 @@ export interface DepartureStatus {
 
 function gistOf(admission: DepartureView["admission"]): string | undefined {
   return typeof admission === "object" ? admission.blocker.text : admission;
+}
+
+/** A patch that goes with another action may be its only record, and cannot be put off. */
+function mostAtOnceOf({ kind }: Action, onlyMarks: boolean, { draining, losesPower }: QueueEntry): number {
+  if (losesPower) return Infinity;
+  if (kind === "verify-and-release") return MOST_RELEASES;
+  return onlyMarks && !draining ? MOST_QUEUED_MARKS : Infinity;
 }
 
 /** One leaving instance: gathers what is known of it, has the core plan, and starts what the plan asks for. */
@@ -69,6 +83,8 @@ export class Departure {
   #leftBalancers: Pick<DepartureView, "connectionsEndAtMs" | "deregistered"> | undefined;
   #unidentified: DepartureView["unidentified"];
   #markFailingSinceMs: number | undefined;
+  /** Since when it has had work to do, and nothing else to wait for. */
+  #workingSinceMs: number | undefined;
   #lastNode: NodeView | undefined;
   #plannedAtMs = 0;
 
@@ -142,7 +158,7 @@ export class Departure {
     this.#phase = plan.phase;
     this.#entry.isAwaitingReplicas = isAwaitingReplicas(plan);
     this.#entry.isHeld = plan.isHeld;
-    this.#blockers = [...plan.holds.map(({ blocker }) => blocker), ...this.#errorsBehind(plan)];
+    const slowAtMs = this.#noteBlockers(plan, nowMs);
     this.#logbook.notePlan(trigger, plan.phase, this.#blockers);
     this.#pods?.noteHolds(plan.holds, nowMs);
 
@@ -150,12 +166,12 @@ export class Departure {
       this.#deps.noteCordon(workload?.filter(mayHaveOperator) ?? []);
     const isUnpublished = this.#progress.published === undefined;
     const publishAtMs = this.#progress.publish(plan.phase, this.#blockers, trigger.deadline?.atMs, nowMs);
-    // A patch that goes with another action may be its only record, and cannot be put off.
     const onlyMarks = plan.actions.every(({ kind }) => kind === "mark");
-    const mostAtOnce = onlyMarks && !this.#entry.draining && !this.#entry.losesPower ? MOST_QUEUED_MARKS : Infinity;
     // The next plan follows at once, and its patch has the first progress too.
-    for (const action of onlyMarks && isUnpublished ? [] : plan.actions)
+    for (const action of onlyMarks && isUnpublished ? [] : plan.actions) {
+      const mostAtOnce = mostAtOnceOf(action, onlyMarks, this.#entry);
       reconciler.start(this.instanceId, taskNameOf(action), () => this.#run(action), { mostAtOnce });
+    }
     // A scan made without the Nodes would take no balancer for the cluster's, and that answer would be kept.
     cache.need(this.wakeSoon, this.#deps.nodes.known ? plan.needs : []);
     budgets.queueAt(
@@ -165,7 +181,8 @@ export class Departure {
     const group = this.#deps.inventory.group(this.#entry.groupName)?.group;
     for (const note of [...plan.notes, ...groupWarnings(group)]) this.#progress.once(note);
     const tellAtMs = this.#progress.tell(this.#blockers, nowMs, trigger.deadline?.atMs);
-    return earliest([plan.wakeAtMs, tellAtMs, publishAtMs, this.#logbook.tellOfHolds(this.#blockers, view)]);
+    const tellOfHoldsAtMs = this.#logbook.tellOfHolds(this.#blockers, view);
+    return earliest([plan.wakeAtMs, tellAtMs, publishAtMs, slowAtMs, tellOfHoldsAtMs]);
   }
 
   end(): void {
@@ -300,6 +317,16 @@ export class Departure {
     if (result.kind === "doubted") this.#unidentified = { atMs: this.#deps.clock.now(), doubt: result.doubt };
     if (result.kind === "empty") this.#observed = { ...this.#observed, verifiedEmpty: true };
     if (result.kind === "occupied") await this.#pods?.informer.reload();
+  }
+
+  /** Returns when to look again. */
+  #noteBlockers(plan: DrainPlan, nowMs: number): number | undefined {
+    const named = [...plan.holds.map(({ blocker }) => blocker), ...this.#errorsBehind(plan)];
+    const isWorking = named.length === 0 && plan.actions.some(({ kind }) => kind !== "mark");
+    this.#workingSinceMs = isWorking ? (this.#workingSinceMs ?? nowMs) : undefined;
+    const slowAtMs = (this.#workingSinceMs ?? Infinity) + SLOW_WORK_MS;
+    this.#blockers = nowMs < slowAtMs ? named : [API_QUEUE];
+    return nowMs < slowAtMs ? slowAtMs : undefined;
   }
 
   #errorsBehind({ actions, needs, holds }: DrainPlan): Blocker[] {

@@ -7,6 +7,7 @@ import { nameOf } from "./cluster.ts";
  */
 const BLOCKERS = {
   "api-error": "unusual",
+  "api-queue": "routine",
   "unidentified-node": "unusual",
   lookup: "timed",
   paused: "routine",

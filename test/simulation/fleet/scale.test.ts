@@ -111,6 +111,23 @@ test("neither a Spot node's fence nor a draining node's patch waits behind those
   expect(patched()).toContain(draining.name);
 });
 
+test("releases that queue for Auto Scaling say so, and each node is found empty only when its turn is near", async () => {
+  const s = await policyFixture({ groups: [group("blue", { desired: 100, max: 100 }), group("green")], apps: [] });
+  const completions = delayCalls(s.world.clock, "CompleteLifecycleAction", 2 * MINUTE);
+  const nodes = () => s.cloud.instancesOf("blue").flatMap(({ id }) => s.world.api.nodeOf(id) ?? []);
+
+  s.cloud.setDesired("blue", 0);
+  await s.pass(100 * SECOND);
+
+  expect(nodes().map((node) => recordOf(node).progress.blockers)).toMatchObject(
+    Array(100).fill([{ kind: "api-queue" }]),
+  );
+  expect(completions).toHaveLength(64);
+  await s.pass(4 * MINUTE);
+  expect(s.ids.slice(0, 100).flatMap(s.endings)).toMatchObject(Array(100).fill(CONTINUED));
+  expect(s.logged("Blocked")).toEqual([]);
+});
+
 test("the patch that fences a node carries its first progress", async () => {
   const s = await policyFixture();
   const records: (string | undefined)[] = [];
