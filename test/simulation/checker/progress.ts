@@ -91,10 +91,10 @@ export const loops: Rule = ({ world, breach }) => {
       counts.clear();
       windowEndsAtMs = atMs + WINDOW_MS;
     }
-    // A large batch opens thousands of hooks at once, and a poll that brings ten of their messages is no spinning.
-    if (action === "ReceiveMessage" && world.queue.messages.values().some(({ receives }) => receives === 0)) return;
-    const target =
-      input.name ?? input.nodeName ?? input.id ?? input.InstanceId ?? input.InstanceIds ?? JSON.stringify(input);
+    // Thousands of hooks send as many messages, and a poll that follows a new one is no spinning.
+    const whole = () =>
+      action === "ReceiveMessage" ? `after message ${world.queue.firstReceives}` : JSON.stringify(input);
+    const target = input.name ?? input.nodeName ?? input.id ?? input.InstanceId ?? input.InstanceIds ?? whole();
     const key = `${replica.name} called ${action} ${target}`;
     counts.set(key, (counts.get(key) ?? 0) + 1);
     if (counts.get(key) === MOST_LIKE_CALLS_PER_WINDOW) breach("no-busy-loop", `${key} ten times a second`);

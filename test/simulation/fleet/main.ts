@@ -6,9 +6,7 @@ import { replaceWholeFleet } from "./whole-fleet.ts";
 const [nodes = "5000", batches] = process.argv.slice(2);
 if (batches !== undefined && batches !== "large-batches")
   throw new Error("after the nodes, give large-batches or nothing");
-const course = batches
-  ? { batchPercent: 50, launchesPerFailure: Infinity }
-  : { batchPercent: 2, launchesPerFailure: 50 };
+const course = batches ? { batchPercent: 50 } : { batchPercent: 2, launchesPerFailure: 50 };
 const result = await replaceWholeFleet(Number(nodes), { ...course, killEveryMs: HOUR }, console.error);
 console.log(`Every promise was kept, in ${Math.round(process.uptime())} s`);
 console.table(result);

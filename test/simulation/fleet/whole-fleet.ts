@@ -14,8 +14,12 @@ const PACE = { startMs: 10 * SECOND, stopMs: 5 * SECOND };
 const JOIN_TIMEOUT_MS = 10 * MINUTE;
 const READY = { name: "lastcall-ready", transition: "launch", timeoutSeconds: 600, defaultResult: "CONTINUE" } as const;
 
-/** With `Infinity`, no launch fails. One that does takes so long that it sets the pace of any batch. */
-export type Course = { batchPercent: number; launchesPerFailure: number; killEveryMs: number };
+export type Course = {
+  batchPercent: number;
+  /** Without it no launch fails, and the ASGs have a warm-up in place of a launch hook. */
+  launchesPerFailure?: number;
+  killEveryMs: number;
+};
 
 const SHAPES: Omit<App, "name">[] = [
   { replicas: 40 },
@@ -27,11 +31,11 @@ const SHAPES: Omit<App, "name">[] = [
   { replicas: 1, budgets: [{ minAvailable: 1 }] },
 ];
 
-function groupsFor(nodes: number) {
+function groupsFor(nodes: number, { launchesPerFailure }: Course) {
   const count = Math.ceil(nodes / 500);
   return Array.from({ length: count }, (_, index) => ({
     ...{ name: `group-${index}`, tags: OUR_TAGS, desired: nodes / count, max: nodes },
-    hooks: [{ ...DRAIN, timeoutSeconds: 1800 }, READY],
+    hooks: [{ ...DRAIN, timeoutSeconds: 1800 }, ...(launchesPerFailure ? [READY] : [])],
     targetGroups: [`ingress-${index}`],
   }));
 }
@@ -47,8 +51,9 @@ function appsFor(nodes: number): App[] {
   return apps;
 }
 
-function refreshAll(cloud: Cloud, batchPercent: number) {
-  const Preferences = { MinHealthyPercentage: 100, MaxHealthyPercentage: 100 + batchPercent, InstanceWarmup: 0 };
+function refreshAll(cloud: Cloud, { batchPercent, launchesPerFailure }: Course) {
+  const InstanceWarmup = launchesPerFailure ? 0 : BOOT.readyMs / SECOND;
+  const Preferences = { MinHealthyPercentage: 100, MaxHealthyPercentage: 100 + batchPercent, InstanceWarmup };
   for (const { name } of cloud.groups())
     cloud.apply("autoscaling", "StartInstanceRefresh", { AutoScalingGroupName: name, Preferences });
 }
@@ -59,10 +64,10 @@ function limitsOf({ replicas, kind, budgets: [budget] = [] }: App): Limits {
 }
 
 /** The same refreshes with every hook answered at the first possible moment, and then the slowest app's moves. */
-async function floorMs(nodes: number, { batchPercent, launchesPerFailure }: Course) {
+async function floorMs(nodes: number, course: Course) {
   const clock = new SimulatedClock();
   const cloud = new Cloud({ clock });
-  for (const group of groupsFor(nodes)) {
+  for (const group of groupsFor(nodes, course)) {
     cloud.createTargetGroup({
       name: group.targetGroups[0],
       deregistrationDelaySeconds: 20,
@@ -75,7 +80,7 @@ async function floorMs(nodes: number, { batchPercent, launchesPerFailure }: Cour
   const openedAtMs = new Map<string, number>();
   cloud.on("hookOpened", ({ instanceId, groupName, hookName }) => {
     const isLaunch = hookName === READY.name;
-    const fails = isLaunch && ++launches % launchesPerFailure === 0;
+    const fails = isLaunch && ++launches % course.launchesPerFailure === 0;
     const hook = { AutoScalingGroupName: groupName, LifecycleHookName: hookName, InstanceId: instanceId };
     const delayMs = fails ? JOIN_TIMEOUT_MS - 1 : isLaunch ? BOOT.readyMs : 0;
     clock.after(delayMs, () =>
@@ -87,7 +92,7 @@ async function floorMs(nodes: number, { batchPercent, launchesPerFailure }: Cour
     if (old.has(instanceId)) openedAtMs.set(instanceId, clock.now() - clock.startMs);
   });
   const old = new Set(cloud.groups().flatMap(({ members }) => [...members].map(({ id }) => id)));
-  refreshAll(cloud, batchPercent);
+  refreshAll(cloud, course);
   while (openedAtMs.size < nodes) await clock.advance(MINUTE);
   const byNode = [...old].map((id) => openedAtMs.get(id));
   return Math.max(
@@ -102,10 +107,10 @@ async function floorMs(nodes: number, { batchPercent, launchesPerFailure }: Cour
 }
 
 export async function replaceWholeFleet(nodes: number, course: Course, onProgress = (_: string) => {}) {
-  const { batchPercent, launchesPerFailure, killEveryMs } = course;
+  const { launchesPerFailure = Infinity, killEveryMs } = course;
   const apps = appsFor(nodes);
   const simulation = await Simulation.start({
-    groups: groupsFor(nodes),
+    groups: groupsFor(nodes, course),
     apps,
     boot: BOOT,
     replicas: 2,
@@ -137,7 +142,7 @@ export async function replaceWholeFleet(nodes: number, course: Course, onProgres
   };
   clock.after(killEveryMs, kill);
 
-  refreshAll(cloud, batchPercent);
+  refreshAll(cloud, course);
   const isOver = () =>
     old.size === 0 || cloud.groups().some(({ refreshes }) => /Cancel|Fail/.test(refreshes[0].Status ?? ""));
   for (let minutes = 0; minutes < 12 * 60 && !isOver(); minutes += 5) {

@@ -19,6 +19,7 @@ export interface Message {
 
 /** A standard SQS queue, and the unreliable way into it. */
 export class MessageQueue {
+  firstReceives = 0;
   readonly messages = new Set<Message>();
   /** The chances that a message is lost or comes twice, and its longest delay, which reorders messages. */
   post = { loss: 0, duplication: 0, delayMs: 100 };
@@ -72,6 +73,7 @@ export class MessageQueue {
     const batch = [...this.messages].filter(({ visibleAtMs }) => visibleAtMs <= nowMs).slice(0, 10);
     for (const message of batch) {
       message.visibleAtMs = nowMs + VISIBILITY_MS;
+      if (message.receives === 0) this.firstReceives++;
       if (++message.receives === MOST_RECEIVES) this.messages.delete(message);
     }
     return batch;
