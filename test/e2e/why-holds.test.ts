@@ -108,7 +108,9 @@ test("why names the app, the root cause and the ways out of each other hold", as
   });
 
   await lab.kubectl("annotate", "namespace", "default", "lastcall/drain=best-effort");
-  onTestFinished(() => lab.kubectl("annotate", "namespace", "default", "lastcall/drain-").then(() => undefined));
+  // As the lab: this runs after the reset, so the operator's call would count as the next test's.
+  const undo = { metadata: { annotations: { "lastcall/drain": null } } };
+  onTestFinished(() => lab.cluster.api.patch("/api/v1/namespaces/default", undo).then(() => undefined));
   await lab.untilGone(picky, short);
   await expect.poll(() => ask(lab, ["history"]), { timeout: 20_000 }).toMatch(/^ {2}exceptions +best-effort$/m);
 });

@@ -62,10 +62,11 @@ export const answers: Rule = (watching) => {
       world.clock.now() >= facts.earliestDeadlineMs(hook.instanceId) || isReleasedByOperator(world, hook.instanceId);
     if (fencedAtMs === undefined && isOverdue && facts.isUnwritable(node) && readAtMs >= openedAtMs) return;
     // One of two leaders may open a node while the other's answer is under way.
-    const wasJustOpened = world.api.nodes.history.some(
-      ({ before, atMs }) => before?.uid === node.uid && isFenced(before) && atMs >= crossedFromMs,
-    );
-    if (fencedAtMs === undefined && wasJustOpened && world.faults.wasLeaseSplitWithin(0)) return;
+    const wasJustOpened = () =>
+      world.api.nodes.history.some(
+        ({ before, atMs }) => before?.uid === node.uid && isFenced(before) && atMs >= crossedFromMs,
+      );
+    if (fencedAtMs === undefined && wasJustOpened() && world.faults.wasLeaseSplitWithin(0)) return;
     if (fencedAtMs === undefined) breach("empty-before-release", `${node.name} was released without a fence`);
     else if (readAtMs < Math.max(openedAtMs, fencedAtMs + world.policy.settleMs)) {
       breach("unknown-is-not-empty", `${node.name} was released with no consistent list since its fence settled`);
