@@ -10,6 +10,8 @@ const FIRST_PROBE_MS = 2 * SECOND_MS;
 /** A hook that opens after another's, with no message, is found no later than a sweep would find it. */
 const LONGEST_PROBE_MS = 30 * SECOND_MS;
 const LONGEST_RETRY_MS = 20 * SECOND_MS;
+/** At once. Thousands more would queue for minutes, and still be sent for hooks that were completed meanwhile. */
+const MOST_HEARTBEATS = 16;
 
 /** First probes share a tick, so that hooks completed one after another are checked with one call. */
 const PROBE_TICK_MS = 5 * SECOND_MS;
@@ -59,6 +61,8 @@ export function keepHooksAlive(hooks: OpenHooks, inventory: Inventory, context: 
     };
     reconciler.start(tracked, "heartbeat", task, {
       longestBackoffMs: Math.min(LONGEST_RETRY_MS, intervalMs(tracked) / 4),
+      // A probe begins with a read, which must not keep a heartbeat from its turn.
+      mostAtOnce: tracked.state === "open" ? MOST_HEARTBEATS : Infinity,
     });
     return undefined;
   }

@@ -15,6 +15,8 @@ import { ProgressReporter } from "../telemetry/progress-reporter.ts";
 
 /** A DaemonSet's status trails its pods. */
 const SETTLES_AFTER_JOIN_MS = 15 * SECOND_MS;
+/** At once. Thousands more would queue for minutes on old verdicts, with every empty node's release behind them. */
+const MOST_ADMISSIONS = 64;
 
 interface Launch {
   progress: ProgressReporter;
@@ -68,7 +70,8 @@ export class Launches {
     if (!isInWarmPool(instance)) this.#observe(instanceId, launch);
     const verdict = this.#verdictOf(instance, launch);
     if (verdict.state === "joined") {
-      this.#reconciler.start(instanceId, "answer", () => this.#admit(instance, verdict.despite));
+      const admit = (): Promise<void> => this.#admit(instance, verdict.despite);
+      this.#reconciler.start(instanceId, "answer", admit, { mostAtOnce: MOST_ADMISSIONS });
       return;
     }
     if (verdict.state === "joining") this.#reconciler.enqueue(instanceId, verdict.untilMs);

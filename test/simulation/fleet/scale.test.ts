@@ -128,6 +128,41 @@ test("releases that queue for Auto Scaling say so, and each node is found empty 
   expect(s.logged("Blocked")).toEqual([]);
 });
 
+/** 800 launches under the limit on calls. Their nodes are Ready at 50 s, and their first heartbeats are due at 60 s. */
+async function manyLaunches() {
+  const hooks = [DRAIN, { name: "lastcall-ready", transition: "launch", timeoutSeconds: 240 } as const];
+  const s = await policyFixture({
+    groups: [group("blue"), group("green", { desired: 0, max: 800, hooks })],
+    boot: { registerMs: 40 * SECOND, readyMs: 50 * SECOND },
+    apps: [],
+    limitsCalls: true,
+  });
+  s.cloud.setDesired("green", 800);
+  await s.until(() => s.logged("Joined").length > 0);
+  return s;
+}
+
+test("an empty node's release does not wait behind hundreds of launches", async () => {
+  const s = await manyLaunches();
+
+  s.cloud.scaleIn(s.ids[0]);
+  await s.untilLogged("Released");
+
+  expect(s.logged("Joined").length).toBeLessThan(500);
+});
+
+test("few heartbeats are spent on hooks that were completed while they queued", async () => {
+  const s = await manyLaunches();
+  const late: string[] = [];
+  s.world.on("call", ({ action, input: { InstanceId } }) => {
+    if (action.endsWith("Heartbeat") && s.endings(InstanceId).length > 0) late.push(InstanceId);
+  });
+
+  await s.until(() => s.logged("Joined").length === 800);
+
+  expect(late.length).toBeLessThan(40);
+});
+
 test("the patch that fences a node carries its first progress", async () => {
   const s = await policyFixture();
   const records: (string | undefined)[] = [];
